@@ -1,0 +1,1 @@
+"""Deciding whether a contender computed the right thing. Arrays in, verdicts out."""

@@ -1,0 +1,26 @@
+"""The result of checking one case."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# What a worker's first call gave: `out.<index>`, `grad.<input>`, `loss`, `update.<weight>`.
+Evidence = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    against: Literal["reference", "peers", "statistics", "none"]
+    # Of everything that was checked, the error that came nearest to its tolerance. None if not finite.
+    error: float | None = None
+    tolerance: float | None = None
+    # How far the check went, where that is not every value: "sampled: 64 of 7000 rows".
+    scope: str | None = None
+    # What is wrong. It makes the case a `mismatch`, and is the record's reason.
+    problem: str | None = None
+
+
+# Judges one contender by itself. It is made once per workload and dtype, and holds the reference's results.
+Oracle = Callable[[Evidence], Verdict]

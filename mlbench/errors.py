@@ -1,0 +1,45 @@
+"""Errors that the user can put right. The command line prints their message and no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+# Beyond this many names, listing them all hides the message.
+MOST_LISTED = 12
+
+
+class MlbenchError(Exception):
+    """Something outside mlbench is wrong, such as a full disk. The message says what to do."""
+
+    exit_status = 1
+
+
+class ConfigError(MlbenchError):
+    """Bad usage or a bad experiment. Nothing ran."""
+
+    exit_status = 2
+
+
+class ArchiveError(ConfigError):
+    """An archive that is missing, damaged or from a newer release."""
+
+
+class Invalid(ConfigError):
+    """A bad value inside a benchmark. Planning adds the file, and the benchmark's name before `key`."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}")
+        self.key = key
+        self.problem = problem
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> str:
+    """Say that `name` is no known `what`, and give the nearest valid name."""
+    names = {option.lower(): option for option in valid}
+    message = f"unknown {what} {name!r}."
+    if not names:
+        return f"{message} None is taken here."
+    few = len(names) <= MOST_LISTED
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5 if few else 0)
+    if nearest:
+        return f"{message} Did you mean {names[nearest[0]]!r}?"
+    return f"{message} Choose from: {', '.join(names.values())}."

@@ -1,0 +1,1 @@
+"""Hydra in, validated plain cases out."""

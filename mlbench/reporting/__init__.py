@@ -1,0 +1,1 @@
+"""Showing records: the console, the HTML report and exports."""

@@ -1,0 +1,124 @@
+"""One line of `results.jsonl`. Fields may be added; a figure that is not known is None, never 0."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+SCHEMA = 1
+
+Status = Literal["ok", "mismatch", "unsupported", "unavailable", "error", "crash", "timeout", "oom"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow", serialize_by_alias=True)
+
+
+class Shape(Part):
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class Seconds(Part):
+    """Per batch, with a 95% interval where there were several processes."""
+
+    median: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Ratio(Part):
+    """This case's time over the baseline's, paired by round."""
+
+    baseline: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Check(Part):
+    against: Literal["reference", "peers", "statistics", "none"] = "none"
+    error: float | None = None
+    tolerance: float | None = None
+    scope: str | None = None
+
+
+class Profile(Part):
+    """Seconds per step in the framework's own profiler, which slows the step."""
+
+    # The Chrome trace's path inside the archive.
+    trace: str
+    steps: int
+    operators: dict[str, float]
+    scopes: dict[str, float] = {}
+
+
+class Roof(Part):
+    """What the device reached at best, in this dtype and on this many threads."""
+
+    flops_per_second: float
+    bytes_per_second: float
+
+
+class Record(Part):
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    id: str
+    workload: str
+    experiment: str
+    benchmark: str
+    kind: str
+    backend: str
+    # See Comparison.axes and Case.contender.
+    axes: dict[str, Any] = {}
+    contender: dict[str, Any] = {}
+    inputs: dict[str, Shape] = {}
+    args: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    # As read back in the worker; as asked for, where the case did not get that far.
+    settings: dict[str, Any] = {}
+
+    status: Status
+    reason: str | None = None
+    seconds: Seconds | None = None
+    ratio: Ratio | None = None
+    is_baseline: bool = False
+    # Why an `ok` time has no ratio and is never marked fastest, if so.
+    unranked: str | None = None
+    check: Check = Check()
+    # Caveats on the figures, by a short name such as `drift` or `overhead`.
+    notes: dict[str, str] = {}
+
+    first_call_seconds: float | None = None
+    items_per_second: float | None = None
+    flops: int | None = None
+    flops_per_second: float | None = None
+    bytes: int | None = None
+    peak_memory_bytes: int | None = None
+    device_seconds: float | None = None
+    energy_joules: float | None = None
+    metrics: dict[str, float | None] = {}
+    # Facts that only some kinds or backends have, such as where each shard ran.
+    details: dict[str, Any] = {}
+    profile: Profile | None = None
+    roof: Roof | None = None
+
+    # Seconds per batch: one list per process, one number per slice. Within a comparison, the same
+    # position is the same round.
+    samples: tuple[tuple[float, ...], ...] = ()
+    calls_per_slice: int | None = None
+    # False where whole processes alternated, so that only processes are paired and not rounds.
+    interleaved: bool = True
+    # The time of a fixed piece of work beside each process, which shows how fast the machine was then.
+    probe_seconds: tuple[float, ...] = ()
+    # SHA-256 of each input array.
+    checksums: dict[str, str] = {}
+    node: str | None = None
+    finished: str | None = None
+    attempt: int = 1
+
+    @property
+    def ranked(self) -> bool:
+        return self.status == "ok" and self.seconds is not None and self.unranked is None
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("ok", "unsupported")

@@ -1,0 +1,1 @@
+"""Running a plan: worker processes, turn-taking, checks and records."""

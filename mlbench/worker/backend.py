@@ -1,0 +1,87 @@
+"""What a plugin says about its framework without importing it."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any, Collection
+
+from mlbench.worker.job import Job
+from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.settings import Settings
+
+if TYPE_CHECKING:
+    from mlbench.worker.runtime import Runtime
+
+
+class Backend:
+    """An instance of a subclass is what the `mlbench.backends` entry point names.
+
+    The controller loads it, so its module must not import the framework.
+    """
+
+    name: str
+    # Other spellings that users may type, in lower case.
+    aliases: tuple[str, ...] = ()
+    # The framework's modules, the main one first. Importing them must start no runtime.
+    modules: tuple[str, ...] = ()
+    # What `pip install` takes to get them.
+    packages: tuple[str, ...] = ()
+    # The values of `compile` that it has. The first is what `auto` means.
+    compile: tuple[str, ...] = ("eager",)
+    modes: tuple[str, ...] = ("infer",)
+    devices: tuple[str, ...] = ("cpu",)
+    # The operators that it has. None is all of them.
+    operators: Collection[str] | None = None
+    # The settings that it applies, of those that only some backends can: onednn, ipu.
+    special: tuple[str, ...] = ()
+    # What KERAS_BACKEND calls it, if Keras runs on it.
+    keras: str | None = None
+    # False where a process that has imported the framework cannot be forked.
+    forks: bool = True
+
+    def start(self, job: Job) -> Runtime:
+        """In the worker: import the plugin's runtime and apply the job's settings."""
+        raise NotImplementedError
+
+    def environment(self, job: Job) -> dict[str, str]:
+        """Variables to set before the framework is imported. Each distinct set costs one more import."""
+        return {}
+
+    def preload(self, job: Job) -> tuple[str, ...]:
+        """Modules to import before the fork. One that is imported after it is paid for by every process."""
+        return self.modules
+
+    def stage(self, job: Job) -> None:
+        """In the controller: write what the worker will need, such as an exported model, to `job.folder`."""
+
+    def missing(self, python: str, problem: str) -> str:
+        """The reason given when importing the framework fails with `problem`."""
+        return f"{problem}. Install it with: {python} -m pip install {' '.join(self.packages)}"
+
+    def refusal(self, settings: Settings) -> str | None:
+        """Why the backend cannot run with these settings, if that is known without trying."""
+        offers = (
+            ("compile", settings.compile, self.compile),
+            ("mode", settings.mode, self.modes),
+            ("device", settings.device.partition(":")[0], self.devices),
+        )
+        for key, value, offered in offers:
+            if value not in offered:
+                return f"{self.name} has no {key}={value}; use {key}={' or '.join(offered)}"
+        plain = Settings(self.name)
+        for key in ("onednn", "ipu"):
+            if key not in self.special and getattr(settings, key) != getattr(plain, key):
+                return f"{self.name} has no {key} setting; leave it at its default"
+        return None
+
+    def has_part(self, part: str) -> bool:
+        """Whether the plugin's package has the optional module `part`, such as `training`."""
+        package = importlib.import_module(type(self).__module__)
+        return hasattr(package, "__path__") and bool(importlib.util.find_spec(f"{package.__name__}.{part}"))
+
+    def part(self, part: str) -> Any:
+        """In the worker: import one of the plugin's optional modules."""
+        if not self.has_part(part):
+            raise Unsupported(f"the {self.name} backend has no support for {part}")
+        return importlib.import_module(f"{type(self).__module__}.{part}")

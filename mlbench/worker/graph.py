@@ -1,0 +1,72 @@
+"""A workload's mathematics, with every shape and argument worked out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    # Set by `layout.arrange`: `shape` is the written shape with its axes in this order.
+    order: tuple[int, ...] | None = None
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOATS
+
+
+@dataclass(frozen=True)
+class Node:
+    op: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    # Complete and in one form: defaults filled in, axes non-negative, padding as numbers.
+    args: dict[str, Any] = field(default_factory=dict)
+    # The part of a model that the node belongs to, such as "stage1/block0".
+    scope: str = ""
+    # Which of the `shards` devices runs it.
+    shard: int = 0
+    # The result must be a new, dense tensor even where the framework would return a view.
+    copy: bool = False
+
+    @property
+    def channels_last(self) -> bool:
+        """Whether an image operator gets its image as NHWC."""
+        return self.inputs[0].order is not None
+
+
+@dataclass(frozen=True)
+class Graph:
+    inputs: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Tensor, ...]
+    # The inputs that are a model's parameters, and those of them that training leaves alone.
+    weights: tuple[str, ...] = ()
+    frozen: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Graph:
+        """The inverse of `dataclasses.asdict` followed by a trip through JSON."""
+
+        def tensors(items: list[dict[str, Any]]) -> tuple[Tensor, ...]:
+            return tuple(Tensor(**tuples(item)) for item in items)
+
+        def ends(part: dict[str, Any]) -> dict[str, Any]:
+            return {**tuples(part), "inputs": tensors(part["inputs"]), "outputs": tensors(part["outputs"])}
+
+        return cls(**{**ends(data), "nodes": tuple(Node(**ends(node)) for node in data["nodes"])})
+
+
+def tuples(value: Any) -> Any:
+    """JSON data with its lists made tuples, which is what frameworks expect of sizes."""
+    if isinstance(value, dict):
+        return {key: tuples(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return tuple(tuples(item) for item in value)
+    return value

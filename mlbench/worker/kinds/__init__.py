@@ -1,0 +1,1 @@
+"""The worker's side of each kind of benchmark. Each module has `prepare(runtime) -> Program`."""

@@ -1,0 +1,48 @@
+"""A prepared case: the call that is timed, and what the worker may do around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import numpy as np
+
+
+@dataclass
+class Program:
+    # `call(*args)` is all that is timed. It should be the framework's own callable where there is one.
+    call: Callable[..., Any]
+    args: tuple[Any, ...]
+    # Turns the first call's result into the arrays that are checked, in the written layout:
+    # `out.<index>`, `grad.<input>`, `loss` and `update.<weight>`. It may make further calls.
+    evidence: Callable[[Any], dict[str, np.ndarray]]
+
+    # Compilation that was done ahead of the first call. It counts towards `first_call_seconds`.
+    compile_seconds: float = 0.0
+    # Times and the record's figures are per batch.
+    batches_per_call: int = 1
+    # Runs before each slice, untimed: restores the weights.
+    reset: Callable[[], None] | None = None
+    # Runs after the first call and after the last slice. Raises Mismatch if later calls do other work.
+    verify: Callable[[], None] | None = None
+    # Makes another `args` with the same values in new memory, for `cache=cold`.
+    fresh_args: Callable[[], tuple[Any, ...]] | None = None
+    # For a call of which only a part counts: reads that part's seconds from the call's result.
+    clock: Callable[[Any], float] | None = None
+
+    # These go into the record as they are after `evidence` has run.
+    settings: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # Why this time must not be compared with the other contenders', if so.
+    unranked: str | None = None
+
+
+def leaves(result: Any) -> list[Any]:
+    """The tensors of a result, which may nest tuples, lists and mappings (taken in key order)."""
+    if isinstance(result, dict):
+        result = [result[key] for key in sorted(result)]
+    if isinstance(result, (tuple, list)):
+        return [leaf for item in result for leaf in leaves(item)]
+    return [] if result is None else [result]

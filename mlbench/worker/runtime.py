@@ -1,0 +1,109 @@
+"""A framework that has been started in a worker: transfer, operators, compile, gradient, synchronise."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+
+from mlbench.worker import layout
+from mlbench.worker.backend import Backend
+from mlbench.worker.emit import emit
+from mlbench.worker.graph import Graph, Node, Tensor
+from mlbench.worker.job import Job
+from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.program import Program
+
+Function = Callable[..., Any]
+
+
+class Runtime:
+    """A subclass applies the job's settings in `__init__`, or raises Unsupported or Unavailable.
+
+    CPU affinity is already set by then.
+    """
+
+    # For each operator, a function that takes the node and returns the native callable. That callable
+    # takes the node's input tensors and returns its output, or a sequence where the node has several.
+    operators: Mapping[str, Callable[[Node], Function]] = {}
+    # The layout that `arrange` gave the graph's images, for the record. None without images.
+    layout: str | None = None
+
+    def __init__(self, backend: Backend, job: Job) -> None:
+        self.backend = backend
+        self.job = job
+        self.settings = job.settings
+
+    def read_back(self) -> dict[str, Any]:
+        """Settings as the framework now reports them: threads, device, tf32 and any of its own."""
+        raise NotImplementedError
+
+    def put(self, array: np.ndarray, dtype: str) -> Any:
+        """A native tensor of `dtype` on the device, in memory that the framework allocated."""
+        raise NotImplementedError
+
+    def get(self, tensor: Any) -> np.ndarray:
+        """The tensor's values on the host; bfloat16 as float32."""
+        return np.asarray(tensor)
+
+    def dtype(self, tensor: Any) -> str:
+        """The tensor's real dtype, under NumPy's name."""
+        return str(tensor.dtype).rpartition(".")[2]
+
+    def wait(self, result: Any) -> None:
+        """Return when every call so far has finished; `result` is the last one's. Copy nothing."""
+
+    def forward(self, function: Function) -> Function:
+        """`function` compiled as `settings.compile` says, to be called with no gradient recorded."""
+        return function
+
+    def backward(
+        self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
+    ) -> Function:
+        """A compiled function of `(*args, *cotangents)` that returns `(outputs, gradients)`.
+
+        The gradients are those of the arguments at the positions `wrt`, which may be marked in place.
+        There is one cotangent for each position in `floats` of `leaves(function(*args))`.
+        """
+        raise Unsupported(f"{self.backend.name} has no gradients; use mode=infer")
+
+    def arrange(self, graph: Graph) -> Graph:
+        """The graph in the layout that `settings.layout` asks for. By default there is only NCHW."""
+        if layout.images(graph):
+            if self.settings.layout == "nhwc":
+                raise Unsupported(f"{self.backend.name} takes images as NCHW only; use layout=nchw")
+            self.layout = "nchw"
+        return graph
+
+    def place(self, array: np.ndarray, tensor: Tensor) -> Any:
+        """`put` for a tensor of an arranged graph, given its values in the written layout."""
+        return self.put(layout.stored(array, tensor), tensor.dtype)
+
+    def native(self, node: Node) -> Function:
+        """The framework's callable for one node."""
+        if node.op not in self.operators:
+            raise Unsupported(f"the {self.backend.name} backend has no operator {node.op}")
+        return self.operators[node.op](node)
+
+    def function(self, graph: Graph) -> Function:
+        """An arranged graph as straight-line native calls. It takes the graph's inputs in order."""
+        return emit(graph, self.native)
+
+    def session(self, graph: Graph) -> Program | None:
+        """A framework that runs whole graphs, not single operators, builds its program here."""
+        return None
+
+    def explain(self, error: Exception) -> Failure | None:
+        """Recognise a framework's error that means Unsupported or OutOfMemory, and only those."""
+        return None
+
+    def device_peak(self) -> int | None:
+        """The most bytes held on the accelerator since `reset_device_peak`, or else since the start."""
+        return None
+
+    def reset_device_peak(self) -> None:
+        """Start `device_peak` afresh, where the framework can."""
+
+    def device_seconds(self, work: Callable[[], Any]) -> float | None:
+        """Run `work` between two device events and return the time between them, where there are events."""
+        return None

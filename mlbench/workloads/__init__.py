@@ -1,0 +1,1 @@
+"""The mathematics: operators with their NumPy references, graphs and models."""
