@@ -1,0 +1,36 @@
+"""Setting up torch.compile. Importing the compiler takes seconds, so only `compile=jit` imports this."""
+
+from __future__ import annotations
+
+import os
+
+import torch
+import torch._dynamo
+import torch._inductor.compile_fx
+from torch._dynamo.utils import counters
+from torch._inductor.utils import clear_caches
+
+from mlbench.worker import Unsupported
+
+SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
+
+
+def start(folder: str) -> None:
+    """Compile into the case's own cache, in this process, and fail rather than fall back to eager."""
+    for switch in SWITCHES:
+        if os.environ.get(switch) == "1":
+            raise Unsupported(f"{switch}=1 turns torch.compile off; unset it or use compile=eager")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(folder, "inductor")
+    os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
+    clear_caches()
+    torch._dynamo.reset()
+    counters.clear()
+    torch._dynamo.config.suppress_errors = False
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
+    # A pool of compile workers would outlive the compilation, and keep running while others are timed.
+    torch._inductor.config.compile_threads = 1
+
+
+def graphs() -> int:
+    """How many graphs have been compiled since `start`."""
+    return counters["stats"]["unique_graphs"]

@@ -1,0 +1,215 @@
+"""PyTorch, started with one case's settings."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import replace
+from typing import Any, Callable, Sequence
+
+import numpy as np
+import torch
+
+from mlbench.worker import Backend, Graph, Job, Node, Runtime, Tensor, Unavailable, Unsupported, layout
+from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker.runtime import Function
+from mlbench_torch.gradients import with_gradients
+from mlbench_torch.operators import table
+
+MISSING_KERNEL = re.compile(r"\"[^\"\n]+\" not implemented for '(Half|BFloat16|Float|Double)'")
+NO_HOST_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory[^\n]*")
+NO_COMPILER = "No working C++ compiler found"
+# TF32 came with compute capability 8.0 (Ampere).
+TF32_CAPABILITY = 8
+# The operators whose last input PyTorch takes as int64 only.
+LABELLED = ("one_hot", "softmax_with_cross_entropy")
+
+# Holds autograd off for the whole process, so that no timed call enters or leaves a context.
+_autograd_off = contextlib.ExitStack()
+
+
+class TorchRuntime(Runtime):
+    def __init__(self, backend: Backend, job: Job) -> None:
+        super().__init__(backend, job)
+        self.device = _device(self.settings.device)
+        self.cuda = self.device.type == "cuda"
+        self.operators = table(self.device)
+        # Tensors by name: those placed as channels_last, and those that the graph must reorder itself.
+        self._channels_last: set[str] = set()
+        self._reordered: dict[str, torch.memory_format] = {}
+        self._graph_functions: list[Function] = []
+
+        self.record_gradients(True)
+        torch.set_num_threads(self.settings.threads)
+        torch.manual_seed(self.settings.seed)
+        torch.backends.cudnn.benchmark = True
+        self._apply_tf32()
+        self._apply_onednn()
+        if self.settings.compile == "jit":
+            self.backend.part("compiler").start(job.folder)
+
+    def _apply_tf32(self) -> None:
+        tf32 = self.settings.tf32
+        if tf32 and not (self.cuda and torch.cuda.get_device_capability()[0] >= TF32_CAPABILITY):
+            raise Unsupported(f"torch has no TF32 on {self.device}: it needs an Ampere GPU; use tf32=false")
+        torch.backends.cuda.matmul.allow_tf32 = tf32
+        torch.backends.cudnn.allow_tf32 = tf32
+
+    def _apply_onednn(self) -> None:
+        onednn = self.settings.onednn
+        if onednn and self.cuda:
+            raise Unsupported("torch uses oneDNN on the CPU only; leave onednn at its default")
+        if onednn and not torch.backends.mkldnn.is_available():
+            raise Unsupported("this build of torch has no oneDNN; leave onednn at its default")
+        torch.backends.mkldnn.enabled = onednn is not False
+
+    def read_back(self) -> dict[str, Any]:
+        found = {
+            "threads": torch.get_num_threads(),
+            "device": str(torch.empty(0, device=self.device).device),
+            "tf32": torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32,
+            "compile": self.settings.compile,
+        }
+        if not self.cuda:
+            found["onednn"] = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+        return found
+
+    def put(self, array: np.ndarray, dtype: str) -> torch.Tensor:
+        return self._put(array, dtype, torch.contiguous_format)
+
+    def place(self, array: np.ndarray, tensor: Tensor) -> torch.Tensor:
+        if tensor.name in self._channels_last:
+            return self._put(array, tensor.dtype, torch.channels_last)
+        return self.put(array, tensor.dtype)
+
+    def _put(self, array: np.ndarray, dtype: str, order: torch.memory_format) -> torch.Tensor:
+        host = torch.from_numpy(np.require(array, requirements="CW"))
+        made = torch.empty(host.shape, dtype=getattr(torch, dtype), device=self.device, memory_format=order)
+        return made.copy_(host)
+
+    def get(self, tensor: Any) -> np.ndarray:
+        if not isinstance(tensor, torch.Tensor):
+            return np.asarray(tensor)
+        dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
+        # A copy, since a weight's values change under an array that shares its memory.
+        return tensor.detach().to_dense().to("cpu", dtype, copy=True).numpy()
+
+    def wait(self, result: Any) -> None:
+        if self.cuda:
+            torch.cuda.synchronize()
+
+    def record_gradients(self, record: bool) -> None:
+        """Turn autograd on or off for the process. It is on until `forward` is called."""
+        _autograd_off.close()
+        if not record:
+            # A compiled graph skips autograd's bookkeeping anyway, and no_grad is the mode it supports best.
+            jit = self.settings.compile == "jit"
+            _autograd_off.enter_context(torch.no_grad() if jit else torch.inference_mode())
+
+    def compiled(self, function: Function) -> Function:
+        """`function` as `settings.compile` says. Users' code may have graph breaks; ours may not."""
+        if self.settings.compile == "eager":
+            return function
+        whole = any(function is ours for ours in self._graph_functions)
+        return torch.compile(function, fullgraph=whole, dynamic=False)
+
+    def forward(self, function: Function) -> Function:
+        self.record_gradients(False)
+        return self.compiled(function)
+
+    def backward(
+        self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
+    ) -> Function:
+        self.record_gradients(True)
+        for index in wrt:
+            args[index].requires_grad_()
+        return with_gradients(self.compiled(function), len(args), wrt, floats, self.settings.view)
+
+    def arrange(self, graph: Graph) -> Graph:
+        """Shapes stay NCHW in PyTorch. NHWC is a matter of strides, which `place` sets."""
+        images = layout.images(graph)
+        if images:
+            self.layout = self._native_layout() if self.settings.layout == "native" else self.settings.layout
+            order = torch.channels_last if self.layout == "nhwc" else torch.contiguous_format
+            keeps_order = layout.IMAGE_OPERATORS | layout.ORDER_FREE
+            strays = [node for node in graph.nodes if node.op not in keeps_order and len(node.outputs) == 1]
+            self._reordered = dict.fromkeys(images & {node.outputs[0].name for node in strays}, order)
+        if self.layout == "nhwc":
+            filters = {node.inputs[1].name for node in graph.nodes if node.op in layout.CONVOLUTIONS}
+            self._channels_last = images | filters
+        return _with_long_labels(graph)
+
+    def _native_layout(self) -> str:
+        """PyTorch recommends channels_last on the CPU, and on a GPU where Tensor Cores do the work."""
+        tensor_cores = self.settings.tf32 or self.settings.dtype in ("float16", "bfloat16")
+        return "nhwc" if tensor_cores or not self.cuda else "nchw"
+
+    def native(self, node: Node) -> Function:
+        call = super().native(node)
+        order = self._reordered.get(node.outputs[0].name)
+        if order is None:
+            return call
+        return lambda *inputs: call(*inputs).contiguous(memory_format=order)
+
+    def function(self, graph: Graph) -> Function:
+        self._graph_functions.append(super().function(graph))
+        return self._graph_functions[-1]
+
+    def explain(self, error: Exception) -> Failure | None:
+        text = str(error)
+        if isinstance(error, torch.cuda.OutOfMemoryError):
+            return OutOfMemory(f"{text.partition('. GPU')[0]}; use smaller shapes")
+        if not isinstance(error, RuntimeError):
+            return None
+        if found := NO_HOST_MEMORY.search(text):
+            return OutOfMemory(f"{found.group()}; use smaller shapes")
+        if found := MISSING_KERNEL.search(text):
+            return Unsupported(
+                f"torch has no such kernel on {self.device}: {found.group()}; use another dtype"
+            )
+        if NO_COMPILER in text:
+            return Unavailable("torch.compile found no C++ compiler; install g++ or use compile=eager")
+        return None
+
+    def device_peak(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self.cuda else None
+
+    def reset_device_peak(self) -> None:
+        if self.cuda:
+            torch.cuda.reset_peak_memory_stats()
+
+    def device_seconds(self, work: Callable[[], Any]) -> float | None:
+        if not self.cuda:
+            return None
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1000
+
+
+def _device(name: str) -> torch.device:
+    """The device that `name` means, made the current one."""
+    if name == "cpu":
+        return torch.device("cpu")
+    if not torch.backends.cuda.is_built():
+        raise Unavailable(f"torch {torch.__version__} was built without CUDA; install a CUDA build")
+    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
+    if index >= count:
+        raise Unavailable(f"there is no {name}: torch sees {count} CUDA devices")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def _with_long_labels(graph: Graph) -> Graph:
+    """Inputs that serve only as labels become int64 before timing, as PyTorch programs hold them."""
+    labels = {node.inputs[-1] for node in graph.nodes if node.op in LABELLED}
+    others = {tensor for node in graph.nodes if node.op not in LABELLED for tensor in node.inputs}
+    widened = (labels - others) & set(graph.inputs)
+
+    def widen(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(replace(tensor, dtype="int64") if tensor in widened else tensor for tensor in tensors)
+
+    nodes = tuple(replace(node, inputs=widen(node.inputs)) for node in graph.nodes)
+    return replace(graph, inputs=widen(graph.inputs), nodes=nodes)
