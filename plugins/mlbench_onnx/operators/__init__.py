@@ -1,0 +1,16 @@
+"""For each of our operators, a function of `(builder, node, *input names)` that adds its ONNX nodes.
+
+It returns the name of the output, or a list of them, and each must come from a node that it added.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from mlbench_onnx.operators import arithmetic, movement, normalization
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **arithmetic.OPERATORS,
+    **movement.OPERATORS,
+    **normalization.OPERATORS,
+}

@@ -1,0 +1,40 @@
+"""The ONNX Runtime backend. The controller exports the graph, so the worker needs only `onnxruntime`."""
+
+from __future__ import annotations
+
+from mlbench.worker import Backend, Job, Runtime, Settings
+from mlbench_onnx import OPERATORS
+from mlbench_onnxruntime import staging
+
+
+class OnnxRuntime(Backend):
+    name = "onnxruntime"
+    aliases = ("ort", "onnx")
+    modules = ("onnxruntime",)
+    packages = ("onnx", "onnxruntime")
+    compile = ("graph",)
+    modes = ("infer", "eval")
+    devices = ("cpu", "cuda")
+    operators = OPERATORS.keys()
+
+    def refusal(self, settings: Settings) -> str | None:
+        if settings.view:
+            return "onnxruntime writes every output to memory of its own; use view=false"
+        if settings.tf32 and settings.device == "cpu":
+            return "a CPU has no TF32; use tf32=false"
+        return super().refusal(settings)
+
+    def preload(self, job: Job) -> tuple[str, ...]:
+        return (*self.modules, "mlbench_onnxruntime.runtime")
+
+    def stage(self, job: Job) -> None:
+        if job.graph is not None:
+            staging.write_model(job.graph, job)
+
+    def start(self, job: Job) -> Runtime:
+        from mlbench_onnxruntime.runtime import OrtRuntime
+
+        return OrtRuntime(self, job)
+
+
+backend = OnnxRuntime()

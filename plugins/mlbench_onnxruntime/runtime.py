@@ -1,0 +1,201 @@
+"""ONNX Runtime in a worker: settings, tensors, and sessions that run on bound memory."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import tempfile
+import time
+from typing import Any, Callable, Mapping
+
+import numpy as np
+import onnxruntime as ort
+
+from mlbench.worker import Backend, Graph, Job, Program, Runtime, Unavailable, Unsupported
+from mlbench.worker.kinds.graph import fetch_outputs
+from mlbench.worker.outcomes import Failure
+from mlbench_onnx import ELEMENT_TYPES, value_name
+from mlbench_onnxruntime import errors, staging
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+BFLOAT16 = ELEMENT_TYPES["bfloat16"]
+NUMPY_NAMES = {"float": "float32", "double": "float64"}
+# ONNX Runtime puts this in the names of the casts that it adds around a float16 node without a kernel.
+INSERTED_CAST = b"InsertedPrecisionFreeCast_"
+
+
+class OrtRuntime(Runtime):
+    def __init__(self, backend: Backend, job: Job) -> None:
+        super().__init__(backend, job)
+        refusal = backend.refusal(self.settings)
+        if refusal:
+            raise Unsupported(refusal)
+        self._device, _, index = self.settings.device.partition(":")
+        self._index = int(index or 0)
+        self._session: Any = None
+        self._binding: Any = None
+        ort.set_seed(self.settings.seed)
+        if self._device == "cuda":
+            self._require_cuda()
+
+    def _require_cuda(self) -> None:
+        if CUDA not in ort.get_available_providers():
+            raise Unavailable("this build of onnxruntime has no CUDA; install onnxruntime-gpu in its place")
+        if hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+        try:
+            self.put(np.zeros(1, np.float32), "float32")
+        except (RuntimeError, errors.state.Fail) as error:
+            raise Unavailable(f"onnxruntime cannot use {self.settings.device}: {error}") from error
+
+    def read_back(self) -> dict[str, Any]:
+        if self._session is None:
+            # Users' code makes its own sessions, which only the CPU affinity limits.
+            device, tf32, options = self.settings.device, self.settings.tf32, self._options()
+        else:
+            cuda = self._session.get_provider_options().get(CUDA)
+            device = f"cuda:{cuda['device_id']}" if cuda else "cpu"
+            tf32 = bool(cuda) and cuda["use_tf32"] == "1"
+            options = self._session.get_session_options()
+        return {"threads": options.intra_op_num_threads, "device": device, "tf32": tf32, "compile": "graph"}
+
+    def put(self, array: np.ndarray, dtype: str) -> Any:
+        allocate = ort.OrtValue.ortvalue_from_shape_and_type
+        if dtype == "bfloat16":
+            # The values are already rounded, so the lower half of each float32 is zero.
+            bits = np.array(np.asarray(array, np.float32).view(np.uint32) >> 16, np.uint16, order="C")
+            tensor = allocate(array.shape, BFLOAT16, self._device, self._index)
+            tensor.update_inplace(ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, BFLOAT16))
+        else:
+            tensor = allocate(array.shape, np.dtype(dtype).type, self._device, self._index)
+            tensor.update_inplace(np.asarray(array, dtype, order="C"))
+        return tensor
+
+    def get(self, tensor: Any) -> np.ndarray:
+        # Always a copy: the next call writes over a bound output.
+        if not isinstance(tensor, ort.OrtValue):
+            return np.array(tensor)
+        if self.dtype(tensor) != "bfloat16":
+            return np.array(tensor.numpy())
+        host = ort.OrtValue.ortvalue_from_shape_and_type(tensor.shape(), BFLOAT16)
+        host.update_inplace(tensor)
+        bits = np.frombuffer(ctypes.string_at(host.data_ptr(), host.tensor_size_in_bytes()), np.uint16)
+        return (bits.astype(np.uint32) << 16).view(np.float32).reshape(tensor.shape())
+
+    def dtype(self, tensor: Any) -> str:
+        if not isinstance(tensor, ort.OrtValue):
+            return super().dtype(tensor)
+        name = re.sub(r"^tensor\((.*)\)$", r"\1", tensor.data_type())
+        return NUMPY_NAMES.get(name, name)
+
+    def wait(self, result: Any) -> None:
+        if self._device == "cuda" and self._binding is not None:
+            self._binding.synchronize_outputs()
+
+    def explain(self, error: Exception) -> Failure | None:
+        return errors.explain(error, self.settings)
+
+    def session(self, graph: Graph) -> Program:
+        for key in ("shards", "batches_per_step"):
+            if getattr(self.settings, key) != 1:
+                raise Unsupported(f"onnxruntime runs one batch on one device; use {key}=1")
+        held = staging.initializers(graph)
+        if held and self.settings.cache == "cold":
+            raise Unsupported("a session holds its weights, so they cannot be rotated; use cache=warm")
+        inputs = [tensor for tensor in graph.inputs if tensor.name not in held]
+        return self.program(
+            staging.model_path(self.job),
+            feed=lambda: {value_name(t): self.place(self.job.array(t.name), t) for t in inputs},
+            evidence=lambda found: fetch_outputs(self, graph, [found[value_name(t)] for t in graph.outputs]),
+            has_float16=any(t.dtype == "float16" for n in graph.nodes for t in (*n.inputs, *n.outputs)),
+            # It removes a Dropout even in training mode.
+            disabled=("EliminateDropout",),
+        )
+
+    def program(
+        self,
+        path: str,
+        feed: Callable[[], dict[str, Any]],
+        evidence: Callable[[dict[str, Any]], dict[str, np.ndarray]],
+        has_float16: bool,
+        disabled: tuple[str, ...] = (),
+        axes: Mapping[str, int] | None = None,
+    ) -> Program:
+        """Run a model's file on what `feed` makes. `evidence` gets the outputs by name, in the file's order.
+
+        `disabled` names graph optimisers, and `axes` gives the sizes of the model's symbolic axes.
+        """
+        if has_float16:
+            self._refuse_inserted_casts(path, self._options(axes), disabled)
+        start = time.perf_counter()
+        session = self._session = self._open(path, self._options(axes), disabled)
+        compile_seconds = time.perf_counter() - start
+        names = [output.name for output in session.get_outputs()]
+
+        run_options = None
+        if self._device == "cuda":
+            # As on the other backends, calls queue up and `wait` synchronises once a slice.
+            run_options = ort.RunOptions()
+            run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+
+        def bind() -> tuple[Any, ...]:
+            binding = session.io_binding()
+            for name, tensor in feed().items():
+                binding.bind_ortvalue_input(name, tensor)
+            # The first call allocates these, and later calls write to the same memory.
+            for name in names:
+                binding.bind_output(name, self._device, self._index)
+            return binding, run_options
+
+        args = bind()
+        binding = self._binding = args[0]
+        return Program(
+            session.run_with_iobinding,
+            args,
+            evidence=lambda _: evidence(dict(zip(names, binding.get_outputs()))),
+            compile_seconds=compile_seconds,
+            fresh_args=bind,
+            details={"providers": session.get_providers()},
+        )
+
+    def _options(self, axes: Mapping[str, int] | None = None) -> Any:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self.settings.threads
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+        for name, size in (axes or {}).items():
+            options.add_free_dimension_override_by_name(name, size)
+        if self._device == "cuda":
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        return options
+
+    def _open(self, path: str, options: Any, disabled: tuple[str, ...]) -> Any:
+        provider: tuple[str, dict[str, Any]] = (CPU, {})
+        if self._device == "cuda":
+            # By default the arena doubles as it grows, which takes memory from other contenders.
+            growth = {"arena_extend_strategy": "kSameAsRequested"}
+            provider = (CUDA, {"device_id": self._index, "use_tf32": int(self.settings.tf32), **growth})
+        session = ort.InferenceSession(
+            path, options, providers=[provider], disabled_optimizers=disabled, enable_fallback=False
+        )
+        if session.get_providers()[0] != provider[0]:
+            raise Unavailable(f"onnxruntime could not start {provider[0]}; the case's log says why")
+        return session
+
+    def _refuse_inserted_casts(self, path: str, options: Any, disabled: tuple[str, ...]) -> None:
+        """Optimise the model in a session of its own, so that writing it out is no part of any time."""
+        with tempfile.TemporaryDirectory(dir=self.job.folder) as folder:
+            options.optimized_model_filepath = os.path.join(folder, "optimised.onnx")
+            options.add_session_config_entry(
+                "session.optimized_model_external_initializers_file_name", "data"
+            )
+            # Otherwise it warns that the written model suits only this machine.
+            options.log_severity_level = 3
+            self._open(path, options, disabled)
+            with open(options.optimized_model_filepath, "rb") as file:
+                widened = INSERTED_CAST in file.read()
+        if widened:
+            raise Unsupported(
+                f"onnxruntime lacks a float16 kernel for this on {self._device}, and would compute it in "
+                "float32 between casts; use float32"
+            )
