@@ -1,0 +1,48 @@
+"""Random keys that differ from call to call, under `jax.jit` too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+
+from mlbench.worker.runtime import Function
+
+
+class Keys:
+    """One key, split for each use."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.key: Any = None
+
+    @property
+    def wanted(self) -> bool:
+        return self.key is not None
+
+    def start(self) -> None:
+        """Called when a random operator is built. Making a key compiles, so other cases go without."""
+        if self.key is None:
+            self.key = jax.random.PRNGKey(self.seed)
+
+    def next(self) -> Any:
+        self.key, fresh = jax.random.split(self.key)
+        return fresh
+
+    def jit(self, function: Function) -> Function:
+        """`jax.jit` with the key passed in and out. A key that was closed over would become a constant."""
+
+        @jax.jit
+        def threaded(key: Any, *args: Any) -> Any:
+            outer, self.key = self.key, key
+            try:
+                result = function(*args)
+                return self.key, result
+            finally:
+                self.key = outer
+
+        def call(*args: Any) -> Any:
+            self.key, result = threaded(self.key, *args)
+            return result
+
+        return call

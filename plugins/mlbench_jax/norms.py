@@ -1,0 +1,47 @@
+"""Normalisations. JAX has no fused calls for them: XLA fuses the formulas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from mlbench.worker import geometry
+from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
+
+
+def standardize(node: Node) -> Function:
+    """Batch, group and layer normalisation."""
+    shape, axes, weights = geometry.normalised(node)
+    original, epsilon = node.inputs[0].shape, node.args["epsilon"]
+
+    def normalize(x: Any, scale: Any, bias: Any) -> Any:
+        centred = x - x.mean(axes, keepdims=True)
+        variance = lax.square(centred).mean(axes, keepdims=True)
+        return centred * (lax.rsqrt(variance + epsilon) * scale) + bias
+
+    def reshaped(x: Any, scale: Any, bias: Any) -> Any:
+        return normalize(x.reshape(shape), scale.reshape(weights), bias.reshape(weights)).reshape(original)
+
+    fits = (shape, weights) == (original, node.inputs[1].shape)
+    return _widened(node, normalize if fits else reshaped)
+
+
+def rms_norm(node: Node) -> Function:
+    _, axes, _ = geometry.normalised(node)
+    epsilon = node.args["epsilon"]
+
+    def normalize(x: Any, scale: Any) -> Any:
+        return x * lax.rsqrt(lax.square(x).mean(axes, keepdims=True) + epsilon) * scale
+
+    return _widened(node, normalize)
+
+
+def _widened(node: Node, normalize: Function) -> Function:
+    """Half-precision statistics are kept in float32, as in Flax and in every fused kernel."""
+    dtype = node.inputs[0].dtype
+    if dtype not in ("float16", "bfloat16"):
+        return normalize
+    return lambda x, *weights: normalize(x.astype(jnp.float32), *weights).astype(dtype)

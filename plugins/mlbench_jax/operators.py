@@ -1,0 +1,164 @@
+"""From mlbench's operators to JAX's calls."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial
+from typing import Any, Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
+from mlbench_jax import images, norms
+from mlbench_jax.keys import Keys
+
+# cuDNN's fused attention takes heads whose depth is a multiple of the first, up to the second.
+CUDNN_DEPTH_STEP, CUDNN_DEPTH_LIMIT = 8, 128
+
+Entry = Callable[[Node], Function]
+
+
+def table(keys: Keys, cudnn_attention: bool) -> dict[str, Entry]:
+    return {
+        "conv2d": images.conv2d,
+        "conv2d_transpose": images.conv2d_transpose,
+        "pool2d": images.pool2d,
+        "matmul": _matmul,
+        "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
+        "attention": partial(_attention, cudnn=cudnn_attention),
+        "batch_norm": norms.standardize,
+        "group_norm": norms.standardize,
+        "layer_norm": norms.standardize,
+        "rms_norm": norms.rms_norm,
+        "elementwise_add": lambda node: jnp.add,
+        "elementwise_sub": lambda node: jnp.subtract,
+        "elementwise_mul": lambda node: jnp.multiply,
+        "abs": lambda node: jnp.abs,
+        "relu": lambda node: jax.nn.relu,
+        "sigmoid": lambda node: jax.nn.sigmoid,
+        "tanh": lambda node: jnp.tanh,
+        "silu": lambda node: jax.nn.silu,
+        "gelu": lambda node: partial(jax.nn.gelu, approximate=node.args["approximate"]),
+        "softmax": lambda node: partial(jax.nn.softmax, axis=node.args["axis"]),
+        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        "dropout": partial(_dropout, keys=keys),
+        "reduce_sum": lambda node: partial(jnp.sum, axis=node.args["axis"], keepdims=node.args["keepdims"]),
+        "reduce_mean": lambda node: partial(jnp.mean, axis=node.args["axis"], keepdims=node.args["keepdims"]),
+        "topk": lambda node: partial(lax.top_k, k=node.args["k"]),
+        "gather": lambda node: partial(jnp.take, axis=node.args["axis"], mode="clip"),
+        "embedding": lambda node: partial(jnp.take, axis=0, mode="clip"),
+        "one_hot": _one_hot,
+        "assign": lambda node: jnp.copy,
+        "cast": _copying(lambda node: partial(lax.convert_element_type, new_dtype=node.args["to"])),
+        "reshape": _copying(lambda node: partial(lax.reshape, new_sizes=node.args["shape"])),
+        "squeeze": _copying(lambda node: partial(lax.squeeze, dimensions=node.args["axis"])),
+        "transpose": _transpose,
+        "expand": _copying(lambda node: partial(jnp.tile, reps=node.args["repeats"])),
+        "slice": _copying(_slice),
+        "split": _copying(_split),
+        "concat": _copying(partial(_join, jnp.concatenate)),
+        "stack": partial(_join, jnp.stack),
+        "pad": _copying(_pad),
+    }
+
+
+def _copying(entry: Entry) -> Entry:
+    """For an operator that changes nothing if it keeps shape and dtype. JAX then returns its very input."""
+
+    def build(node: Node) -> Function:
+        source, result = node.inputs[0], node.outputs[0]
+        if node.copy and (source.shape, source.dtype) == (result.shape, result.dtype):
+            return jnp.copy
+        return entry(node)
+
+    return build
+
+
+def _matmul(node: Node) -> Function:
+    if not (node.args["transpose_x"] or node.args["transpose_y"]):
+        return jnp.matmul
+    # One dot_general reads its operands transposed, where `.mT` would copy them first in eager mode.
+    left = "km" if node.args["transpose_x"] else "mk"
+    right = "nk" if node.args["transpose_y"] else "kn"
+    return partial(jnp.einsum, f"...{left},...{right}->...mn")
+
+
+def _attention(node: Node, cudnn: bool) -> Function:
+    query = node.inputs[0]
+    causal, scale, depth = node.args["causal"], node.args["scale"], query.shape[-1]
+    if query.dtype == "float64":
+        # JAX's own call rounds its softmax to float32.
+        return partial(_attention_by_formula, causal=causal, scale=scale)
+    fused = (
+        cudnn and query.dtype != "float32" and depth % CUDNN_DEPTH_STEP == 0 and depth <= CUDNN_DEPTH_LIMIT
+    )
+    return partial(
+        jax.nn.dot_product_attention,
+        scale=scale,
+        is_causal=causal,
+        implementation="cudnn" if fused else "xla",
+    )
+
+
+def _attention_by_formula(q: Any, k: Any, v: Any, causal: bool, scale: float) -> Any:
+    scores = jnp.einsum("bthd,bshd->bhts", q * scale, k)
+    if causal:
+        scores = jnp.where(jnp.tri(q.shape[1], dtype=bool), scores, -jnp.inf)
+    return jnp.einsum("bhts,bshd->bthd", jax.nn.softmax(scores), v)
+
+
+def _cross_entropy(logits: Any, labels: Any) -> Any:
+    chosen = jnp.take_along_axis(logits, labels[..., None], axis=-1, mode="clip")
+    return jax.nn.logsumexp(logits, axis=-1) - chosen.squeeze(-1)
+
+
+def _dropout(node: Node, keys: Keys) -> Function:
+    keys.start()
+    keep = 1 - node.args["rate"]
+    # With x64 on, a Python float would draw twice the random bits.
+    chance = np.float32(keep)
+    return lambda x: jnp.where(jax.random.bernoulli(keys.next(), chance, x.shape), x / keep, 0)
+
+
+def _one_hot(node: Node) -> Function:
+    return partial(jax.nn.one_hot, num_classes=node.args["depth"], dtype=node.outputs[0].dtype)
+
+
+def _transpose(node: Node) -> Function:
+    perm = node.args["perm"]
+    if node.copy and list(perm) == sorted(perm):
+        return jnp.copy
+    return partial(lax.transpose, permutation=perm)
+
+
+def _slice(node: Node) -> Function:
+    ends = list(node.inputs[0].shape)
+    starts = [0] * len(ends)
+    for axis, start, end in zip(node.args["axes"], node.args["starts"], node.args["ends"]):
+        starts[axis], ends[axis] = start, end
+    return partial(lax.slice, start_indices=tuple(starts), limit_indices=tuple(ends))
+
+
+def _split(node: Node) -> Function:
+    sizes = node.args["sizes"]
+    if len(sizes) == 1:
+        return lambda x: x
+    cuts = tuple(itertools.accumulate(sizes[:-1]))
+    return partial(jnp.split, indices_or_sections=cuts, axis=node.args["axis"])
+
+
+def _join(join: Function, node: Node) -> Function:
+    axis = node.args["axis"]
+    return lambda *parts: join(parts, axis)
+
+
+def _pad(node: Node) -> Function:
+    widths = [(0, 0, 0)] * len(node.inputs[0].shape)
+    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
+        widths[axis] = (before, after, 0)
+    zero = np.zeros((), jnp.dtype(node.inputs[0].dtype))
+    return partial(lax.pad, padding_value=zero, padding_config=tuple(widths))

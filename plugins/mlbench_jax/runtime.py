@@ -1,0 +1,165 @@
+"""JAX, started in a worker. Importing this module starts no XLA client."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+
+from mlbench.worker import layout
+from mlbench.worker.backend import Backend
+from mlbench.worker.graph import Graph
+from mlbench.worker.job import Job
+from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
+from mlbench.worker.program import leaves
+from mlbench.worker.runtime import Function, Runtime
+from mlbench_jax import operators
+from mlbench_jax.keys import Keys
+
+WIDE = ("float64", "int64")
+VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
+# The first CUDA compute capability with TF32 and with cuDNN's fused attention.
+AMPERE = 8.0
+
+
+class JaxRuntime(Runtime):
+    def __init__(self, backend: Backend, job: Job) -> None:
+        super().__init__(backend, job)
+        # XLA sizes its pool from this when the client starts, and only otherwise from the CPU affinity.
+        os.environ["PJRT_NPROC"] = str(self.settings.threads)
+        self.device = _select_device(self.settings.device)
+        self.on_gpu = self.device.platform != "cpu"
+        self.ampere = self.on_gpu and float(self.device.compute_capability) >= AMPERE
+        self._apply_precision()
+        _cache_compilations(Path(job.folder, "jax"))
+        self.keys = Keys(self.settings.seed)
+        self.operators = operators.table(self.keys, cudnn_attention=self.ampere)
+
+    def _apply_precision(self) -> None:
+        if self.settings.tf32 and not self.ampere:
+            raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
+        if self.on_gpu:
+            precision = "tensorfloat32" if self.settings.tf32 else "highest"
+            jax.config.update("jax_default_matmul_precision", precision)
+        nodes = self.job.graph.nodes if self.job.graph else ()
+        dtypes = [self.settings.dtype, *(node.args["to"] for node in nodes if node.op == "cast")]
+        jax.config.update("jax_enable_x64", any(dtype in WIDE for dtype in dtypes))
+
+    def read_back(self) -> dict[str, Any]:
+        # JAX_DISABLE_JIT in the environment makes `jax.jit` do nothing.
+        compiles = self.settings.compile == "jit" and not jax.config.jax_disable_jit
+        return {
+            "threads": _pool_size(),
+            "device": f"cuda:{self.device.id}" if self.on_gpu else self.device.platform,
+            "tf32": self.ampere and jax.config.jax_default_matmul_precision != "highest",
+            "compile": "jit" if compiles else "eager",
+        }
+
+    def put(self, array: np.ndarray, dtype: str) -> Any:
+        if dtype in WIDE:
+            # Without this JAX would narrow the values to 32 bits.
+            jax.config.update("jax_enable_x64", True)
+        tensor = jax.device_put(np.asarray(array, jnp.dtype(dtype)))
+        if not self.on_gpu:
+            # On the CPU the first transfer may only borrow NumPy's memory.
+            tensor = jax.device_put(tensor, may_alias=False)
+        return tensor.block_until_ready()
+
+    def get(self, tensor: Any) -> np.ndarray:
+        array = np.asarray(tensor)
+        return array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
+
+    def wait(self, result: Any) -> None:
+        # A device runs its programs in the order of their dispatch, so the last one's end is the end of all.
+        jax.block_until_ready(result)
+
+    def forward(self, function: Function) -> Function:
+        if self.settings.compile == "eager":
+            return function
+        return self.keys.jit(function) if self.keys.wanted else jax.jit(function)
+
+    def backward(
+        self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
+    ) -> Function:
+        count = len(args)
+
+        def step(*values: Any) -> Any:
+            def differentiable(*chosen: Any) -> Any:
+                inputs = list(values[:count])
+                for position, value in zip(wrt, chosen):
+                    inputs[position] = value
+                outputs = function(*inputs)
+                flat = leaves(outputs)
+                return tuple(flat[position] for position in floats), outputs
+
+            _, pull_back, outputs = jax.vjp(differentiable, *(values[i] for i in wrt), has_aux=True)
+            return outputs, pull_back(values[count:])
+
+        return self.forward(step)
+
+    def arrange(self, graph: Graph) -> Graph:
+        if self.settings.view:
+            for node in graph.nodes:
+                if node.op in VIEWS and set(node.outputs) & set(graph.outputs):
+                    raise Unsupported(f"JAX has no views, so its {node.op} always copies; use view=false")
+        # XLA's CPU convolutions are NHWC inside, as are a GPU's tensor cores.
+        nhwc = self.settings.layout != "nchw"
+        if layout.images(graph):
+            self.layout = "nhwc" if nhwc else "nchw"
+        return layout.arrange(graph, nhwc, filters=layout.HWIO, heads=layout.BTHD)
+
+    def explain(self, error: Exception) -> Failure | None:
+        if isinstance(error, jax.errors.JaxRuntimeError):
+            reason = str(error).partition("\n")[0]
+            if reason.startswith("RESOURCE_EXHAUSTED") or "Out of memory allocating" in reason:
+                return OutOfMemory(f"{reason} Use smaller inputs.")
+            if reason.startswith("UNIMPLEMENTED"):
+                return Unsupported(f"XLA cannot run this on {self.settings.device}: {reason}")
+        return None
+
+    def device_peak(self) -> int | None:
+        return self.device.memory_stats()["peak_bytes_in_use"] if self.on_gpu else None
+
+
+def _select_device(name: str) -> Any:
+    """Start the client, and make the device JAX's default."""
+    platform, _, number = name.partition(":")
+    if platform == "cpu":
+        # With no other platform started, nothing can land on a GPU.
+        jax.config.update("jax_platforms", "cpu")
+        return jax.devices()[0]
+    try:
+        devices = jax.devices("cuda")
+    except RuntimeError as error:
+        raise Unavailable(
+            f"JAX finds no CUDA device ({error}). It needs an NVIDIA GPU and `pip install 'jax[cuda12]'`"
+        ) from error
+    index = int(number or 0)
+    if index >= len(devices):
+        raise Unavailable(f"there is no {name}: JAX finds {len(devices)} CUDA device(s), numbered from 0")
+    jax.config.update("jax_default_device", devices[index])
+    return devices[index]
+
+
+def _cache_compilations(folder: Path) -> None:
+    """The case's first process compiles, and its later ones load what it compiled."""
+    compilation_cache.reset_cache()
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+
+def _pool_size() -> int:
+    """JAX has no call that reports its threads, but Linux lists them by name."""
+    count = 0
+    for name in Path("/proc/self/task").glob("*/comm"):
+        try:
+            count += name.read_text().strip() == "tf_XLAEigen"
+        except (FileNotFoundError, ProcessLookupError):
+            continue  # One of the compiler's threads has just ended.
+    return count or int(os.environ["PJRT_NPROC"])

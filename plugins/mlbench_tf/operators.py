@@ -1,0 +1,98 @@
+"""From mlbench's operators to TensorFlow's calls."""
+
+from __future__ import annotations
+
+import zlib
+from functools import partial
+from typing import Any, Callable
+
+import numpy as np
+import tensorflow as tf
+
+from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
+from mlbench_tf import images, norms, shapes
+from mlbench_tf.kernels import Kernels
+
+
+def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
+    return {
+        "conv2d": partial(images.conv2d, kernels=kernels),
+        "conv2d_transpose": partial(images.conv2d_transpose, kernels=kernels),
+        "pool2d": partial(images.pool2d, kernels=kernels),
+        "matmul": _matmul,
+        "fc": _fc,
+        "attention": _attention,
+        "batch_norm": norms.batch_norm,
+        "group_norm": norms.standardize,
+        "layer_norm": norms.standardize,
+        "rms_norm": norms.rms_norm,
+        "elementwise_add": lambda node: tf.add,
+        "elementwise_sub": lambda node: tf.subtract,
+        "elementwise_mul": lambda node: tf.multiply,
+        "abs": lambda node: tf.abs,
+        "relu": lambda node: tf.nn.relu,
+        "sigmoid": lambda node: tf.sigmoid,
+        "tanh": lambda node: tf.tanh,
+        "silu": lambda node: tf.nn.silu,
+        "gelu": lambda node: partial(tf.nn.gelu, approximate=node.args["approximate"]),
+        "softmax": _softmax,
+        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        "dropout": _dropout,
+        "reduce_sum": partial(_reduce, tf.reduce_sum),
+        "reduce_mean": partial(_reduce, tf.reduce_mean),
+        "topk": lambda node: partial(tf.math.top_k, k=node.args["k"]),
+        "gather": lambda node: partial(tf.gather, axis=node.args["axis"]),
+        "embedding": lambda node: tf.gather,
+        "one_hot": lambda node: partial(tf.one_hot, depth=node.args["depth"], dtype=node.outputs[0].dtype),
+        "assign": lambda node: shapes.copy,
+        **dict.fromkeys(shapes.CALLS, partial(shapes.moving, kernels=kernels)),
+    }
+
+
+def _matmul(node: Node) -> Function:
+    if not (node.args["transpose_x"] or node.args["transpose_y"]):
+        return tf.matmul
+    return partial(tf.matmul, transpose_a=node.args["transpose_x"], transpose_b=node.args["transpose_y"])
+
+
+def _fc(node: Node) -> Function:
+    shape, result = node.inputs[0].shape, node.outputs[0].shape
+
+    def dense(x: Any, w: Any, b: Any) -> Any:
+        return tf.nn.bias_add(tf.matmul(x, w), b)
+
+    if len(shape) == 2:
+        return dense
+    # Graph mode fuses the bias only into a product of matrices.
+    rows = (-1, shape[-1])
+    return lambda x, w, b: tf.reshape(dense(tf.reshape(x, rows), w, b), result)
+
+
+def _attention(node: Node) -> Function:
+    """TensorFlow has no fused attention."""
+    query, scale = node.inputs[0], node.args["scale"]
+    if not node.args["causal"]:
+        return lambda q, k, v: tf.matmul(tf.nn.softmax(tf.matmul(q * scale, k, transpose_b=True)), v)
+    steps = query.shape[2]
+    mask = tf.constant(np.triu(np.full((steps, steps), -np.inf), 1), query.dtype)
+    return lambda q, k, v: tf.matmul(tf.nn.softmax(tf.matmul(q * scale, k, transpose_b=True) + mask), v)
+
+
+def _softmax(node: Node) -> Function:
+    if node.args["axis"] == len(node.inputs[0].shape) - 1:
+        return tf.nn.softmax
+    return partial(tf.nn.softmax, axis=node.args["axis"])
+
+
+def _cross_entropy(logits: Any, labels: Any) -> Any:
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+
+
+def _dropout(node: Node) -> Function:
+    # A seed starts the operator's own stream, which goes on from call to call.
+    return partial(tf.nn.dropout, rate=node.args["rate"], seed=zlib.crc32(node.outputs[0].name.encode()))
+
+
+def _reduce(reduce: Function, node: Node) -> Function:
+    return partial(reduce, axis=node.args["axis"], keepdims=node.args["keepdims"])

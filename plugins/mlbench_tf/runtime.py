@@ -1,0 +1,182 @@
+"""TensorFlow, started in a worker. Importing this module starts no eager context."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Sequence
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.util import _pywrap_util_port
+
+from mlbench.worker import layout
+from mlbench.worker.backend import Backend
+from mlbench.worker.graph import Graph
+from mlbench.worker.job import Job
+from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
+from mlbench.worker.program import leaves
+from mlbench.worker.runtime import Function, Runtime
+from mlbench_tf import operators, shapes
+from mlbench_tf.kernels import Kernels
+
+# The first CUDA compute capability with TF32.
+AMPERE = (8, 0)
+# How TensorFlow says that it has no kernel for a dtype, a layout or an argument.
+MISSING_KERNEL = re.compile(
+    r"Could not find device for node: .*"
+    r"|No (registered '\w+' )?OpKernel (was registered|for) .*"
+    r"|Value for attr '\w+' of \w+ is not in the list of allowed values.*"
+    r"|Value passed to parameter '\w+' has DataType \w+ not in list of allowed values.*"
+    r"|[\w ]+ only supports (the )?NHWC.*"
+)
+
+
+class TensorFlowRuntime(Runtime):
+    def __init__(self, backend: Backend, job: Job) -> None:
+        super().__init__(backend, job)
+        tf.config.threading.set_intra_op_parallelism_threads(self.settings.threads)
+        tf.config.threading.set_inter_op_parallelism_threads(self.settings.threads)
+        self.gpu = _select_device(self.settings.device)
+        self.ampere = self.gpu is not None and _capability(self.gpu) >= AMPERE
+        if self.settings.tf32 and not self.ampere:
+            raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
+        tf.config.experimental.enable_tensor_float_32_execution(self.settings.tf32)
+        onednn = _pywrap_util_port.IsMklEnabled()
+        if self.settings.onednn not in (None, onednn):
+            state = "on" if onednn else "off"
+            raise Unsupported(f"oneDNN is always {state} in this build of TensorFlow; leave onednn unset")
+        gradients = self.settings.mode in ("grad", "train")
+        self.kernels = Kernels(self.settings.compile, self.gpu is not None, onednn, gradients)
+        self.operators = operators.table(self.kernels)
+        # Functions with no Python control flow on tensors. AutoGraph would only make them slow to trace.
+        self._straight: list[Function] = []
+
+    def read_back(self) -> dict[str, Any]:
+        visible = tf.config.get_visible_devices("GPU")
+        return {
+            "threads": tf.config.threading.get_intra_op_parallelism_threads(),
+            "device": f"cuda:{visible[0].name.rpartition(':')[2]}" if visible else "cpu",
+            "tf32": self.ampere and tf.config.experimental.tensor_float_32_execution_enabled(),
+            "compile": "eager" if tf.config.functions_run_eagerly() else self.settings.compile,
+            "onednn": _pywrap_util_port.IsMklEnabled(),
+        }
+
+    def put(self, array: np.ndarray, dtype: str) -> Any:
+        tensor = tf.constant(np.asarray(array, tf.as_dtype(dtype).as_numpy_dtype))
+        # A constant is made on the host, and the first operator that reads it moves it.
+        return tensor if self.gpu is None else tf.identity(tensor)
+
+    def get(self, tensor: Any) -> np.ndarray:
+        tensor = tf.convert_to_tensor(tensor)
+        if self.gpu is not None and tensor.dtype.is_floating and "GPU" not in tensor.device:
+            raise Unsupported("TensorFlow has no GPU kernel for this and ran it on the CPU; use device=cpu")
+        array = np.asarray(tensor.numpy())
+        return array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
+
+    def dtype(self, tensor: Any) -> str:
+        return tf.as_dtype(tensor.dtype).name
+
+    def wait(self, result: Any) -> None:
+        # On the CPU a call returns when it is done, unless a benchmark has turned asynchronous mode on.
+        if context.is_async():
+            context.async_wait()
+        elif self.gpu is not None:
+            tf.test.experimental.sync_devices()
+
+    def function(self, graph: Graph) -> Function:
+        function = super().function(graph)
+        if self.settings.compile == "eager":
+            return function
+
+        # tf.function reads its callable's signature, and would take a native call's options for inputs.
+        def step(*inputs: Any) -> Any:
+            return function(*inputs)
+
+        self._straight.append(step)
+        return step
+
+    def forward(self, function: Function) -> Function:
+        return self.compiled(function, autograph=function not in self._straight)
+
+    def compiled(self, function: Function, autograph: bool) -> Function:
+        if self.settings.compile == "eager":
+            return function
+        return tf.function(function, autograph=autograph, jit_compile=self.kernels.xla or None)
+
+    def backward(
+        self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
+    ) -> Function:
+        count = len(args)
+
+        def step(*values: Any) -> Any:
+            sources = [values[position] for position in wrt]
+            with tf.GradientTape() as tape:
+                tape.watch(sources)
+                outputs = function(*values[:count])
+            flat = leaves(outputs)
+            gradients = tape.gradient([flat[i] for i in floats], sources, list(values[count:]))
+            return outputs, [_dense(gradient) for gradient in gradients]
+
+        return self.compiled(step, autograph=function not in self._straight)
+
+    def arrange(self, graph: Graph) -> Graph:
+        if self.settings.view:
+            shapes.require_views(graph, self.kernels)
+        nhwc = self.settings.layout != "nchw"
+        if layout.images(graph):
+            self.layout = "nhwc" if nhwc else "nchw"
+        return layout.arrange(graph, nhwc, filters=layout.HWIO)
+
+    def explain(self, error: Exception) -> Failure | None:
+        if isinstance(error, tf.errors.ResourceExhaustedError):
+            return OutOfMemory(f"{_cause(error)}. Use smaller inputs")
+        missing = isinstance(error, (tf.errors.OpError, TypeError)) and MISSING_KERNEL.search(str(error))
+        if missing or isinstance(error, tf.errors.UnimplementedError):
+            return Unsupported(
+                f"TensorFlow has no {self.settings.device} kernel for this in {self.settings.dtype}: "
+                f"{missing.group() if missing else _cause(error)}"
+            )
+        return None
+
+    def device_peak(self) -> int | None:
+        return None if self.gpu is None else tf.config.experimental.get_memory_info("GPU:0")["peak"]
+
+    def reset_device_peak(self) -> None:
+        if self.gpu is not None:
+            tf.config.experimental.reset_memory_stats("GPU:0")
+
+
+def _select_device(name: str) -> Any:
+    """Hide every GPU but the one asked for, which becomes GPU:0, and return that one."""
+    platform, _, number = name.partition(":")
+    if platform == "cpu":
+        tf.config.set_visible_devices([], "GPU")
+        return None
+    gpus, index = tf.config.list_physical_devices("GPU"), int(number or 0)
+    if not gpus:
+        raise Unavailable(
+            "TensorFlow finds no CUDA device. It needs an NVIDIA GPU and `pip install 'tensorflow[and-cuda]'`"
+        )
+    if index >= len(gpus):
+        raise Unavailable(f"there is no {name}: TensorFlow finds {len(gpus)} CUDA device(s), numbered from 0")
+    tf.config.set_visible_devices(gpus[index], "GPU")
+    # By default TensorFlow takes all of a GPU's memory, which would starve the other contenders.
+    tf.config.experimental.set_memory_growth(gpus[index], True)
+    return gpus[index]
+
+
+def _capability(gpu: Any) -> tuple[int, int]:
+    return tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
+
+
+def _dense(gradient: Any) -> Any:
+    """A gather's gradient is only a note of its indices until it is summed, as other frameworks must."""
+    return tf.convert_to_tensor(gradient) if isinstance(gradient, tf.IndexedSlices) else gradient
+
+
+def _cause(error: Exception) -> str:
+    """The kernel's own words, without the stack of the graph that comes before them."""
+    lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
+    told = [line for line in lines if not line.startswith(("Graph execution", "Detected at", "Hint:"))]
+    return re.sub(r"\{\{.*?\}\} ?", "", (told or [type(error).__name__])[0])
