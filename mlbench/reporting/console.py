@@ -1,0 +1,177 @@
+"""An archive in a terminal: the tables, and below them what else the records have to say."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from string import ascii_letters
+
+from rich.console import Console
+
+from mlbench.reporting import figures, findings, grid, layouts, names
+from mlbench.reporting.findings import Finding, NamedCases
+from mlbench.reporting.grid import Column, Line, Span
+from mlbench.reporting.names import label
+from mlbench.reporting.sections import Section, arrange, named_cases
+from mlbench.results.archive import Archive
+from mlbench.results.records import Record
+
+__all__ = ["label", "show"]
+
+# Prose is hard to follow across a wider screen than this.
+WIDEST_PROSE = 120
+# The console gives these in brief. The report and the records have them whole.
+MOST_OPERATORS = 5
+MOST_NOTES_OF_A_KIND = 5
+LONGEST_DETAIL = 200
+INDENT = Span("  ")
+
+
+def show(archive: Archive, console: Console) -> None:
+    room = console.width
+    prose = min(room, WIDEST_PROSE)
+    sections = arrange(archive.records)
+    cases = named_cases(sections)
+    notes = findings.notes(cases)
+    kinds = dict.fromkeys(note.heading for note in notes)
+    letters = {kind: ascii_letters[index % len(ascii_letters)] for index, kind in enumerate(kinds)}
+
+    def footnotes(record: Record) -> str:
+        marks = sorted(letters[names.plain(kind)] for kind in findings.caveats(record))
+        return f"[{''.join(marks)}]" if marks else ""
+
+    parts = [[*_heading(section, prose), *layouts.table(section, room, footnotes)] for section in sections]
+    parts += [
+        list(_metrics(cases, room)),
+        list(_details(cases, prose)),
+        list(_profiles(cases, prose)),
+        list(_roofline(cases, room)),
+        list(_notes(notes, letters, prose)),
+        list(_failures(findings.failures(cases), prose)),
+        list(_closing(archive, sections, prose)),
+    ]
+    for index, lines in enumerate(filter(None, parts)):
+        grid.write([[], *lines] if index else lines, console)
+
+
+def _heading(section: Section, room: int) -> list[Line]:
+    title = Span(f"{section.experiment}  ", "bold cyan")
+    return grid.paragraph(" · ".join(section.context), room, lead=title) or [[title]]
+
+
+def _per_case(title: str, cases: list[str], columns: list[Column], room: int) -> Iterator[Line]:
+    """A small table of cases. Where their names leave no room, each goes above its figures."""
+    yield from grid.paragraph(title, room, "bold")
+    lines = grid.align([Column("", [Span(f"  {case}") for case in cases]), *columns])
+    if grid.width(lines[0]) <= room:
+        yield from lines
+        return
+    for index, case in enumerate(cases):
+        facts = [f"{column.heading} {column.cells[index].text}".strip() for column in columns]
+        yield from grid.paragraph(case, room, lead=INDENT)
+        yield from ([Span(f"    {line}")] for line in grid.fill(facts, room - 4, " · "))
+
+
+def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
+    for keys, group in groupby((case for case in cases if case[1].metrics), lambda c: list(c[1].metrics)):
+        named = list(group)
+        columns = [
+            Column(names.plain(key), [Span(figures.number(r.metrics[key])) for _, r in named], right=True)
+            for key in keys
+        ]
+        yield from _per_case("Metrics", [name for name, _ in named], columns, room)
+
+
+def _details(cases: NamedCases, room: int) -> Iterator[Line]:
+    groups: dict[str, Finding] = {}
+    for name, record in cases:
+        for key, value in record.details.items():
+            text = names.value(value)
+            if len(text) > LONGEST_DETAIL:
+                text = "see results.jsonl"
+            message = f"{names.plain(key)}: {text}"
+            groups.setdefault(message, Finding(key, message)).cases.append(name)
+    if groups:
+        yield [Span("Details", "bold")]
+    together: dict[tuple[str, ...], list[Finding]] = {}
+    for finding in groups.values():
+        together.setdefault(tuple(finding.cases), []).append(finding)
+    for facts in together.values():
+        yield from grid.paragraph(facts[0].where, room, lead=INDENT)
+        for fact in facts:
+            yield from grid.paragraph(fact.message, room, "dim", Span("    "))
+
+
+def _profiles(cases: NamedCases, room: int) -> Iterator[Line]:
+    profiled = [(name, record.profile) for name, record in cases if record.profile]
+    if profiled:
+        yield [Span("Profiles", "bold"), Span("  per step, under the profiler, which slows it", "dim")]
+    for name, profile in profiled:
+        yield from grid.paragraph(name, room, lead=INDENT)
+        total = sum(profile.operators.values())
+        operators = [
+            f"{operator} {figures.duration(seconds)} ({figures.percent(seconds / total if total else None)})"
+            for operator, seconds in findings.largest(profile.operators, MOST_OPERATORS)
+        ]
+        # Scopes nest, so they have no total to be a share of.
+        scopes = [f"{s} {figures.duration(t)}" for s, t in findings.largest(profile.scopes, MOST_OPERATORS)]
+        for title, entries in ("operators", operators), ("scopes", scopes), ("trace", [profile.trace]):
+            for index, line in enumerate(grid.fill(map(names.plain, entries), room - 15, " · ")):
+                yield [Span(f"    {'' if index else title:<11}", "dim"), Span(line)]
+
+
+def _roofline(cases: NamedCases, room: int) -> Iterator[Line]:
+    bounds = [(name, bound) for name, record in cases if (bound := findings.bound(record))]
+    if not bounds:
+        return
+    columns = [
+        Column("share of bound", [Span(figures.percent(bound.share)) for _, bound in bounds], right=True),
+        Column("bound by", [Span(bound.limit) for _, bound in bounds]),
+    ]
+    yield from _per_case("Roofline", [name for name, _ in bounds], columns, room)
+    if any(bound.share > 1 for _, bound in bounds):
+        caveat = "Over 100%: the data stayed in cache, or the kernel does less arithmetic than is counted."
+        yield from grid.paragraph(caveat, room, "dim", INDENT)
+
+
+def _notes(notes: list[Finding], letters: dict[str, str], room: int) -> Iterator[Line]:
+    for kind, letter in letters.items():
+        alike = [note for note in notes if note.heading == kind]
+        lead = Span(f"[{letter}] ", "yellow")
+        for note in alike[:MOST_NOTES_OF_A_KIND]:
+            example = f", as for {note.cases[0]}" if note.varies else ""
+            yield from grid.paragraph(f"{kind}{example}: {' '.join(note.lines)}", room, lead=lead)
+            lead = Span("    ")
+            if len(alike) > 1:
+                yield from grid.paragraph(note.where, room, "dim", lead)
+        if rest := sum(len(note.cases) for note in alike[MOST_NOTES_OF_A_KIND:]):
+            yield [lead, Span(f"and others on {figures.count(rest, 'case')}: see results.jsonl", "dim")]
+
+
+def _failures(failures: list[Finding], room: int) -> Iterator[Line]:
+    for failure in failures:
+        style = "bold" if failure.heading == "unsupported" else "bold red"
+        yield from grid.paragraph(failure.where, room, lead=Span(f"{failure.heading}  ", style))
+        for line in failure.lines:
+            yield from grid.paragraph(line, room, "dim", INDENT)
+
+
+def _closing(archive: Archive, sections: list[Section], room: int) -> Iterator[Line]:
+    if any(record.seconds for record in archive.records):
+        yield from ([Span(line, "dim")] for line in grid.fill(_legend(archive, sections), room, " · "))
+    about = [*names.machine(archive.environment), *names.versions(archive.records)]
+    yield from ([Span(line, "dim")] for line in grid.fill(about, room, " · "))
+    for problem in findings.problems(archive):
+        yield from grid.paragraph(problem, room, lead=Span("Incomplete  ", "bold yellow"))
+    yield from grid.paragraph(findings.tally(archive.records), room)
+
+
+def _legend(archive: Archive, sections: list[Section]) -> list[str]:
+    legend = []
+    if any(record.seconds and record.seconds.low is not None for record in archive.records):
+        legend += ["95% intervals"]
+        if any(len(section.contenders) > 1 for section in sections):
+            legend.insert(0, f"{layouts.FASTEST} clearly fastest")
+    else:
+        legend.append("no intervals, so nothing is marked fastest")
+    if any(section.baseline for section in sections):
+        legend.append("ratio = time / baseline's")
+    return [*legend, "check = error"]

@@ -1,0 +1,130 @@
+"""Figures as text, with no more digits than the noise allows. What is not known is a dash."""
+
+import math
+
+from mlbench.results.records import Record, Seconds
+
+DASH = "–"
+TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
+BYTE_UNITS = (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0))
+# Intervals are symmetric in the logarithm, so beyond this share one "±" would misstate a side.
+WIDEST_PLUS_MINUS = 0.3
+FEWEST_DIGITS = 2
+MOST_DIGITS = 4
+AGAINST = {"reference": "ref", "peers": "peers", "statistics": "stats", "none": "unchecked"}
+
+
+def decimals(value: float, margin: float | None = None, fewest: int = FEWEST_DIGITS) -> int:
+    """How many decimals of `value` mean something: down to the first digit of half its margin."""
+    if value == 0 or not math.isfinite(value):
+        return 0
+    leading = math.floor(math.log10(abs(value)))
+    digits = fewest
+    if margin is not None and math.isfinite(margin):
+        digits = leading - math.floor(math.log10(margin / 2)) + 1 if margin > 0 else MOST_DIGITS
+    return max(0, min(max(digits, fewest), MOST_DIGITS) - 1 - leading)
+
+
+def number(value: float | None) -> str:
+    """A figure that has no interval, such as a score."""
+    if value is None:
+        return DASH
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return DASH
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.1%}" if share < 0.0995 else f"{share:.0%}"
+
+
+def change(ratio: float | None) -> str:
+    """A ratio as a signed percentage."""
+    if ratio is None:
+        return DASH
+    return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 1 else f"{ratio - 1:+.0%}"
+
+
+def duration(seconds: float | None, margin: float | None = None, fewest: int = 3) -> str:
+    if seconds is None:
+        return DASH
+    unit, size = _unit(seconds, TIME_UNITS)
+    scaled = seconds / size
+    return f"{scaled:.{decimals(scaled, None if margin is None else margin / size, fewest)}f} {unit}"
+
+
+def time(seconds: Seconds | None) -> tuple[str, str]:
+    """A time, and its interval if it has one."""
+    if seconds is None:
+        return DASH, ""
+    if seconds.low is None or seconds.high is None or seconds.median <= 0:
+        return duration(seconds.median, fewest=FEWEST_DIGITS), ""
+    margin = max(seconds.high - seconds.median, seconds.median - seconds.low)
+    text = duration(seconds.median, margin, FEWEST_DIGITS)
+    if margin / seconds.median <= WIDEST_PLUS_MINUS:
+        return text, f"±{percent(max(margin / seconds.median, 0.001))}"
+    _, size = _unit(seconds.median, TIME_UNITS)
+    return text, _span(seconds.low / size, seconds.high / size, decimals(seconds.median / size))
+
+
+def ratio(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
+    """A ratio, and its interval if it has one."""
+    if low is None or high is None:
+        return f"{value:.{decimals(value)}f}×", ""
+    # Near 1 it takes two decimals to tell on which side a ratio lies.
+    places = decimals(value, (high - low) / 2, 3 if 1 <= value < 2 else FEWEST_DIGITS)
+    if value >= 0.1:
+        places = min(places, 3 if high - low < 0.01 else 2)
+    return f"{value:.{places}f}×", _span(low, high, places)
+
+
+def rate(per_second: float | None, what: str) -> str:
+    if per_second is None:
+        return DASH
+    prefix, size = _unit(per_second, PREFIXES)
+    scaled = per_second / size
+    digits = f"{scaled:.{decimals(scaled, fewest=3)}f}"
+    return f"{digits}{prefix} items/s" if what == "items" else f"{digits} {prefix}{what}/s"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return DASH
+    unit, scale = _unit(count, BYTE_UNITS)
+    return f"{count / scale:.{0 if unit == 'B' else decimals(count / scale, fewest=3)}f} {unit}"
+
+
+def throughput(record: Record) -> str:
+    """Arithmetic for an operator, and items for anything larger."""
+    if record.flops_per_second and (record.kind in ("op", "graph") or record.items_per_second is None):
+        return rate(record.flops_per_second, "FLOP")
+    return rate(record.items_per_second, "items")
+
+
+def check(against: str, error: float | None) -> str:
+    """What outputs were held against, and how far they were from it."""
+    if against == "none":
+        return AGAINST[against]
+    if error is None:
+        return f"{AGAINST[against]} {DASH}"
+    return f"{AGAINST[against]} {'exact' if error == 0 else format(error, '.0e').replace('e-0', 'e-')}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def _unit(value: float, units: tuple[tuple[str, float], ...]) -> tuple[str, float]:
+    return next((unit for unit in units if value >= unit[1] * 0.9995), units[-1])
+
+
+def _span(low: float, high: float, places: int) -> str:
+    """Rounded outwards, so that an interval that holds 1 never seems to exclude it."""
+    low_places = places if low >= 10.0**-places else decimals(low)
+    low = math.floor(round(low * 10**low_places, 6)) / 10**low_places
+    if math.isfinite(high):
+        high = math.ceil(round(high * 10**places, 6)) / 10**places
+    return f"({low:.{low_places}f}–{high:.{places}f})"

@@ -1,0 +1,107 @@
+"""What an archive says besides its times: failures, caveats, profiles and the roofline."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from mlbench.reporting import figures, names
+from mlbench.results.archive import Archive
+from mlbench.results.records import Record
+
+# A number by itself, and not the 16 of float16. Messages that differ only in these are alike.
+FIGURE = re.compile(r"(?<![\w.])\d[\d.,]*(e[-+]?\d+)?")
+MOST_CASES_NAMED = 3
+
+NamedCases = list[tuple[str, Record]]
+
+
+@dataclass
+class Finding:
+    """One message and the cases that it is about."""
+
+    heading: str
+    # The first case's. The others' may have other figures in them, and then `varies` is set.
+    message: str
+    cases: list[str] = field(default_factory=list)
+    varies: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        lines = [names.plain(line).rstrip() for line in self.message.splitlines()]
+        return [line for line in lines if line] or ["No reason was recorded."]
+
+    @property
+    def where(self) -> str:
+        named = self.cases[:MOST_CASES_NAMED]
+        if self.varies:
+            named[0] += " (quoted; the others' figures differ)"
+        more = len(self.cases) - len(named)
+        return "; ".join(named) + (f"; and {more:,} more" if more else "")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A case against the roofline: the time that its arithmetic or its memory traffic alone would take."""
+
+    share: float
+    limit: str
+
+
+def failures(cases: NamedCases) -> list[Finding]:
+    """Cases that are not `ok`, the merely unsupported last."""
+    found = _alike((r.status, r.reason or "", name) for name, r in cases if r.status != "ok")
+    return sorted(found, key=lambda finding: finding.heading == "unsupported")
+
+
+def caveats(record: Record) -> dict[str, str]:
+    """What a reader of this case's figures should know, by a short name."""
+    found = {"unranked": record.unranked} if record.unranked else {}
+    if record.check.scope:
+        found["check"] = record.check.scope
+    return found | record.notes
+
+
+def notes(cases: NamedCases) -> list[Finding]:
+    return _alike((key, text, name) for name, record in cases for key, text in caveats(record).items())
+
+
+def problems(archive: Archive) -> list[str]:
+    found = [names.plain(problem) for problem in archive.problems]
+    if archive.missing:
+        planned = figures.count(archive.manifest["cases"], "planned case")
+        found.append(f"No record for {archive.missing:,} of {planned}. `mlbench resume` runs the rest.")
+    return found
+
+
+def tally(records: Iterable[Record]) -> str:
+    statuses = Counter(record.status for record in records)
+    parts = [f"{amount:,} {status}" for status, amount in statuses.most_common()]
+    return f"{figures.count(statuses.total(), 'case')}: {', '.join(parts)}" if parts else "No records"
+
+
+def bound(record: Record) -> Bound | None:
+    roof, seconds = record.roof, record.seconds
+    if not (record.ranked and roof and seconds and seconds.median > 0) or record.flops is None:
+        return None
+    if not record.bytes or min(roof.flops_per_second, roof.bytes_per_second) <= 0:
+        return None
+    arithmetic = record.flops / roof.flops_per_second
+    traffic = record.bytes / roof.bytes_per_second
+    return Bound(max(arithmetic, traffic) / seconds.median, "compute" if arithmetic >= traffic else "memory")
+
+
+def largest(seconds: Mapping[str, float], most: int) -> list[tuple[str, float]]:
+    ordered = sorted(seconds.items(), key=lambda entry: -entry[1])
+    return [(names.plain(name), amount) for name, amount in ordered[:most]]
+
+
+def _alike(entries: Iterable[tuple[str, str, str]]) -> list[Finding]:
+    groups: dict[tuple[str, str], Finding] = {}
+    for heading, message, case in entries:
+        finding = groups.setdefault(
+            (heading, FIGURE.sub("#", message)), Finding(names.plain(heading), message)
+        )
+        finding.cases.append(case)
+        finding.varies |= message != finding.message
+    return list(groups.values())

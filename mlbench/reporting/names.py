@@ -1,0 +1,95 @@
+"""Short names for workloads, contenders and machines."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mlbench.reporting import figures
+from mlbench.results.records import Record
+from mlbench.results.tidy import flat
+
+ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+# Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The values of these settings say what they are without their key.
+SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode")
+
+
+def plain(text: object) -> str:
+    """One line that cannot move a terminal's cursor or change its colours."""
+    return UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", str(text)))
+
+
+def value(item: Any) -> str:
+    """A setting's value, much as it is written in YAML."""
+    if isinstance(item, str):
+        return plain(item)
+    if isinstance(item, Mapping):
+        return "{" + ", ".join(f"{plain(key)}: {value(part)}" for key, part in item.items()) + "}"
+    if isinstance(item, list | tuple):
+        return f"[{','.join(map(value, item))}]"
+    return figures.number(item) if isinstance(item, float) and len(repr(item)) > 12 else json.dumps(item)
+
+
+def words(settings: Mapping[str, Any]) -> list[str]:
+    """Settings as `key=value`. A dotted key loses its prefix where that leaves no doubt."""
+    settings = flat(settings)
+    endings = Counter(key.rpartition(".")[2] for key in settings)
+    result = []
+    for key, item in settings.items():
+        ending = key.rpartition(".")[2]
+        if key in SELF_EVIDENT and isinstance(item, str) and item != "auto":
+            result.append(plain(item))
+        else:
+            result.append(f"{plain(ending if endings[ending] == 1 else key)}={value(item)}")
+    return result
+
+
+def common(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The entries that all the mappings share."""
+    first, *others = mappings
+    return {key: item for key, item in first.items() if all(key in o and o[key] == item for o in others)}
+
+
+def without(mapping: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    return {key: item for key, item in mapping.items() if key not in keys}
+
+
+def contender(record: Record) -> dict[str, Any]:
+    """What tells a contender from its rivals, the backend first."""
+    return {"backend": record.backend, **flat(record.contender)}
+
+
+def workload(record: Record) -> str:
+    return " ".join([plain(record.benchmark), *words(record.axes)])
+
+
+def label(record: Record) -> str:
+    """One short line that names a case."""
+    return f"{workload(record)} on {' '.join(words(contender(record)))}"
+
+
+def shapes(record: Record) -> str:
+    return ", ".join("×".join(map(str, tensor.shape)) or "scalar" for tensor in record.inputs.values())
+
+
+def machine(environment: Mapping[str, Any]) -> list[str]:
+    """The hardware, as far as the archive knows it."""
+    cpu = environment.get("cpu") or {}
+    parts = [cpu.get("model")]
+    if usable := cpu.get("usable") or cpu.get("cores"):
+        parts.append(figures.count(usable, "CPU"))
+    gpus = Counter(gpu.get("name") for gpu in environment.get("gpus") or ())
+    parts += [name if amount == 1 else f"{amount} × {name}" for name, amount in gpus.items()]
+    return [plain(part) for part in parts if part]
+
+
+def versions(records: Iterable[Record]) -> list[str]:
+    """Each package once, with every version of it that ran."""
+    found: dict[str, dict[str, None]] = {}
+    for record in records:
+        for package, version in record.versions.items():
+            found.setdefault(package, {})[version] = None
+    return [plain(f"{package} {' / '.join(each)}") for package, each in found.items()]

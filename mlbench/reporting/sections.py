@@ -1,0 +1,139 @@
+"""Records arranged for reading: a section per set of rivals, a row per workload, a column per contender."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlbench.reporting import names
+from mlbench.results import ranking
+from mlbench.results.records import Record
+from mlbench.results.tidy import flat
+
+# The settings that a reader needs to make sense of any time, where all of a section's cases share them.
+CONTEXT = ("mode", "dtype", "device", "threads")
+
+# One workload's records, by the full name of their contender.
+Comparison = dict[str, Record]
+
+
+@dataclass(frozen=True)
+class Row:
+    benchmark: str
+    # What tells this workload from the section's others.
+    axes: tuple[str, ...]
+    # By the contender's short name. An excluded contender has no entry.
+    records: dict[str, Record]
+
+    @property
+    def name(self) -> str:
+        return " ".join((self.benchmark, *self.axes))
+
+    @property
+    def first(self) -> Record:
+        return next(iter(self.records.values()))
+
+    @cached_property
+    def fastest(self) -> Record | None:
+        return ranking.fastest(self.records.values())
+
+
+@dataclass(frozen=True)
+class Section:
+    experiment: str
+    # The settings that all its cases share.
+    context: tuple[str, ...]
+    contenders: tuple[str, ...]
+    baseline: str | None
+    rows: tuple[Row, ...]
+
+    def cases(self) -> Iterator[tuple[Row, str, Record]]:
+        for row in self.rows:
+            for contender, record in row.records.items():
+                yield row, contender, record
+
+
+def arrange(records: Iterable[Record]) -> list[Section]:
+    experiments: dict[str, dict[str, Comparison]] = {}
+    for record in records:
+        comparison = experiments.setdefault(record.experiment, {}).setdefault(record.workload, {})
+        key = repr(sorted(names.contender(record).items()))
+        comparison[record.id if key in comparison else key] = record
+    return [
+        _section(experiment, group)
+        for experiment, comparisons in experiments.items()
+        for group in _with_same_rivals(list(comparisons.values()))
+    ]
+
+
+def named_cases(sections: list[Section]) -> list[tuple[str, Record]]:
+    """Every record, with a name that is as short as the whole archive allows."""
+    several = len({section.experiment for section in sections}) > 1
+    return [
+        (f"{section.experiment + ': ' if several else ''}{row.name} on {contender}", record)
+        for section in sections
+        for row, contender, record in section.cases()
+    ]
+
+
+def _baseline(comparison: Comparison) -> str | None:
+    ids = {record.ratio.baseline for record in comparison.values() if record.ratio}
+    return next((key for key, record in comparison.items() if record.is_baseline or record.id in ids), None)
+
+
+def _with_same_rivals(comparisons: list[Comparison]) -> list[list[Comparison]]:
+    """A workload that only lacks some contenders stays in the table of those that have them all."""
+    lineups = [(frozenset(comparison), _baseline(comparison)) for comparison in comparisons]
+    largest_first = sorted(dict.fromkeys(lineups), key=lambda lineup: (-len(lineup[0]), lineup[1] is None))
+    homes = {
+        (rivals, baseline): next(h for h in largest_first if rivals <= h[0] and baseline in (h[1], None))
+        for rivals, baseline in largest_first
+    }
+    groups: dict[object, list[Comparison]] = {}
+    for comparison, lineup in zip(comparisons, lineups, strict=True):
+        groups.setdefault(homes[lineup], []).append(comparison)
+    return list(groups.values())
+
+
+def _section(experiment: str, comparisons: list[Comparison]) -> Section:
+    contenders = {key: names.contender(record) for key, record in max(comparisons, key=len).items()}
+    shared = names.common(list(contenders.values()))
+    if len(contenders) == 1:
+        del shared["backend"]
+    short = _distinct([" ".join(names.words(names.without(each, shared))) for each in contenders.values()])
+    short_names = dict(zip(contenders, short, strict=True))
+
+    firsts = [next(iter(comparison.values())) for comparison in comparisons]
+    axes = [flat(record.axes) for record in firsts]
+    shared_axes = names.common(axes)
+    labels = [
+        (names.plain(record.benchmark), *names.words(names.without(own, shared_axes)))
+        for record, own in zip(firsts, axes, strict=True)
+    ]
+    repeats = Counter(labels)
+    rows = tuple(
+        Row(
+            benchmark=label[0],
+            axes=label[1:] if repeats[label] == 1 else (*label[1:], f"#{names.plain(first.workload[:6])}"),
+            records={name: comparison[key] for key, name in short_names.items() if key in comparison},
+        )
+        for comparison, first, label in zip(comparisons, firsts, labels, strict=True)
+    )
+
+    records = [record for comparison in comparisons for record in comparison.values()]
+    read_back = names.common([record.settings for record in [r for r in records if r.seconds] or records])
+    context = {key: read_back[key] for key in CONTEXT if read_back.get(key) is not None}
+    baseline = next(filter(None, map(_baseline, comparisons)), None)
+    return Section(
+        experiment=names.plain(experiment),
+        context=tuple(names.words({**shared, **shared_axes, **context})),
+        contenders=tuple(short),
+        baseline=short_names[baseline] if baseline and len(short) > 1 else None,
+        rows=rows,
+    )
+
+
+def _distinct(labels: list[str]) -> list[str]:
+    labels = [label or "default" for label in labels]
+    repeats = Counter(labels)
+    return [label if repeats[label] == 1 else f"{label} #{i}" for i, label in enumerate(labels, 1)]

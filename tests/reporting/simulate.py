@@ -1,0 +1,109 @@
+"""Records and archives made of simulated samples."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+from mlbench.results import statistics
+from mlbench.results.archive import Archive
+from mlbench.results.records import Record
+
+ENVIRONMENT = {"cpu": {"model": "Simulated CPU", "cores": 2, "usable": 2}, "gpus": [], "python": "3.11.2"}
+
+
+def digest(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def samples(rng, seconds, noise=0.01, processes=5, slices=3):
+    """`noise` is the spread between processes."""
+    levels = seconds * np.exp(rng.normal(0, noise, (processes, 1)))
+    return (levels * np.exp(rng.normal(0, noise / 10, (processes, slices)))).tolist()
+
+
+def record(benchmark="conv", contender="tf", samples=(), axes=None, **fields):
+    contender = {"backend": contender} if isinstance(contender, str) else contender
+    if samples:
+        estimate = statistics.seconds(samples)
+        low, high = estimate.interval()
+        fields.setdefault("seconds", {"median": estimate.value, "low": low, "high": high})
+        fields.setdefault("check", {"against": "reference", "error": 3e-7, "tolerance": 1e-4})
+    defaults = {
+        "id": digest(benchmark, axes, contender),
+        "workload": digest(benchmark, axes),
+        "experiment": "sweep",
+        "kind": "op",
+        "status": "ok",
+        "settings": {"mode": "infer", "dtype": "float32", "threads": 2, **contender},
+    }
+    named = {"benchmark": benchmark, "backend": contender["backend"], "contender": contender}
+    return Record(**(defaults | named | fields), axes=axes or {}, samples=samples)
+
+
+def comparison(rng, benchmark, times, noise=0.01, processes=5, slices=3, **fields):
+    """`times` pairs each contender with its true time, the baseline first."""
+    records = []
+    for contender, seconds in times.items() if isinstance(times, dict) else times:
+        drawn = samples(rng, seconds, noise, processes, slices)
+        own = {"is_baseline": not records}
+        if records:
+            estimate = statistics.ratio(drawn, records[0].samples)
+            low, high = estimate.interval()
+            own["ratio"] = {"baseline": records[0].id, "value": estimate.value, "low": low, "high": high}
+        records.append(record(benchmark, contender, drawn, **own, **fields))
+    return records
+
+
+def changed(original, **fields):
+    return Record.model_validate(original.model_dump() | fields)
+
+
+def failed(original, status, reason):
+    return changed(original, status=status, reason=reason, seconds=None, ratio=None, samples=(), check={})
+
+
+def archive(records, environment=ENVIRONMENT, cases=None, problems=()):
+    manifest = {"format": 1, "cases": cases or len(records)}
+    return Archive(Path("simulated"), manifest, environment, tuple(records), problems)
+
+
+def save(folder, records, environment=ENVIRONMENT, cases=None):
+    folder.mkdir(parents=True)
+    (folder / "manifest.json").write_text(json.dumps({"format": 1, "cases": cases or len(records)}))
+    (folder / "environment.json").write_text(json.dumps(environment))
+    (folder / "results.jsonl").write_text("".join(r.model_dump_json() + "\n" for r in records))
+    return str(folder)
+
+
+def eventful():
+    """A sweep with something of everything that a record can hold."""
+    rng = np.random.default_rng(0)
+    records = []
+    for benchmark, scale in ("conv3x3", 1), ("depthwise", 0.04):
+        for batch in 1, 8, 64:
+            base = 1.5e-3 * batch * scale
+            flops = int(2.3e8 * batch * scale)
+            for each in comparison(
+                rng,
+                benchmark,
+                {"tf": base, "jax": base * (0.7 + batch / 100), "torch": base * 1.01},
+                axes={"batch_size": batch, "stage": {"size": 56, "channels": 64}},
+                inputs={"x": {"shape": [batch, 64, 56, 56], "dtype": "float32"}},
+                flops=flops,
+                bytes=1_600_000 * batch,
+                roof={"flops_per_second": 2.5e11, "bytes_per_second": 3e10},
+            ):
+                records.append(changed(each, flops_per_second=flops / each.seconds.median))
+    profile = {"trace": "traces/a.json", "steps": 3, "operators": {"Conv2D": 1e-3, "Relu": 2.5e-4}}
+    records[0] = changed(records[0], profile=profile | {"scopes": {"block1": 9e-4}})
+    records[1] = changed(records[1], notes={"drift": "The time drifted by 12% during the run."})
+    records[3] = changed(records[3], metrics={"accuracy": 0.9731, "epochs": 7, "seconds_to_target": None})
+    records[4] = changed(records[4], details={"shards": ["cpu:0", "cpu:1"]})
+    wrong = {"against": "reference", "error": 0.4, "tolerance": 1e-4}
+    records[8] = changed(records[8], status="mismatch", reason="out.0 is off by 0.4", check=wrong, ratio=None)
+    records[11] = changed(records[11], unranked="It changes its inputs.", ratio=None)
+    records[14] = failed(records[14], "timeout", "It took over 600 s. Raise `timeout`.")
+    records[17] = failed(records[17], "unsupported", "torch has no such kernel.")
+    return records
