@@ -38,6 +38,8 @@ class TorchRuntime(Runtime):
         self._channels_last: set[str] = set()
         self._reordered: dict[str, torch.memory_format] = {}
         self._graph_functions: list[Function] = []
+        # Whether a function was compiled with graph breaks allowed, so that it could stay wholly eager.
+        self._may_break = False
 
         self.record_gradients(True)
         torch.set_num_threads(self.settings.threads)
@@ -64,6 +66,8 @@ class TorchRuntime(Runtime):
         torch.backends.mkldnn.enabled = onednn is not False
 
     def read_back(self) -> dict[str, Any]:
+        if self._may_break and not self.backend.part("compiler").graphs():
+            raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
         found = {
             "threads": torch.get_num_threads(),
             "device": str(torch.empty(0, device=self.device).device),
@@ -111,6 +115,7 @@ class TorchRuntime(Runtime):
         if self.settings.compile == "eager":
             return function
         whole = any(function is ours for ours in self._graph_functions)
+        self._may_break |= not whole
         return torch.compile(function, fullgraph=whole, dynamic=False)
 
     def forward(self, function: Function) -> Function:

@@ -1,0 +1,246 @@
+"""Paddle's call for each operator. An entry decides everything when it is built, not when it is called."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Callable
+
+import paddle
+from paddle.nn import functional
+
+from mlbench.worker import Node
+from mlbench.worker.runtime import Function
+
+HALVES = ("float16", "bfloat16")
+# While this flag is on, slices and transposes are views. While it is off, they copy.
+STRIDES = "FLAGS_use_stride_kernel"
+
+
+def _data_format(node: Node) -> str:
+    return "NHWC" if node.channels_last else "NCHW"
+
+
+def _padding(node: Node) -> list[int]:
+    (top, bottom), (left, right) = node.args["padding"]
+    if (top, left) == (bottom, right):
+        return [top, left]
+    return [top, bottom, left, right]
+
+
+def conv2d(node: Node) -> Function:
+    stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
+    padding, order = _padding(node), _data_format(node)
+    return lambda x, w, b=None: functional.conv2d(x, w, b, stride, padding, dilation, groups, order)
+
+
+def conv2d_transpose(node: Node) -> Function:
+    stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
+    padding, order = [max(width, 0) for width in _padding(node)], _data_format(node)
+    appended = [max(-after, 0) for _, after in node.args["padding"]]
+    output_padding = appended if any(appended) else 0
+    return lambda x, w, b=None: functional.conv2d_transpose(
+        x, w, b, stride, padding, output_padding, dilation=dilation, groups=groups, data_format=order
+    )
+
+
+def pool2d(node: Node) -> Function:
+    kernel, stride = list(node.args["kernel"]), list(node.args["stride"])
+    padding, order = _padding(node), _data_format(node)
+    pool = functional.max_pool2d if node.args["type"] == "max" else functional.avg_pool2d
+    return lambda x: pool(x, kernel, stride, padding, data_format=order)
+
+
+def matmul(node: Node) -> Function:
+    transpose_x, transpose_y = node.args["transpose_x"], node.args["transpose_y"]
+    if transpose_x or transpose_y:
+        return lambda x, y: paddle.matmul(x, y, transpose_x, transpose_y)
+    return paddle.matmul
+
+
+def batch_norm(node: Node) -> Function:
+    epsilon, order, half = node.args["epsilon"], _data_format(node), node.inputs[0].dtype in HALVES
+    # Paddle cannot do without running statistics. They play no part in the output.
+    channels, dtype = node.inputs[1].shape, "float32" if half else node.inputs[0].dtype
+    mean, variance = paddle.zeros(channels, dtype), paddle.ones(channels, dtype)
+
+    def call(x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor) -> paddle.Tensor:
+        return functional.batch_norm(x, mean, variance, scale, bias, True, epsilon=epsilon, data_format=order)
+
+    if half:
+        # The kernel takes half-precision images with float32 parameters only.
+        return lambda x, scale, bias: call(x, scale.astype(dtype), bias.astype(dtype))
+    return call
+
+
+def group_norm(node: Node) -> Function:
+    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), _data_format(node)
+    return lambda x, scale, bias: functional.group_norm(x, groups, epsilon, scale, bias, order)
+
+
+def layer_norm(node: Node) -> Function:
+    shape, epsilon = list(node.inputs[1].shape), node.args["epsilon"]
+    if len(shape) == 1:
+        return lambda x, scale, bias: functional.layer_norm(x, shape, scale, bias, epsilon)
+    return lambda x, scale, bias: functional.layer_norm(x, shape, scale.flatten(), bias.flatten(), epsilon)
+
+
+def rms_norm(node: Node) -> Function:
+    shape, epsilon = list(node.inputs[1].shape), node.args["epsilon"]
+    # The fused kernel exists on GPUs only.
+    if paddle.get_device() != "cpu" and len(shape) == 1:
+        return lambda x, scale: functional.rms_norm(x, shape, scale, epsilon)[0]
+    axes = list(range(-len(shape), 0))
+    return lambda x, scale: x * paddle.rsqrt(paddle.mean(paddle.square(x), axes, True) + epsilon) * scale
+
+
+def gelu(node: Node) -> Function:
+    if node.args["approximate"]:
+        return lambda x: functional.gelu(x, True)
+    return functional.gelu
+
+
+def softmax(node: Node) -> Function:
+    axis = node.args["axis"]
+    return lambda x: functional.softmax(x, axis)
+
+
+def reduction(reduce: Function, node: Node) -> Function:
+    axis, keepdims = sorted(node.args["axis"]), node.args["keepdims"]
+    return lambda x: reduce(x, axis, keepdim=keepdims)
+
+
+def joining(join: Function, node: Node) -> Function:
+    axis = node.args["axis"]
+    return lambda *parts: join(list(parts), axis)
+
+
+def split(node: Node) -> Function:
+    sizes, axis = list(node.args["sizes"]), node.args["axis"]
+    if len(sizes) == 1:
+        return lambda x: paddle.slice(x, [axis], [0], sizes)
+    if not paddle.get_flags(STRIDES)[STRIDES]:
+        return lambda x: paddle.split(x, sizes, axis)
+    # paddle.split copies even where views are on.
+    bounds = [([end - size], [end]) for size, end in zip(sizes, itertools.accumulate(sizes))]
+    return lambda x: [paddle.slice(x, [axis], start, end) for start, end in bounds]
+
+
+def slice_(node: Node) -> Function:
+    axes, starts, ends = (list(node.args[key]) for key in ("axes", "starts", "ends"))
+    return lambda x: paddle.slice(x, axes, starts, ends)
+
+
+def transpose(node: Node) -> Function:
+    perm = list(node.args["perm"])
+    return lambda x: paddle.transpose(x, perm)
+
+
+def reshape(node: Node) -> Function:
+    shape = list(node.outputs[0].shape)
+    if node.copy:
+        return lambda x: paddle.assign(paddle.reshape(x, shape))
+    return lambda x: paddle.reshape(x, shape)
+
+
+def pad(node: Node) -> Function:
+    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
+    widths = [width for axis in range(len(node.inputs[0].shape)) for width in sides.get(axis, (0, 0))]
+    return lambda x: functional.pad(x, widths)
+
+
+def expand(node: Node) -> Function:
+    repeats = list(node.args["repeats"])
+    return lambda x: paddle.tile(x, repeats)
+
+
+def topk(node: Node) -> Function:
+    k = node.args["k"]
+    return lambda x: paddle.topk(x, k)
+
+
+def cast(node: Node) -> Function:
+    if node.copy and node.inputs[0].dtype == node.outputs[0].dtype:
+        return paddle.assign
+    dtype = getattr(paddle, node.outputs[0].dtype)
+    return lambda x: paddle.cast(x, dtype)
+
+
+def dropout(node: Node) -> Function:
+    rate = node.args["rate"]
+    return lambda x: functional.dropout(x, rate)
+
+
+def gather(node: Node) -> Function:
+    axis, shape = node.args["axis"], list(node.outputs[0].shape)
+    if len(node.inputs[1].shape) == 1:
+        return lambda x, index: paddle.gather(x, index, axis)
+    return lambda x, index: paddle.gather(x, index.flatten(), axis).reshape(shape)
+
+
+def embedding(table: paddle.Tensor, index: paddle.Tensor) -> paddle.Tensor:
+    return functional.embedding(index, table)
+
+
+def one_hot(node: Node) -> Function:
+    depth, dtype = node.args["depth"], node.outputs[0].dtype
+    if dtype == "float32":
+        return lambda index: functional.one_hot(index, depth)
+    # The kernel writes float32 only. Zeros and ones convert exactly.
+    return lambda index: functional.one_hot(index, depth).astype(dtype)
+
+
+def softmax_with_cross_entropy(logits: paddle.Tensor, labels: paddle.Tensor) -> paddle.Tensor:
+    return functional.cross_entropy(logits, labels, reduction="none")
+
+
+def attention(node: Node) -> Function:
+    causal, fused = node.args["causal"], functional.scaled_dot_product_attention
+    # Its flash kernel ignores the `scale` argument, so any scale but the usual one goes into the query.
+    factor = node.args["scale"] * math.sqrt(node.inputs[0].shape[-1])
+    if math.isclose(factor, 1, rel_tol=1e-15):
+        return lambda q, k, v: fused(q, k, v, is_causal=causal)
+    return lambda q, k, v: fused(q * factor, k, v, is_causal=causal)
+
+
+OPERATORS: dict[str, Callable[[Node], Function]] = {
+    "conv2d": conv2d,
+    "conv2d_transpose": conv2d_transpose,
+    "pool2d": pool2d,
+    "matmul": matmul,
+    "fc": lambda node: functional.linear,
+    "batch_norm": batch_norm,
+    "group_norm": group_norm,
+    "layer_norm": layer_norm,
+    "rms_norm": rms_norm,
+    "elementwise_add": lambda node: paddle.add,
+    "elementwise_sub": lambda node: paddle.subtract,
+    "elementwise_mul": lambda node: paddle.multiply,
+    "abs": lambda node: paddle.abs,
+    "relu": lambda node: functional.relu,
+    "sigmoid": lambda node: functional.sigmoid,
+    "tanh": lambda node: paddle.tanh,
+    "silu": lambda node: functional.silu,
+    "assign": lambda node: paddle.assign,
+    "gelu": gelu,
+    "softmax": softmax,
+    "reduce_sum": lambda node: reduction(paddle.sum, node),
+    "reduce_mean": lambda node: reduction(paddle.mean, node),
+    "concat": lambda node: joining(paddle.concat, node),
+    "stack": lambda node: joining(paddle.stack, node),
+    "split": split,
+    "slice": slice_,
+    "pad": pad,
+    "transpose": transpose,
+    "reshape": reshape,
+    "squeeze": reshape,
+    "expand": expand,
+    "topk": topk,
+    "cast": cast,
+    "dropout": dropout,
+    "gather": gather,
+    "embedding": lambda node: embedding,
+    "one_hot": one_hot,
+    "softmax_with_cross_entropy": lambda node: softmax_with_cross_entropy,
+    "attention": attention,
+}

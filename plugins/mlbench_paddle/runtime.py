@@ -1,0 +1,177 @@
+"""Paddle, started with one case's settings."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from typing import Any, Callable, Sequence
+
+import numpy as np
+import paddle
+from paddle.base import core, libpaddle
+
+from mlbench.worker import Backend, Graph, Job, Runtime, Unavailable, Unsupported, layout
+from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker.runtime import Function
+from mlbench_paddle import compiler
+from mlbench_paddle.gradients import with_gradients
+from mlbench_paddle.operators import HALVES, OPERATORS, STRIDES
+
+MISSING_KERNELS = (
+    re.compile(
+        r"The kernel with key \([^\n]*, (?P<dtype>b?float\d+)\) of kernel `(?P<op>\w+)` is not registered"
+    ),
+    re.compile(r"Check data type error for op: (?P<op>\w+), input: \w+, \w+\.dtype: (?P<dtype>b?float16),"),
+)
+NO_MEMORY = re.compile(r"Fail to alloc memory of \d+ size|Out of memory error on GPU \d+")
+# TF32 came with compute capability 8.0 (Ampere).
+TF32_CAPABILITY = 8
+# Paddle has a setter for its threads but no getter, so the library that it sets is asked.
+THREAD_GETTERS = ("omp_get_max_threads", "openblas_get_num_threads")
+VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
+
+
+class PaddleRuntime(Runtime):
+    operators = OPERATORS
+
+    def __init__(self, backend: Backend, job: Job) -> None:
+        super().__init__(backend, job)
+        self.cuda = self.settings.device != "cpu"
+        _select(self.settings.device)
+        core.set_num_threads(self.settings.threads)
+        paddle.seed(self.settings.seed)
+        paddle.set_flags({STRIDES: True})
+        self.record_gradients(True)
+        self._apply_tf32()
+        if self.cuda:
+            paddle.set_flags({"FLAGS_cudnn_exhaustive_search": True})
+        if self.settings.compile == "jit":
+            compiler.require_cinn()
+        if self.settings.compile != "eager" and self.settings.dtype == "bfloat16" and not self.cuda:
+            _require_bfloat16()
+
+    def _apply_tf32(self) -> None:
+        tf32 = self.settings.tf32
+        if tf32 and not (self.cuda and paddle.device.cuda.get_device_capability()[0] >= TF32_CAPABILITY):
+            raise Unsupported(
+                f"paddle has no TF32 on {self.settings.device}: it needs an Ampere GPU; use tf32=false"
+            )
+        core.set_cublas_switch(tf32)
+        core.set_cudnn_switch(tf32)
+
+    def read_back(self) -> dict[str, Any]:
+        return {
+            "threads": _threads(),
+            "device": paddle.get_device().replace("gpu", "cuda"),
+            "tf32": core.get_cublas_switch() or core.get_cudnn_switch(),
+            # With full_graph, to_static raises rather than stay eager.
+            "compile": self.settings.compile,
+        }
+
+    def put(self, array: np.ndarray, dtype: str) -> paddle.Tensor:
+        tensor = paddle.to_tensor(array)
+        return tensor if self.dtype(tensor) == dtype else tensor.astype(dtype)
+
+    def get(self, tensor: Any) -> np.ndarray:
+        if not isinstance(tensor, paddle.Tensor):
+            return np.asarray(tensor)
+        # Paddle hands bfloat16 to NumPy as its bits.
+        return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()
+
+    def wait(self, result: Any) -> None:
+        if self.cuda:
+            paddle.device.synchronize()
+
+    def record_gradients(self, record: bool) -> None:
+        """Turn autograd on or off for the process. It is on until `forward` is called."""
+        paddle.set_grad_enabled(record)
+
+    def compiled(self, function: Function) -> Function:
+        """`function` as `settings.compile` says."""
+        if self.settings.compile == "eager":
+            return function
+        return compiler.static(function, cinn=self.settings.compile == "jit")
+
+    def forward(self, function: Function) -> Function:
+        self.record_gradients(False)
+        return self.compiled(function)
+
+    def backward(
+        self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
+    ) -> Function:
+        self.record_gradients(True)
+        for index in wrt:
+            args[index].stop_gradient = False
+        return with_gradients(self.compiled(function), len(args), wrt, floats)
+
+    def arrange(self, graph: Graph) -> Graph:
+        if layout.images(graph):
+            # Paddle recommends NHWC where Tensor Cores work in half precision, and is NCHW otherwise.
+            native = "nhwc" if self.cuda and self.settings.dtype in HALVES else "nchw"
+            self.layout = native if self.settings.layout == "native" else self.settings.layout
+        return layout.arrange(graph, self.layout == "nhwc", heads=layout.BTHD)
+
+    def function(self, graph: Graph) -> Function:
+        eager = self.settings.compile == "eager"
+        if self.settings.view and not eager:
+            for node in graph.nodes:
+                if node.op in VIEWS and set(node.outputs) & set(graph.outputs):
+                    raise Unsupported(f"a static graph's {node.op} always copies in paddle; use view=false")
+        # Making a strided view dense is many times slower than the slice and transpose kernels that copy.
+        paddle.set_flags({STRIDES: self.settings.view})
+        function = super().function(graph)
+        return function if eager else compiler.traced(function, len(graph.inputs))
+
+    def explain(self, error: Exception) -> Failure | None:
+        text = str(error)
+        if found := NO_MEMORY.search(text):
+            return OutOfMemory(f"{found.group()}; use smaller shapes")
+        for pattern in MISSING_KERNELS:
+            if found := pattern.search(text):
+                kernel = f"{found['dtype']} kernel for {found['op']}"
+                return Unsupported(f"paddle has no {kernel} on {self.settings.device}; use another dtype")
+        return None
+
+    def device_peak(self) -> int | None:
+        return paddle.device.cuda.max_memory_allocated() if self.cuda else None
+
+    def reset_device_peak(self) -> None:
+        if self.cuda:
+            paddle.device.cuda.reset_max_memory_allocated()
+
+    def device_seconds(self, work: Callable[[], Any]) -> float | None:
+        if not self.cuda:
+            return None
+        start, end = paddle.device.Event(enable_timing=True), paddle.device.Event(enable_timing=True)
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1000
+
+
+def _select(device: str) -> None:
+    if device == "cpu":
+        paddle.set_device("cpu")
+        return
+    if not paddle.is_compiled_with_cuda():
+        raise Unavailable(f"paddle {paddle.__version__} was built without CUDA; install paddlepaddle-gpu")
+    index, count = int(device.partition(":")[2] or 0), paddle.device.cuda.device_count()
+    if index >= count:
+        raise Unavailable(f"there is no {device}: paddle sees {count} CUDA devices")
+    paddle.set_device(f"gpu:{index}")
+
+
+def _require_bfloat16() -> None:
+    """A static graph sends bfloat16 to oneDNN, which aborts the process on a CPU that lacks it."""
+    if not core.supports_bfloat16():
+        raise Unsupported("paddle's static graphs need a CPU with AVX-512 for bfloat16; use another dtype")
+
+
+def _threads() -> int:
+    library = ctypes.CDLL(libpaddle.__file__)
+    for name in THREAD_GETTERS:
+        if hasattr(library, name):
+            return getattr(library, name)()
+    # A build with neither library has no threads to set.
+    return 1
