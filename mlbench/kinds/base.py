@@ -53,6 +53,8 @@ class Kind:
     options: tuple[str, ...] = ()
     # The work is one whole run per process, which cannot be cut into slices.
     whole_run: bool = False
+    # The cost of a call is what it sets out to measure, so it is not flagged for being mostly that.
+    times_overhead: bool = False
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         """Validate a definition and complete its inputs; raise Invalid.

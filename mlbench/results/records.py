@@ -112,6 +112,8 @@ class Record(Part):
     # SHA-256 of each input array.
     checksums: dict[str, str] = {}
     node: str | None = None
+    # The model of its CPU, or of the GPU that ran the case.
+    hardware: str | None = None
     finished: str | None = None
     attempt: int = 1
 

@@ -8,6 +8,11 @@ import numpy as np
 
 Samples = Sequence[Sequence[float]]
 
+# Fewer processes say too little about their own spread to stop on.
+FEWEST_TO_STOP = 4
+# Calls drift if the last third of every process differs from its first by this factor.
+DRIFT = 1.1
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -35,6 +40,15 @@ class Estimate:
         error = self.standard_error
         return None if error is None else error * float(stdtrit(self.freedom, (1 + confidence) / 2))
 
+    def within(self, margin: float) -> bool:
+        """Whether it is precise enough to stop.
+
+        Stopping as soon as the 95% interval looks narrow would favour spreads that are small by luck,
+        and such intervals miss too often. Asking it of the 99% interval leaves room for that luck.
+        """
+        ours = self.margin(0.99)
+        return ours is not None and ours <= margin
+
     def interval(self, confidence: float = 0.95) -> tuple[float, float] | tuple[None, None]:
         margin = self.margin(confidence)
         if margin is None:
@@ -53,3 +67,13 @@ def ratio(samples: Samples, baseline: Samples, interleaved: bool = True) -> Esti
     if not interleaved:
         return Estimate(tuple(math.log(np.median(ours) / np.median(theirs)) for ours, theirs in pairs))
     return Estimate(tuple(float(np.median(np.log(ours) - np.log(theirs))) for ours, theirs in pairs))
+
+
+def drift(samples: Samples) -> float | None:
+    """Late slices over early ones, if they differ clearly and the same way in every process."""
+    if len(samples) < 3 or min(map(len, samples)) < 6:
+        return None
+    changes = [
+        min(process[-(len(process) // 3) :]) / min(process[: len(process) // 3]) for process in samples
+    ]
+    return float(np.median(changes)) if min(changes) > DRIFT or max(changes) < 1 / DRIFT else None

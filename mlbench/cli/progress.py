@@ -1,0 +1,100 @@
+"""Showing a sweep while it runs, and its table when it ends."""
+
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+from rich.text import Text
+
+from mlbench.cases import Comparison
+from mlbench.cli.terminal import console
+from mlbench.reporting.console import label, show
+from mlbench.results.archive import load
+from mlbench.results.records import Record
+from mlbench.running.launching import dispatch
+from mlbench.running.sweep import Assignment, Watcher
+
+INTERRUPTED = 130
+
+
+def run_and_show(assignment: Assignment, launcher: Any = None) -> int:
+    """Returns the command's exit status."""
+    interrupted = False
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Display(sum(len(comparison.cases) for comparison, _ in assignment.comparisons)) as display:
+            dispatch(assignment, launcher, display)
+    except KeyboardInterrupt:
+        interrupted = True
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    archive = load(short(assignment.archive))
+    show(archive, console())
+    if interrupted:
+        console(stderr=True).print(f"Interrupted. Finish with: mlbench resume {archive.path}", soft_wrap=True)
+        return INTERRUPTED
+    fine = not archive.missing and not any(record.failed for record in archive.records)
+    return 0 if fine and any(record.status == "ok" for record in archive.records) else 1
+
+
+def short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+class Display(Watcher):
+    """A bar on a terminal, else a line per comparison. It has no thread, so it is still while workers are timed."""
+
+    def __init__(self, cases: int) -> None:
+        self.cases, self.done, self.started = cases, 0, time.monotonic()
+        self.console = console(stderr=True)
+        self.bar = Progress(
+            TextColumn("{task.description}", markup=False, table_column=Column(width=28, no_wrap=True)),
+            BarColumn(bar_width=None),
+            TextColumn("{task.fields[count]}"),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
+            console=self.console,
+            auto_refresh=False,
+            transient=True,
+            disable=not self.console.is_terminal,
+        )
+        self.task = self.bar.add_task("starting", total=cases, count=f"0/{cases}", left="")
+
+    def __enter__(self) -> "Display":
+        self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def waiting(self) -> None:
+        self.console.print("Waiting for another mlbench process that is using these CPUs or this GPU.")
+
+    def progress(self, comparison: Comparison, share: float) -> None:
+        name = "".join(letter if letter.isprintable() else "?" for letter in comparison.benchmark)
+        self._draw(self.done + share * len(comparison.cases), description=name)
+
+    def finished(self, records: list[Record]) -> None:
+        self.done += len(records)
+        for record in records:
+            if record.failed:
+                reason = "".join(letter if letter.isprintable() else " " for letter in record.reason or "")
+                line = Text.assemble((record.status, "bold red"), f" {label(record)}: {reason}")
+                self.console.print(line, soft_wrap=True)
+        self._draw(self.done)
+        if self.bar.disable:
+            self.console.print(f"{self.done}/{self.cases} cases {self._left(self.done)}".rstrip())
+
+    def _draw(self, done: float, **fields: Any) -> None:
+        count = f"{self.done}/{self.cases}"
+        self.bar.update(self.task, completed=done, count=count, left=self._left(done), refresh=True, **fields)
+
+    def _left(self, done: float) -> str:
+        if not self.done or done >= self.cases:
+            return ""
+        minutes, seconds = divmod(round((time.monotonic() - self.started) * (self.cases / done - 1)), 60)
+        return f"({minutes}:{seconds:02} left)"

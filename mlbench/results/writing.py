@@ -1,0 +1,129 @@
+"""Writing an archive. Nothing that is in one is ever changed; records are only appended."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mlbench import __version__
+from mlbench.cases import Plan
+from mlbench.errors import ConfigError, MlbenchError
+from mlbench.results import archive, carried
+from mlbench.results.records import Record
+
+OUTPUTS = Path("outputs")
+LOGS = "logs"
+LOCK = ".lock"
+
+
+def create(
+    out: Path | None, plan: Plan, environment: dict[str, Any], files: Mapping[str, bool] | archive.Archive
+) -> Path:
+    """A new archive with no records yet.
+
+    `files` are the user's, each with whether it is code, or else an archive whose copies to take over.
+    """
+    with errors(out or OUTPUTS, ConfigError):
+        folder = _claim(out) if out else _new_folder(plan)
+        (folder / LOGS).mkdir()
+        _write(folder / archive.PLAN, plan.model_dump_json())
+        _write(folder / archive.ENVIRONMENT, json.dumps(environment, indent=1))
+        _write(folder / archive.REQUIREMENTS, _requirements(environment))
+        for number, other in enumerate(environment.get("interpreters", {}).values(), 1):
+            _write(folder / f"requirements-python{number}.txt", _requirements(other))
+        manifest = {
+            "format": archive.FORMAT,
+            "mlbench": __version__,
+            "created": datetime.now().astimezone().isoformat(timespec="seconds"),
+            "cases": len(plan.cases),
+            **(
+                carried.take_over(files, folder)
+                if isinstance(files, archive.Archive)
+                else carried.copy_in(files, folder)
+            ),
+        }
+        _write(folder / archive.MANIFEST, json.dumps(manifest, indent=1))
+    return folder.absolute()
+
+
+def append(folder: Path, records: Sequence[Record]) -> None:
+    """Add a comparison's records, all or none. Several jobs may do so at once."""
+    lines = "".join(record.model_dump_json() + "\n" for record in records).encode()
+    with FileLock(folder / LOCK), open(folder / archive.RESULTS, "a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        if size:
+            file.seek(size - 1)
+            # A line that was cut short stays as it is, and must not swallow the next.
+            lines = lines if file.read(1) == b"\n" else b"\n" + lines
+        try:
+            while lines:
+                lines = lines[file.write(lines) :]
+            os.fsync(file.fileno())
+        except BaseException:
+            file.truncate(size)
+            raise
+
+
+@contextlib.contextmanager
+def errors(folder: Path, kind: type[MlbenchError] = MlbenchError) -> Iterator[None]:
+    """Say what a full disk or a read-only folder means for the user."""
+    try:
+        yield
+    except OSError as error:
+        advice = (
+            "Choose another folder with out=DIR."
+            if kind is ConfigError
+            else f"The records so far are safe; finish with: mlbench resume {folder}"
+        )
+        raise kind(
+            f"cannot write to {error.filename or folder}: {error.strerror or error}. {advice}"
+        ) from error
+
+
+def _claim(folder: Path) -> Path:
+    taken = ConfigError(f"out={folder} already holds something, and is never overwritten. Choose another.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise taken
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        # Of two sweeps that found it empty, only one can make this file.
+        (folder / archive.RESULTS).touch(exist_ok=False)
+    except FileExistsError:
+        raise taken from None
+    return folder
+
+
+def _new_folder(plan: Plan) -> Path:
+    experiments = "+".join(dict.fromkeys(comparison.experiment for comparison in plan.comparisons))
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_" + re.sub(r"[^\w+-]", "_", experiments)[:48]
+    OUTPUTS.mkdir(exist_ok=True)
+    for serial in itertools.count(1):
+        folder = OUTPUTS / (name if serial == 1 else f"{name}_{serial}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return _claim(folder)
+
+
+def _requirements(inventory: dict[str, Any]) -> str:
+    lines = [
+        f"# Python {inventory.get('python', 'of an unknown version')}",
+        f"# Install mlbench {__version__} from its source: the package of that name on PyPI is unrelated.",
+    ]
+    for name, version in inventory.get("packages", {}).items():
+        # A local build such as 2.13.0+cpu is not on PyPI under that version, and the public one admits it.
+        public, _, build = version.partition("+")
+        if name not in ("mlbench", "popart"):
+            lines.append(f"{name}=={public}" + (f"  # the {build} build" if build else ""))
+    return "\n".join(lines)
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

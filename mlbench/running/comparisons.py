@@ -1,0 +1,83 @@
+"""Running one comparison from its plan to its records."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mlbench.cases import Comparison
+from mlbench.kinds import kind
+from mlbench.results.records import Record
+from mlbench.running.contender import Contender
+from mlbench.running.pool import Pool
+from mlbench.running.recording import records
+from mlbench.running.replicates import Crowded, Replicates
+from mlbench.running.staging import Stage
+from mlbench.running.yardsticks import Yardsticks
+from mlbench.worker.outcomes import Failure, OutOfMemory
+
+
+@dataclass
+class Runner:
+    pool: Pool
+    locate: Callable[[str], Path] = Path
+    _yardsticks: Yardsticks = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._yardsticks = Yardsticks(self._samples)
+
+    def run(
+        self, comparison: Comparison, progress: Callable[[float], None] = lambda share: None
+    ) -> list[Record]:
+        with self._measured(comparison, progress) as replicates:
+            for contender in replicates.contenders:
+                self._yardsticks.apply(contender, comparison)
+            return records(replicates)
+
+    def _samples(self, comparison: Comparison) -> list[list[float]]:
+        with self._measured(comparison, lambda share: None) as replicates:
+            (contender,) = replicates.contenders
+            return [] if contender.failure else contender.samples
+
+    @contextmanager
+    def _measured(self, comparison: Comparison, progress: Callable[[float], None]) -> Iterator[Replicates]:
+        """The finished replicates, while their files still exist."""
+        self.pool.prune()
+        folder = Path(tempfile.mkdtemp(dir=self.pool.scratch))
+        interleaved = not any(kind(case.definition.kind).whole_run for case in comparison.cases)
+        replicates = Replicates(comparison, self._staged(comparison, folder, {}), interleaved, progress)
+        try:
+            try:
+                replicates.run()
+            except Crowded:
+                failed = {c.case.id: c.failure for c in replicates.contenders if c.failure}
+                settled = {case: why for case, why in failed.items() if not isinstance(why, OutOfMemory)}
+                shutil.rmtree(folder)
+                folder.mkdir()
+                replicates = Replicates(
+                    comparison, self._staged(comparison, folder, settled), False, progress
+                )
+                for contender in replicates.contenders:
+                    contender.notes["alternated"] = (
+                        "the contenders did not fit in memory together, so whole processes alternated"
+                    )
+                replicates.run()
+            yield replicates
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            for contender in replicates.contenders:
+                if contender.log.exists() and not contender.log.stat().st_size:
+                    contender.log.unlink()
+
+    def _staged(self, comparison: Comparison, folder: Path, settled: dict[str, Failure]) -> list[Contender]:
+        stage = Stage(self.pool, folder, self.locate, comparison.timeout)
+        contenders = []
+        for case in comparison.cases:
+            contender = Contender(case, stage.log(case), comparison.timeout, failure=settled.get(case.id))
+            contenders.append(contender)
+            if contender.failure is None:
+                with contender.attempt():
+                    contender.staged = stage.add(case)
+        return contenders

@@ -1,0 +1,76 @@
+"""Running a sweep: its comparisons one after another, each saved as soon as it ends."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlbench.cases import Comparison, Plan
+from mlbench.kinds import kind
+from mlbench.planning.sweep import Sweep, plan
+from mlbench.results import writing
+from mlbench.results.archive import Archive, load
+from mlbench.results.records import Record
+from mlbench.running import environment, locks
+from mlbench.running.comparisons import Runner
+from mlbench.running.pool import Pool
+
+
+class Watcher:
+    """Is told how a sweep goes, and only between timings."""
+
+    def waiting(self) -> None:
+        """Another mlbench process has the CPUs or the GPU."""
+
+    def progress(self, comparison: Comparison, share: float) -> None:
+        """This share of the comparison is done."""
+
+    def finished(self, records: list[Record]) -> None:
+        """These are now in the archive."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Comparisons to run into an existing archive, each with the number of its attempt."""
+
+    archive: Path
+    comparisons: Sequence[tuple[Comparison, int]]
+    locate: Callable[[str], Path] = Path
+
+
+def run(overrides: Sequence[str]) -> Archive:
+    """Run a sweep as the command line would, printing nothing, and return its archive."""
+    from mlbench.running.launching import dispatch
+
+    if isinstance(overrides, str):
+        raise TypeError("overrides must be a list of strings, such as ['+experiment=ops', 'backend=jax']")
+    sweep = plan([override for override in overrides if override not in ("-m", "--multirun")])
+    assignment = begin(sweep, ["mlbench", *overrides])
+    dispatch(assignment, sweep.launcher, Watcher())
+    return load(assignment.archive)
+
+
+def begin(sweep: Sweep, command: Sequence[str]) -> Assignment:
+    """Make the sweep's archive, with all but the records."""
+    files: dict[str, bool] = {str(source): False for source in sweep.sources}
+    for case in sweep.plan.cases:
+        files |= kind(case.definition.kind).files(case.definition)
+    folder = writing.create(sweep.out, sweep.plan, describe(sweep.plan, command), files)
+    return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons])
+
+
+def describe(planned: Plan, command: Sequence[str]) -> dict[str, object]:
+    interpreters = {str(case.settings.python): case.interpreter for case in planned.cases if case.interpreter}
+    return environment.describe(command, interpreters)
+
+
+def execute(assignment: Assignment, watcher: Watcher) -> None:
+    """Run the comparisons here, in this process's own workers."""
+    with writing.errors(assignment.archive), Pool(assignment.archive / writing.LOGS) as pool:
+        runner = Runner(pool, assignment.locate)
+        for comparison, attempt in assignment.comparisons:
+            with locks.holding(locks.needs(comparison), watcher.waiting):
+                watcher.progress(comparison, 0.0)
+                records = runner.run(comparison, lambda share, of=comparison: watcher.progress(of, share))  # type: ignore[misc]
+                records = [record.model_copy(update={"attempt": attempt}) for record in records]
+                writing.append(assignment.archive, records)
+                watcher.finished(records)

@@ -1,0 +1,79 @@
+"""Timing one process of each contender: short slices in shuffled order, while the others are suspended."""
+
+import math
+import random
+from dataclasses import dataclass
+
+from mlbench.cases import Comparison
+from mlbench.running.contender import Contender, running
+
+# A slice is at least this many times the cost of the synchronisation that ends it.
+SLICE_PER_WAIT = 200
+# Untimed calls at the start of a turn last this long, or one call. They wake thread pools and refill caches.
+LEAD_IN_SECONDS = 0.001
+# Beside a call this long, waking and refilling do not show, and a lead-in would double the sweep's time.
+NO_LEAD_IN_SECONDS = 0.1
+# `steps` are spread over this many slices at most.
+MOST_STEP_SLICES = 25
+WARM_UP_WINDOWS_PER_SLICE = 4
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The calls in each of a contender's slices."""
+
+    lead_in: int
+    calls: list[int]
+
+
+def take_turns(contenders: list[Contender], comparison: Comparison, order: random.Random) -> None:
+    """Warm up and time the contenders' current workers. Each gains one list of samples."""
+    for contender in order.sample(contenders, len(contenders)):
+        with contender.attempt():
+            _warm_up(contender, comparison)
+    contenders = running(contenders)
+    if not contenders:
+        return
+    schedules = schedule([(c.call_seconds, c.wait_seconds) for c in contenders], comparison)
+    turns = list(zip(contenders, schedules, strict=True))
+    for contender, its_schedule in turns:
+        contender.samples.append([])
+        contender.facts.setdefault("calls_per_slice", its_schedule.calls[0])
+    for index in range(len(schedules[0].calls)):
+        order.shuffle(turns)
+        for contender, its_schedule in turns:
+            if contender.failure is None:
+                with contender.attempt():
+                    calls = its_schedule.calls[index]
+                    seconds = contender.turn("time", lead_in=its_schedule.lead_in, calls=calls)
+                    contender.samples[-1].append(seconds / calls / contender.facts["batches_per_call"])
+    for contender in running(contenders):
+        with contender.attempt():
+            contender.turn("verify")
+
+
+def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[Schedule]:
+    """For contenders with these seconds per call and per synchronisation: equally many, equally long slices."""
+    measure = comparison.measure
+    budget = measure.seconds / measure.processes
+    slowest = max(call for call, _ in costs)
+    length = max(measure.slice_seconds, slowest, SLICE_PER_WAIT * max(wait for _, wait in costs))
+    rounds = max(measure.min_slices, round(budget / length))
+
+    def calls(call: float, wait: float) -> list[int]:
+        if comparison.steps:
+            slices = min(comparison.steps, MOST_STEP_SLICES)
+            return [len(range(first, comparison.steps, slices)) for first in range(slices)]
+        return [max(1, round(max(budget / rounds, SLICE_PER_WAIT * wait) / call))] * rounds
+
+    return [
+        Schedule(math.ceil(LEAD_IN_SECONDS / call) if call < NO_LEAD_IN_SECONDS else 0, calls(call, wait))
+        for call, wait in costs
+    ]
+
+
+def _warm_up(contender: Contender, comparison: Comparison) -> None:
+    measure = comparison.measure
+    window = measure.slice_seconds / WARM_UP_WINDOWS_PER_SLICE
+    answer = contender.turn("warm_up", window=window, limit=measure.warmup_seconds)
+    contender.call_seconds, contender.wait_seconds = answer["seconds"], answer["wait_seconds"]

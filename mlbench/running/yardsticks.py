@@ -1,0 +1,100 @@
+"""Small measurements, made once per sweep, that put a case's time in proportion."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from mlbench import backends
+from mlbench.cases import Case, Comparison, Definition, Input, Measure
+from mlbench.kinds import kind
+from mlbench.results import statistics
+from mlbench.results.records import Roof
+from mlbench.running import machine
+from mlbench.running.contender import Contender
+from mlbench.worker import Settings
+
+# No backend's empty call is near this long, so a slower case need not be held against it.
+SLOWER_THAN_OVERHEAD = 0.002
+# A case is flagged when the empty call is this share of its time.
+MOSTLY_OVERHEAD = 0.5
+
+BRIEF = Measure(seconds=0.03, processes=1, max_processes=1, warmup_seconds=0.05)
+THOROUGH = Measure(seconds=0.5, processes=1, max_processes=1, min_slices=5)
+# Square matrices large enough for a matrix product to reach its peak.
+PEAK_SIDE = {"cpu": 1536, "cuda": 8192}
+
+
+class Yardsticks:
+    def __init__(self, samples: Callable[[Comparison], list[list[float]]]) -> None:
+        self._samples = samples
+        self._known: dict[tuple[Settings, str], list[list[float]]] = {}
+
+    def apply(self, contender: Contender, comparison: Comparison) -> None:
+        if contender.failure or contender.whole_run:
+            return
+        self._overhead(contender)
+        if comparison.profile:
+            contender.facts["roof"] = self._roof(contender.case, comparison)
+
+    def _overhead(self, contender: Contender) -> None:
+        case = contender.case
+        call = statistics.seconds(contender.samples).value * contender.facts["batches_per_call"]
+        if call > SLOWER_THAN_OVERHEAD or kind(case.definition.kind).times_overhead:
+            return
+        mode = "grad" if case.settings.mode in ("grad", "train") else "infer"
+        samples = self._time(case, "relu", {"x": (1,)}, BRIEF, compile=case.settings.compile, mode=mode)
+        if samples and statistics.seconds(samples).value > MOSTLY_OVERHEAD * call:
+            contender.notes["overhead"] = (
+                "at least half of this time is the cost of any call in this backend, not of the work"
+            )
+
+    def _roof(self, case: Case, comparison: Comparison) -> Roof | None:
+        """The best that any contender on the same device, threads and dtype reaches."""
+
+        def hardware(settings: Settings) -> tuple[object, ...]:
+            return settings.device, settings.threads, settings.dtype, settings.tf32
+
+        side = PEAK_SIDE.get(case.settings.device.partition(":")[0])
+        if side is None:
+            return None
+        size = {"float64": 8, "float32": 4}.get(case.settings.dtype, 2)
+        count = 2 * (machine.last_level_cache() or machine.LARGE_CACHE) // size
+        rates: dict[str, list[float]] = {"matmul": [], "reduce_sum": [], "elementwise_add": []}
+        for rival in comparison.cases:
+            if hardware(rival.settings) == hardware(case.settings):
+                for op, inputs, work in (
+                    ("matmul", {"x": (side, side), "y": (side, side)}, 2 * side**3),
+                    ("reduce_sum", {"x": (2 * count // 1024, 1024)}, 2 * count * size),
+                    ("elementwise_add", {"x": (count,), "y": (count,)}, 3 * count * size),
+                ):
+                    same = {"dtype": case.settings.dtype, "tf32": case.settings.tf32}
+                    if samples := self._time(rival, op, inputs, THOROUGH, **same):
+                        rates[op].append(work / min(samples[0]))
+        flops = max(rates["matmul"], default=math.nan)
+        traffic = max(rates["reduce_sum"] + rates["elementwise_add"], default=math.nan)
+        return None if math.isnan(flops + traffic) else Roof(flops_per_second=flops, bytes_per_second=traffic)
+
+    def _time(
+        self, like: Case, op: str, shapes: dict[str, tuple[int, ...]], measure: Measure, **chosen: object
+    ) -> list[list[float]]:
+        """Samples of one operator on the backend, interpreter and device of `like`. Empty if it fails."""
+        its = like.settings
+        auto = backends.backend(its.backend).compile[0]
+        kept = {"device": its.device, "threads": its.threads, "python": its.python, "onednn": its.onednn}
+        settings = replace(Settings(its.backend), **{"compile": auto, **kept, **chosen})  # type: ignore[arg-type]
+        if (settings, op) not in self._known:
+            inputs = {name: Input(shape=shape) for name, shape in shapes.items()}
+            definition = kind("op").resolve(Definition(kind="op", target=op, inputs=inputs), settings)
+            case = like.model_copy(update={"id": "yardstick", "definition": definition, "settings": settings})
+            self._known[settings, op] = self._samples(
+                Comparison(
+                    workload=op,
+                    experiment="",
+                    benchmark=op,
+                    axes={},
+                    cases=(case,),
+                    baseline=None,
+                    measure=measure,
+                )
+            )
+        return self._known[settings, op]

@@ -1,0 +1,54 @@
+"""Turning an exception in a worker into the status and reason of a record."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+import traceback
+
+from mlbench.worker.outcomes import Failure, OutOfMemory
+
+LONGEST_REASON = 600
+
+_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+def failure(error: BaseException) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, MemoryError):
+        return OutOfMemory(f"out of memory ({summary(error)}); use smaller shapes or a smaller batch_size")
+    return Failure(summary(error) + users_line(error))
+
+
+def summary(error: BaseException) -> str:
+    text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
+    if len(text) > LONGEST_REASON:
+        # Frameworks put the cause first or last, and their stack in between.
+        text = f"{text[: LONGEST_REASON // 2]} ... {text[-LONGEST_REASON // 2 :]}"
+    return text
+
+
+def users_line(error: BaseException | None) -> str:
+    """Where the user's own code last was, in the exception or in those that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if _is_users(frame.filename):
+                return f" (at {os.path.basename(frame.filename)}:{frame.lineno}: {frame.line})"
+        error = error.__cause__ or error.__context__
+    return ""
+
+
+def _is_users(filename: str) -> bool:
+    if not os.path.isfile(filename):
+        return False
+    path = os.path.abspath(filename)
+    folders = path.split(os.sep)[:-1]
+    return not (
+        path.startswith((_OURS + os.sep, sysconfig.get_path("stdlib") + os.sep))
+        or {"site-packages", "dist-packages"} & set(folders)
+        or folders[-1].startswith("mlbench_")
+        or os.path.basename(path).startswith("__autograph_generated")
+    )

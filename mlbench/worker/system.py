@@ -1,0 +1,70 @@
+"""What a worker asks of the operating system. Where it has no such call, the function does nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+from typing import Any, Sequence
+
+PR_SET_PDEATHSIG = 1
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# The most that glibc raises its mmap threshold to by itself.
+SETTLED_MMAP_THRESHOLD = 32 << 20
+
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+
+def _call(name: str, *args: Any) -> None:
+    if hasattr(_libc, name):
+        getattr(_libc, name)(*args)
+
+
+def die_with(parent: int, how: str = "SIGKILL") -> None:
+    """Have the kernel send this signal when `parent` ends. SIGKILL reaches a suspended process too."""
+    if _libc is not None:
+        _call("prctl", PR_SET_PDEATHSIG, int(getattr(signal, how)), 0, 0, 0)
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+def kill_group(pid: int) -> None:
+    """End a worker and the processes that it started."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+    # It may not lead a group yet.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+def volunteer_for_oom() -> None:
+    """Make this process the one that the kernel ends when memory runs out."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
+def pin(cpus: Sequence[int]) -> None:
+    """Confine every thread of this process, and so those that it starts later."""
+    if hasattr(os, "sched_setaffinity"):
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cpus)
+
+
+def settle_allocator() -> None:
+    """Start glibc's allocator in the state that a long-running program reaches.
+
+    It raises two thresholds as it sees large blocks freed. Left alone, whether each call pays for fresh pages
+    would depend on what the process had happened to free before.
+    """
+    if not any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
+        _call("mallopt", M_MMAP_THRESHOLD, SETTLED_MMAP_THRESHOLD)
+        _call("mallopt", M_TRIM_THRESHOLD, 2 * SETTLED_MMAP_THRESHOLD)
+
+
+def trim() -> None:
+    """Give freed memory back, so that it does not count as in use."""
+    _call("malloc_trim", 0)
