@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import os
 from pathlib import Path
 from typing import Any, Sequence
@@ -25,6 +27,13 @@ WIDE = ("float64", "int64")
 VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 # The first CUDA compute capability with TF32 and with cuDNN's fused attention.
 AMPERE = 8.0
+# JAX imports these when it first compiles, which every forked process would pay for.
+LAZY_IMPORTS = ("jax.experimental.multihost_utils", "jaxlib.mlir.dialects.builtin", "jaxlib.mlir.dialects.mhlo")
+
+for _module in LAZY_IMPORTS:
+    # Other releases of JAX have other modules.
+    with contextlib.suppress(ModuleNotFoundError):
+        importlib.import_module(_module)
 
 
 class JaxRuntime(Runtime):

@@ -24,8 +24,11 @@ class TensorFlowBackend(Backend):
         return TensorFlowRuntime(self, job)
 
     def environment(self, job: Job) -> dict[str, str]:
-        # TensorFlow's own default depends on the CPU's maker, and some gradients exist only in oneDNN.
-        return {"TF_ENABLE_ONEDNN_OPTS": "0" if job.settings.onednn is False else "1"}
+        # Unset, TensorFlow chooses by the CPU. Forcing oneDNN on is no safe default: on an AVX2 CPU it
+        # runs a convolution of one image in its reference kernel, hundreds of times slower.
+        if job.settings.onednn is None:
+            return {}
+        return {"TF_ENABLE_ONEDNN_OPTS": str(int(job.settings.onednn))}
 
     def preload(self, job: Job) -> tuple[str, ...]:
         return (*self.modules, "mlbench_tf.runtime")
