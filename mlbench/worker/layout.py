@@ -11,6 +11,7 @@ from mlbench.worker.graph import Graph, Node, Tensor
 
 Order = Optional[Tuple[int, ...]]
 
+AS_WRITTEN = (0, 1, 2, 3)
 NHWC = (0, 2, 3, 1)
 # OIHW filters become HWIO, and the IOHW filters of a transposed convolution HWOI.
 HWIO = (2, 3, 1, 0)
@@ -22,7 +23,7 @@ IMAGE_OPERATORS = CONVOLUTIONS | {"pool2d", "batch_norm", "group_norm"}
 # These give the same result in any axis order, once their `axis` or `axes` is renumbered.
 ORDER_FREE = {
     *("abs", "relu", "sigmoid", "tanh", "gelu", "silu", "cast", "assign", "dropout"),
-    *("elementwise_add", "elementwise_mul", "concat", "split", "slice", "pad"),
+    *("elementwise_add", "elementwise_sub", "elementwise_mul", "softmax", "concat", "split", "slice", "pad"),
 }
 REDUCTIONS = {"reduce_sum", "reduce_mean"}
 
@@ -42,13 +43,17 @@ def _takes_image(node: Node) -> bool:
 
 
 def _passes_images(node: Node) -> bool:
-    return node.op in ORDER_FREE and all(len(tensor.shape) == 4 for tensor in node.inputs)
+    return node.op in ORDER_FREE and len(node.outputs[0].shape) == 4
 
 
 def images(graph: Graph) -> set[str]:
     """The tensors that image operators take or give, and those tied to them by order-free operators."""
     found = {t.name for node in graph.nodes if _takes_image(node) for t in (node.inputs[0], *node.outputs)}
-    ties = [{t.name for t in (*node.inputs, *node.outputs)} for node in graph.nodes if _passes_images(node)]
+    ties = [
+        {tensor.name for tensor in (*node.inputs, *node.outputs) if len(tensor.shape) == 4}
+        for node in graph.nodes
+        if _passes_images(node)
+    ]
     while True:
         reached = {name for tie in ties if tie & found for name in tie}
         if reached <= found:
@@ -71,15 +76,13 @@ def arrange(graph: Graph, nhwc: bool, filters: Order = None, heads: Order = None
     def fetch(tensor: Tensor, order: Order, user: Node) -> Tensor:
         if tensor.name in unplaced:
             unplaced.remove(tensor.name)
-            homes[tensor.name] = _ordered(tensor, order)
+            homes[tensor.name] = _ordered(tensor, order if len(tensor.shape) == 4 else None)
         home = homes[tensor.name]
-        if home.order == order:
+        if home.order == order or not home.shape:
             return home
         if (tensor.name, order) not in copies:
-            moved = replace(_ordered(tensor, order), name=f"{tensor.name}@{order}")
-            perm = tuple((home.order or (0, 1, 2, 3)).index(axis) for axis in order or range(4))
-            nodes.append(Node("transpose", (home,), (moved,), {"perm": perm}, user.scope, user.shard))
-            copies[tensor.name, order] = moved
+            nodes.extend(_moves(tensor, home, order, user))
+            copies[tensor.name, order] = nodes[-1].outputs[0]
         return copies[tensor.name, order]
 
     for node in graph.nodes:
@@ -91,7 +94,7 @@ def arrange(graph: Graph, nhwc: bool, filters: Order = None, heads: Order = None
     return replace(
         graph,
         inputs=tuple(homes[tensor.name] for tensor in graph.inputs),
-        nodes=tuple(nodes),
+        nodes=_merged(nodes, {tensor.name for tensor in copies.values()}, graph),
         outputs=tuple(homes[tensor.name] for tensor in graph.outputs),
     )
 
@@ -100,6 +103,41 @@ def _ordered(tensor: Tensor, order: Order) -> Tensor:
     if order is None:
         return tensor
     return replace(tensor, shape=tuple(tensor.shape[axis] for axis in order), order=order)
+
+
+def _moves(tensor: Tensor, home: Tensor, order: Order, user: Node) -> list[Node]:
+    """The nodes that turn `home` into the same tensor in another order."""
+
+    def node(op: str, source: Tensor, result: Tensor, **args: Any) -> Node:
+        return Node(op, (source,), (result,), args, user.scope, user.shard)
+
+    # An operand that is broadcast against an image may have fewer axes.
+    full = replace(tensor, name=f"{tensor.name}@4", shape=(1,) * (4 - len(tensor.shape)) + tensor.shape)
+    moved = replace(_ordered(full, order), name=f"{tensor.name}@{order}")
+    perm = tuple((home.order or AS_WRITTEN).index(axis) for axis in order or AS_WRITTEN)
+    if len(tensor.shape) == 4:
+        return [node("transpose", home, moved, perm=perm)]
+    if sum(size > 1 for size in tensor.shape) <= 1:
+        return [node("reshape", home, moved, shape=moved.shape)]
+    return [node("reshape", home, full, shape=full.shape), node("transpose", full, moved, perm=perm)]
+
+
+def _merged(nodes: list[Node], added: set[str], graph: Graph) -> tuple[Node, ...]:
+    """The nodes with each transpose that was `added` made one with any transpose next to it."""
+    transposes: dict[str, Node] = {}
+    merged, bypassed = [], set()
+    for node in nodes:
+        if node.op == "transpose":
+            source, result = node.inputs[0].name, node.outputs[0].name
+            if source in transposes and added & {source, result}:
+                first = transposes[source]
+                perm = tuple(first.args["perm"][axis] for axis in node.args["perm"])
+                node = replace(node, inputs=first.inputs, args={"perm": perm})
+                bypassed.add(source)
+            transposes[result] = node
+        merged.append(node)
+    used = {tensor.name for node in merged for tensor in node.inputs} | {t.name for t in graph.outputs}
+    return tuple(node for node in merged if node.outputs[0].name not in bypassed - used)
 
 
 def _needs(
@@ -112,15 +150,14 @@ def _needs(
         return [image, filters if node.op in CONVOLUTIONS else None, *as_written], image, node.args
     if node.op == "attention":
         return [heads] * len(node.inputs), heads, node.args
-    if node.inputs[0].name in pictures:
-        if _passes_images(node):
-            return [NHWC] * len(node.inputs), NHWC, _renumbered(node.args)
-        if node.op in REDUCTIONS and node.args["keepdims"]:
+    if _passes_images(node) and node.outputs[0].name in pictures:
+        return [NHWC] * len(node.inputs), NHWC, _renumbered(node.args)
+    if node.op in REDUCTIONS and node.inputs[0].name in pictures:
+        if node.args["keepdims"]:
             return [NHWC], NHWC, _renumbered(node.args)
-        if node.op in REDUCTIONS:
-            left = [axis for axis in NHWC if axis not in node.args["axis"]]
-            if left == sorted(left):
-                return [NHWC], None, _renumbered(node.args)
+        left = [axis for axis in NHWC if axis not in node.args["axis"]]
+        if left == sorted(left):
+            return [NHWC], None, _renumbered(node.args)
     return as_written, None, node.args
 
 
