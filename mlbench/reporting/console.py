@@ -1,8 +1,8 @@
 """An archive in a terminal: the tables, and below them what else the records have to say."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from string import ascii_letters
+from itertools import chain, groupby
+from string import ascii_lowercase
 
 from rich.console import Console
 
@@ -20,31 +20,38 @@ __all__ = ["label", "show"]
 WIDEST_PROSE = 120
 # The console gives these in brief. The report and the records have them whole.
 MOST_OPERATORS = 5
-MOST_NOTES_OF_A_KIND = 5
 LONGEST_DETAIL = 200
+LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
+# It says why a figure that only the report and the exports show is unknown.
+UNSHOWN_DETAILS = ("peak_memory",)
 INDENT = Span("  ")
 
 
 def show(archive: Archive, console: Console) -> None:
-    room = console.width
+    room = grid.room(console)
     prose = min(room, WIDEST_PROSE)
     sections = arrange(archive.records)
     cases = named_cases(sections)
     notes = findings.notes(cases)
-    kinds = dict.fromkeys(note.heading for note in notes)
-    letters = {kind: ascii_letters[index % len(ascii_letters)] for index, kind in enumerate(kinds)}
+    marks: dict[tuple[str, str], str] = {}
+    for index, note in enumerate(notes):
+        letter = LETTERS[index] if index < len(LETTERS) else OTHER_NOTES
+        for _, record in note.cases:
+            key = record.experiment, record.id
+            marks[key] = marks.get(key, "").removesuffix(letter) + letter
 
     def footnotes(record: Record) -> str:
-        marks = sorted(letters[names.plain(kind)] for kind in findings.caveats(record))
-        return f"[{''.join(marks)}]" if marks else ""
+        letters = marks.get((record.experiment, record.id))
+        return f"[{letters}]" if letters else ""
 
-    parts = [[*_heading(section, prose), *layouts.table(section, room, footnotes)] for section in sections]
-    parts += [
+    for section in sections:
+        grid.write(chain(_heading(section, prose), layouts.table(section, room, footnotes), [[]]), console)
+    parts = [
         list(_metrics(cases, room)),
         list(_details(cases, prose)),
         list(_profiles(cases, prose)),
         list(_roofline(cases, room)),
-        list(_notes(notes, letters, prose)),
+        list(_notes(notes, prose)),
         list(_failures(findings.failures(cases), prose)),
         list(_closing(archive, sections, prose)),
     ]
@@ -60,7 +67,7 @@ def _heading(section: Section, room: int) -> list[Line]:
 def _per_case(title: str, cases: list[str], columns: list[Column], room: int) -> Iterator[Line]:
     """A small table of cases. Where their names leave no room, each goes above its figures."""
     yield from grid.paragraph(title, room, "bold")
-    lines = grid.align([Column("", [Span(f"  {case}") for case in cases]), *columns])
+    lines = list(grid.align([Column("", [Span(f"  {case}") for case in cases]), *columns]))
     if grid.width(lines[0]) <= room:
         yield from lines
         return
@@ -83,17 +90,17 @@ def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
 def _details(cases: NamedCases, room: int) -> Iterator[Line]:
     groups: dict[str, Finding] = {}
     for name, record in cases:
-        for key, value in record.details.items():
+        for key, value in names.without(record.details, UNSHOWN_DETAILS).items():
             text = names.value(value)
             if len(text) > LONGEST_DETAIL:
                 text = "see results.jsonl"
             message = f"{names.plain(key)}: {text}"
-            groups.setdefault(message, Finding(key, message)).cases.append(name)
+            groups.setdefault(message, Finding(key, message)).cases.append((name, record))
     if groups:
         yield [Span("Details", "bold")]
     together: dict[tuple[str, ...], list[Finding]] = {}
     for finding in groups.values():
-        together.setdefault(tuple(finding.cases), []).append(finding)
+        together.setdefault(tuple(name for name, _ in finding.cases), []).append(finding)
     for facts in together.values():
         yield from grid.paragraph(facts[0].where, room, lead=INDENT)
         for fact in facts:
@@ -132,18 +139,14 @@ def _roofline(cases: NamedCases, room: int) -> Iterator[Line]:
         yield from grid.paragraph(caveat, room, "dim", INDENT)
 
 
-def _notes(notes: list[Finding], letters: dict[str, str], room: int) -> Iterator[Line]:
-    for kind, letter in letters.items():
-        alike = [note for note in notes if note.heading == kind]
-        lead = Span(f"[{letter}] ", "yellow")
-        for note in alike[:MOST_NOTES_OF_A_KIND]:
-            example = f", as for {note.cases[0]}" if note.varies else ""
-            yield from grid.paragraph(f"{kind}{example}: {' '.join(note.lines)}", room, lead=lead)
-            lead = Span("    ")
-            if len(alike) > 1:
-                yield from grid.paragraph(note.where, room, "dim", lead)
-        if rest := sum(len(note.cases) for note in alike[MOST_NOTES_OF_A_KIND:]):
-            yield [lead, Span(f"and others on {figures.count(rest, 'case')}: see results.jsonl", "dim")]
+def _notes(notes: list[Finding], room: int) -> Iterator[Line]:
+    for letter, note in zip(LETTERS, notes, strict=False):
+        example = f", as for {note.cases[0][0]}" if note.varies else ""
+        text = f"{note.heading}{example}: {' '.join(note.lines)}"
+        yield from grid.paragraph(text, room, lead=Span(f"[{letter}] ", "yellow"))
+    if rest := notes[len(LETTERS) :]:
+        others = f"{figures.count(len(rest), 'further note')}: see `mlbench report`"
+        yield [Span(f"[{OTHER_NOTES}] ", "yellow"), Span(others)]
 
 
 def _failures(failures: list[Finding], room: int) -> Iterator[Line]:
@@ -157,7 +160,7 @@ def _failures(failures: list[Finding], room: int) -> Iterator[Line]:
 def _closing(archive: Archive, sections: list[Section], room: int) -> Iterator[Line]:
     if any(record.seconds for record in archive.records):
         yield from ([Span(line, "dim")] for line in grid.fill(_legend(archive, sections), room, " · "))
-    about = [*names.machine(archive.environment), *names.versions(archive.records)]
+    about = [*names.machine(archive), *names.versions(archive.records)]
     yield from ([Span(line, "dim")] for line in grid.fill(about, room, " · "))
     for problem in findings.problems(archive):
         yield from grid.paragraph(problem, room, lead=Span("Incomplete  ", "bold yellow"))

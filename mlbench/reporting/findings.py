@@ -23,7 +23,7 @@ class Finding:
     heading: str
     # The first case's. The others' may have other figures in them, and then `varies` is set.
     message: str
-    cases: list[str] = field(default_factory=list)
+    cases: NamedCases = field(default_factory=list)
     varies: bool = False
 
     @property
@@ -33,7 +33,7 @@ class Finding:
 
     @property
     def where(self) -> str:
-        named = self.cases[:MOST_CASES_NAMED]
+        named = [name for name, _ in self.cases[:MOST_CASES_NAMED]]
         if self.varies:
             named[0] += " (quoted; the others' figures differ)"
         more = len(self.cases) - len(named)
@@ -50,7 +50,7 @@ class Bound:
 
 def failures(cases: NamedCases) -> list[Finding]:
     """Cases that are not `ok`, the merely unsupported last."""
-    found = _alike((r.status, r.reason or "", name) for name, r in cases if r.status != "ok")
+    found = _alike((r.status, r.reason or "", (name, r)) for name, r in cases if r.status != "ok")
     return sorted(found, key=lambda finding: finding.heading == "unsupported")
 
 
@@ -63,7 +63,10 @@ def caveats(record: Record) -> dict[str, str]:
 
 
 def notes(cases: NamedCases) -> list[Finding]:
-    return _alike((key, text, name) for name, record in cases for key, text in caveats(record).items())
+    """Several notes of one kind are numbered in a record, which a reader has no use for."""
+    return _alike(
+        (re.sub(r" \d+$", "", kind), text, case) for case in cases for kind, text in caveats(case[1]).items()
+    )
 
 
 def problems(archive: Archive) -> list[str]:
@@ -96,7 +99,7 @@ def largest(seconds: Mapping[str, float], most: int) -> list[tuple[str, float]]:
     return [(names.plain(name), amount) for name, amount in ordered[:most]]
 
 
-def _alike(entries: Iterable[tuple[str, str, str]]) -> list[Finding]:
+def _alike(entries: Iterable[tuple[str, str, tuple[str, Record]]]) -> list[Finding]:
     groups: dict[tuple[str, str], Finding] = {}
     for heading, message, case in entries:
         finding = groups.setdefault(

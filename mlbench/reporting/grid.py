@@ -5,8 +5,9 @@ and rich only writes them. Text never passes through its markup.
 """
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -15,6 +16,10 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 GAP = 2
+# Writing in batches keeps the memory of a long table flat.
+SEGMENTS_AT_ONCE = 2000
+# A pipe or a file has no width, but someone reads it in a log or an editor.
+WIDEST_PIPED = 160
 # One character for one, so that columns stay aligned.
 ASCII = str.maketrans("µ×–─±·", "ux--~|")
 
@@ -35,6 +40,16 @@ class Column:
     right: bool = False
     gap: int = GAP
 
+    @cached_property
+    def size(self) -> int:
+        """0 if it has nothing in it, and is to be left out."""
+        widest = max(map(cell_len, {cell.text for cell in self.cells}), default=0)
+        return widest and max(widest, cell_len(self.heading))
+
+
+def room(console: Console) -> int:
+    return console.width if console.file.isatty() else min(console.width, WIDEST_PIPED)
+
 
 def width(line: Iterable[Span]) -> int:
     return sum(cell_len(span.text) for span in line)
@@ -44,19 +59,16 @@ def pad(line: Line, size: int) -> Line:
     return [*line, Span(" " * (size - width(line)))]
 
 
-def align(columns: Sequence[Column]) -> list[Line]:
-    """The headings and then each row, all equally wide. A column with nothing in it is left out."""
-    lines: list[Line] = [[] for _ in range(len(columns[0].cells) + 1)]
-    for column in columns:
-        if not any(cell.text for cell in column.cells):
-            continue
-        cells = [Span(column.heading, "dim"), *column.cells]
-        size = max(cell_len(cell.text) for cell in cells)
-        gap = " " * column.gap if lines[0] else ""
-        for line, (text, style) in zip(lines, cells, strict=True):
-            fill = " " * (size - cell_len(text))
+def align(columns: Sequence[Column]) -> Iterator[Line]:
+    """The headings and then each row, all equally wide. A row is only made when it is asked for."""
+    shown = [column for column in columns if column.size]
+    gaps = [" " * column.gap if index else "" for index, column in enumerate(shown)]
+    for cells in zip(*([Span(column.heading, "dim"), *column.cells] for column in shown), strict=True):
+        line = []
+        for column, gap, (text, style) in zip(shown, gaps, cells, strict=True):
+            fill = " " * (column.size - cell_len(text))
             line.append(Span(gap + (fill + text if column.right else text + fill), style))
-    return lines
+        yield line
 
 
 def table(columns: Sequence[Column]) -> list[Line]:
@@ -88,16 +100,20 @@ def paragraph(text: str, size: int, style: str = "", lead: Span = BLANK) -> list
 
 def write(lines: Iterable[Line], console: Console) -> None:
     encoding = console.encoding
-    segments = []
+    segments: list[Segment] = []
     for line in lines:
-        spans = list(line)
-        while spans and not spans[-1].text.strip():
-            spans.pop()
-        for index, (text, style) in enumerate(spans, 1):
-            if index == len(spans):
+        while line and not line[-1].text.strip():
+            line = line[:-1]
+        if not console.color_system:
+            line = [Span("".join(span.text for span in line))]
+        for index, (text, style) in enumerate(line, 1):
+            if index == len(line):
                 text = text.rstrip()
             if not encoding.startswith("utf"):
                 text = text.translate(ASCII).encode(encoding, "replace").decode(encoding)
             segments.append(Segment(text, Style.parse(style) if style else None))
         segments.append(Segment.line())
+        if len(segments) > SEGMENTS_AT_ONCE:
+            console.print(Segments(segments), end="", crop=False)
+            segments = []
     console.print(Segments(segments), end="", crop=False)

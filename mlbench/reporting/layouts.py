@@ -1,6 +1,6 @@
 """A section's table, in the roomiest layout that fits. Nothing is ever cut to make one fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -36,14 +36,16 @@ class Block(NamedTuple):
     """Columns that belong together: their heading's lines, and each row's lines."""
 
     heading: list[Line]
-    rows: list[list[Line]]
+    # It may be lazy, so that a layout that does not fit costs little.
+    rows: Iterable[list[Line]]
+    width: int
 
-    @property
-    def width(self) -> int:
-        return max(grid.width(line) for lines in (self.heading, *self.rows) for line in lines)
+    @classmethod
+    def measured(cls, heading: list[Line], rows: list[list[Line]]) -> "Block":
+        return cls(heading, rows, max(grid.width(line) for lines in (heading, *rows) for line in lines))
 
 
-def table(section: Section, room: int, footnotes: Footnotes) -> list[Line]:
+def table(section: Section, room: int, footnotes: Footnotes) -> Iterator[Line]:
     cells = {
         contender: [_cell(row, contender, footnotes) for row in section.rows]
         for contender in section.contenders
@@ -90,35 +92,31 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
 
 def _candidates(section: Section, cells: dict[str, list[Cell]]) -> Iterator[tuple[list[Block], int]]:
     """Layouts from the best down, each with how many lines a workload's name may take in it."""
+    columns = {name: _columns(section, own) for name, own in cells.items()}
 
-    def beside(throughput: bool, check: bool) -> list[Block]:
-        return [_beside(section, name, own, throughput, check) for name, own in cells.items()]
+    def beside(*left_out: str) -> list[Block]:
+        return [_beside(section, name, _without(own, *left_out)) for name, own in columns.items()]
 
     def stacked(check: bool) -> list[Block]:
         return [_stacked(section, name, own, check) for name, own in cells.items()]
 
     checks = _shared_checks(section)
-    full = beside(throughput=True, check=True)
     if any(row.first.inputs for row in section.rows):
         inputs = [[[Span(names.shapes(row.first), "dim")]] for row in section.rows]
-        yield [Block([[Span("inputs", "dim")]], inputs), *full], 1
-    yield full, 1
+        yield [Block.measured([[Span("inputs", "dim")]], inputs), *beside()], 1
+    yield beside(), 1
     if checks:
-        yield [*beside(throughput=True, check=False), checks], 1
-    compact = beside(throughput=False, check=True)
-    yield compact, 1
-    if checks:
-        compact = [*beside(throughput=False, check=False), checks]
-    yield compact, 2
+        yield [*beside("check"), checks], 1
+    yield beside("throughput"), 1
+    yield [*beside("throughput", "check"), checks] if checks else beside("throughput"), 2
     if checks:
         yield [*stacked(check=False), checks], MOST_NAME_LINES
     yield stacked(check=True), MOST_NAME_LINES
 
 
-def _columns(section: Section, cells: Sequence[Cell], throughput: bool, check: bool) -> list[Column]:
-    parts = Cell._make(zip(*cells, strict=True))._asdict()
-    if not any(span.text not in ("", figures.DASH) for span in parts["throughput"]):
-        throughput = False
+def _columns(section: Section, cells: Sequence[Cell]) -> list[Column]:
+    parts = dict(zip(Cell._fields, zip(*cells, strict=True), strict=True))
+    throughput = any(span.text not in ("", figures.DASH) for span in parts["throughput"])
     # The mark keeps next to its time, whatever the length of the others.
     times = [Span(f"{c.mark.text} {c.time.text}".lstrip(), c.time.style) for c in cells]
     return [
@@ -128,8 +126,12 @@ def _columns(section: Section, cells: Sequence[Cell], throughput: bool, check: b
         Column("ratio" if section.baseline else "", parts["ratio"], right=True),
         Column("", parts["interval"], gap=1),
         *([Column("throughput", parts["throughput"], right=True)] if throughput else []),
-        *([Column("check", parts["check"])] if check else []),
+        Column("check", parts["check"]),
     ]
+
+
+def _without(columns: list[Column], *headings: str) -> list[Column]:
+    return [column for column in columns if column.heading not in headings]
 
 
 def _title(section: Section, contender: str, room: int) -> list[Line]:
@@ -137,22 +139,26 @@ def _title(section: Section, contender: str, room: int) -> list[Line]:
     return [[Span(line, "bold")] for line in grid.fill(words, room)]
 
 
-def _beside(section: Section, contender: str, cells: list[Cell], throughput: bool, check: bool) -> Block:
-    heading, *rows = grid.align(_columns(section, cells, throughput, check))
+def _beside(section: Section, contender: str, columns: list[Column]) -> Block:
+    lines = grid.align(columns)
+    heading = next(lines)
     title = _title(section, contender, max(grid.width(heading), len("numpy (baseline)")))
-    return Block([*title, heading], [[row] for row in rows])
+    return Block([*title, heading], ([line] for line in lines), max(map(grid.width, [*title, heading])))
 
 
 def _stacked(section: Section, contender: str, cells: list[Cell], check: bool) -> Block:
-    rows = []
-    for cell in cells:
-        mark = Span(cell.mark.text or " ", cell.mark.style)
+    def parts(cell: Cell) -> list[Line]:
         lines = [[cell.time, cell.spread, cell.footnotes], [cell.ratio, cell.interval]]
-        lines += [[cell.check]] if check else []
-        spaced = [[Span(f" {text}", style) for text, style in line if text] for line in lines]
-        rows.append([[Span(" ") if i else mark, *line] for i, line in enumerate(spaced)])
-    room = max(grid.width(line) for lines in rows for line in lines) - 2
-    return Block([[Span("  "), *line] for line in _title(section, contender, room)], rows)
+        return [*lines, [cell.check]] if check else lines
+
+    def lines(cell: Cell) -> list[Line]:
+        marks = [Span(cell.mark.text or " ", cell.mark.style), Span(" "), Span(" ")]
+        spaced = [[Span(f" {text}", style) for text, style in line if text] for line in parts(cell)]
+        return [[mark, *line] for mark, line in zip(marks, spaced, strict=False)]
+
+    room = max(len(" ".join(text for text, _ in line if text)) for cell in cells for line in parts(cell))
+    title = [[Span("  "), *line] for line in _title(section, contender, room)]
+    return Block(title, map(lines, cells), max(room + 2, *map(grid.width, title)))
 
 
 def _shared_checks(section: Section) -> Block | None:
@@ -167,7 +173,7 @@ def _shared_checks(section: Section) -> Block | None:
         worst = max((check.error for check in checks if check.error is not None), default=None)
         text = figures.check(checks[0].against, worst) if checks else figures.DASH
         rows.append([[Span(text, "yellow" if checks and checks[0].against == "none" else "dim")]])
-    return Block([[Span("worst", "dim")], [Span("check", "dim")]], rows)
+    return Block.measured([[Span("worst", "dim")], [Span("check", "dim")]], rows)
 
 
 def _workloads(section: Section, room: int, most_lines: int) -> Block | None:
@@ -180,11 +186,11 @@ def _workloads(section: Section, room: int, most_lines: int) -> Block | None:
             return None
         name = [Span(row.benchmark), Span(first[len(row.benchmark) :], "cyan")]
         rows.append([name, *([Span(line, "cyan")] for line in rest)])
-    block = Block([[Span("workload", "dim")]], rows)
+    block = Block.measured([[Span("workload", "dim")]], rows)
     return block if block.width <= room else None
 
 
-def _join(blocks: list[Block]) -> list[Line]:
+def _join(blocks: list[Block]) -> Iterator[Line]:
     widths = [block.width for block in blocks]
     gap = Span(" " * BETWEEN_CONTENDERS)
 
@@ -196,14 +202,13 @@ def _join(blocks: list[Block]) -> list[Line]:
         return [line for line in joined if any(span.text.strip() for span in line)]
 
     height = max(len(block.heading) for block in blocks)
-    lines = across([[[BLANK]] * (height - len(block.heading)) + block.heading for block in blocks])
-    lines.append(grid.rule(sum(widths) + BETWEEN_CONTENDERS * (len(blocks) - 1)))
+    yield from across([[[BLANK]] * (height - len(block.heading)) + block.heading for block in blocks])
+    yield grid.rule(sum(widths) + BETWEEN_CONTENDERS * (len(blocks) - 1))
     for cells in zip(*(block.rows for block in blocks), strict=True):
-        lines += across(cells)
-    return lines
+        yield from across(cells)
 
 
-def _listed(section: Section, cells: dict[str, list[Cell]], room: int) -> list[Line]:
+def _listed(section: Section, cells: dict[str, list[Cell]], room: int) -> Iterator[Line]:
     """A line per contender under each workload's name, for when they do not fit side by side."""
     cases = [(name, cells[name][index]) for index, row in enumerate(section.rows) for name in row.records]
     own = [
@@ -213,20 +218,18 @@ def _listed(section: Section, cells: dict[str, list[Cell]], room: int) -> list[L
         for name, cell in cases
     ]
     contenders = Column("", [Span(f"  {name}") for name, _ in cases])
-    for throughput in (True, False):
-        heading, *body = grid.align([contenders, *_columns(section, own, throughput, check=True)])
-        if grid.width(heading) <= room:
-            entries = [[line] for line in body]
-            break
-    else:
-        heading, *body = grid.align(
-            [Column("", [Span("  ")] * len(own)), *_columns(section, own, False, True)]
-        )
-        entries = [[[name], line] for name, line in zip(contenders.cells, body, strict=True)]
-    lines = [heading, grid.rule(min(room, grid.width(heading)))]
-    remaining = iter(entries)
+    columns = _columns(section, own)
+    brief = _without(columns, "throughput")
+    fitting = [c for c in (columns, brief) if grid.width(next(grid.align([contenders, *c]))) <= room]
+    # Where not even that fits, each contender's name takes a line of its own.
+    lines = grid.align(
+        [contenders, *fitting[0]] if fitting else [Column("", [Span("  ")] * len(own)), *brief]
+    )
+    yield (heading := next(lines))
+    yield grid.rule(min(room, grid.width(heading)))
     for row in section.rows:
-        lines += grid.paragraph(row.name, room, "bold")
-        for _ in row.records:
-            lines += next(remaining)
-    return lines
+        yield from grid.paragraph(row.name, room, "bold")
+        for name in row.records:
+            if not fitting:
+                yield [Span(f"  {name}")]
+            yield next(lines)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mlbench.reporting import figures
+from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
@@ -71,19 +72,41 @@ def label(record: Record) -> str:
     return f"{workload(record)} on {' '.join(words(contender(record)))}"
 
 
+def labels(records: Sequence[Record]) -> list[str]:
+    """A line for each case, without the settings that they all share."""
+    if not records:
+        return []
+    axes = common([flat(record.axes) for record in records])
+    settings = without(common([contender(record) for record in records]), ["backend"])
+    several = len({record.experiment for record in records}) > 1
+    return [
+        " ".join(
+            [
+                *([f"{plain(record.experiment)}:"] if several else []),
+                plain(record.benchmark),
+                *words(without(flat(record.axes), axes)),
+                "on",
+                *words(without(contender(record), settings)),
+            ]
+        )
+        for record in records
+    ]
+
+
 def shapes(record: Record) -> str:
     return ", ".join("×".join(map(str, tensor.shape)) or "scalar" for tensor in record.inputs.values())
 
 
-def machine(environment: Mapping[str, Any]) -> list[str]:
-    """The hardware, as far as the archive knows it."""
-    cpu = environment.get("cpu") or {}
-    parts = [cpu.get("model")]
-    if usable := cpu.get("usable") or cpu.get("cores"):
-        parts.append(figures.count(usable, "CPU"))
-    gpus = Counter(gpu.get("name") for gpu in environment.get("gpus") or ())
-    parts += [name if amount == 1 else f"{amount} × {name}" for name, amount in gpus.items()]
-    return [plain(part) for part in parts if part]
+def machine(archive: Archive) -> list[str]:
+    """The hardware that ran the cases, which under a launcher need not be what wrote the archive."""
+    cpu = archive.environment.get("cpu") or {}
+    model, usable = cpu.get("model"), cpu.get("usable") or cpu.get("cores")
+    used = dict.fromkeys(record.hardware for record in archive.records if record.hardware) or [model]
+    return [
+        plain(f"{name} ({figures.count(usable, 'CPU')})" if usable and name == model else name)
+        for name in used
+        if name
+    ]
 
 
 def versions(records: Iterable[Record]) -> list[str]:

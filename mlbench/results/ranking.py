@@ -21,9 +21,15 @@ def fastest(records: Iterable[Record]) -> Record | None:
     if len(timed) < 2:
         return None
     best, *others = (record for _, record in sorted(timed, key=lambda entry: entry[0]))
-    for other in others:
-        estimate = paired(best, other)
-        high = estimate.interval()[1] if estimate else None
-        if high is None or high >= 1:
-            return None
-    return best
+    return best if all(_beats(best, other) for other in others) else None
+
+
+def _beats(record: Record, rival: Record) -> bool:
+    # A ratio to the baseline was worked out from the same samples when the record was made.
+    if record.ratio and record.ratio.baseline == rival.id:
+        return record.ratio.high is not None and record.ratio.high < 1
+    if rival.ratio and rival.ratio.baseline == record.id:
+        return rival.ratio.low is not None and rival.ratio.low > 1
+    estimate = paired(record, rival)
+    high = estimate.interval()[1] if estimate else None
+    return high is not None and high < 1

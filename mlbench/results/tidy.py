@@ -41,6 +41,7 @@ OUTCOME = {
     "id": "string",
     "workload": "string",
     "node": "string",
+    "hardware": "string",
     "finished": "string",
 }
 # Fields whose keys depend on the experiment.

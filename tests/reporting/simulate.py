@@ -20,7 +20,8 @@ def digest(*parts):
 def samples(rng, seconds, noise=0.01, processes=5, slices=3):
     """`noise` is the spread between processes."""
     levels = seconds * np.exp(rng.normal(0, noise, (processes, 1)))
-    return (levels * np.exp(rng.normal(0, noise / 10, (processes, slices)))).tolist()
+    drawn = levels * np.exp(rng.normal(0, noise / 10, (processes, slices)))
+    return tuple(map(tuple, drawn.tolist()))
 
 
 def record(benchmark="conv", contender="tf", samples=(), axes=None, **fields):

@@ -1,0 +1,213 @@
+// The report's charts. Each function draws the cases that it is given into one element.
+"use strict";
+
+const charts = (() => {
+  // Okabe and Ito's colours stay apart under colour blindness. Beyond them the symbol changes.
+  const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#3b3b3b"];
+  const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross"];
+  const GREY = "#9aa4b1";
+  const LONGEST_TICK = 56;
+  const MOST_TICKS = 9;
+  const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+
+  // Plotly reads a subset of HTML, links included, in every piece of text, and fills in %{...}.
+  const text = (name) => name.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
+  const tick = (name) =>
+    text(name.length > LONGEST_TICK ? `${name.slice(0, 30)}…${name.slice(31 - LONGEST_TICK)}` : name);
+  const colour = (index) => COLOURS[index % COLOURS.length];
+  const marker = (index, size = 8) => ({
+    size,
+    color: colour(index),
+    symbol: SYMBOLS[Math.floor(index / COLOURS.length) % SYMBOLS.length],
+  });
+  const hover = (each, figure) =>
+    `${text(each.name)}<br>${text(each.contender)}: ${text(`${figure.text} ${figure.spread ?? ""}`)}`;
+  const errors = (figures, index) => ({
+    array: figures.map((figure) => (figure.high ?? figure.value) - figure.value),
+    arrayminus: figures.map((figure) => figure.value - (figure.low ?? figure.value)),
+    color: colour(index),
+    thickness: 1.5,
+    width: 3,
+  });
+
+  function axis(title, more = {}) {
+    return { title: { text: title, standoff: 8 }, gridcolor: "#eceff3", zeroline: false, automargin: true, ...more };
+  }
+
+  // A logarithmic axis with whole labels: Plotly's own show a bare digit between the decades.
+  function logAxis(title, values, ticksuffix = "", exponentformat = "SI") {
+    const low = values.reduce((a, b) => Math.min(a, b), Infinity);
+    const high = values.reduce((a, b) => Math.max(a, b), 0);
+    const decades = Math.log10(high / low);
+    const steps = decades > 3 ? [1] : decades > 0.8 ? [1, 2, 5] : [1, 1.2, 1.5, 2, 3, 4, 5, 6, 7, 8, 9];
+    const ticks = [];
+    for (let power = Math.floor(Math.log10(low)) - 1; power <= Math.log10(high) + 1; power++) {
+      ticks.push(...steps.map((step) => step * 10 ** power));
+    }
+    const tickformat = exponentformat === "SI" ? ".3~s" : ".4~r";
+    return axis(title, { type: "log", ticksuffix, ...(decades > 0.2 ? { tickvals: ticks, tickformat } : { exponentformat, minexponent: 1 }) });
+  }
+
+  function draw(element, traces, layout) {
+    element.style.height = `${layout.height}px`;
+    Plotly.react(element, traces, {
+      font: { family: getComputedStyle(element).fontFamily, size: 12, color: "#3c4756" },
+      margin: { t: 30, r: 16, b: 40, l: 16 },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      showlegend: true,
+      hovermode: "closest",
+      ...layout,
+    }, CONFIG);
+  }
+
+  // A row per workload and a point per contender. `key` is "ratio" or "time".
+  function forest(element, rows, section, key) {
+    const shown = section.contenders.filter((name) => rows.some((row) => row.some((c) => c.contender === name)));
+    const traces = shown.map((name, place) => {
+      const index = section.contenders.indexOf(name);
+      const offset = (place - (shown.length - 1) / 2) * (0.7 / shown.length);
+      const points = rows.flatMap((row, y) => row.filter((c) => c.contender === name).map((each) => ({ each, y })));
+      const figures = points.map(({ each }) => each[key]);
+      return {
+        name: text(name),
+        mode: "markers",
+        marker: marker(index),
+        x: figures.map((figure) => figure.value),
+        y: points.map(({ y }) => y + offset),
+        error_x: errors(figures, index),
+        hovertext: points.map(({ each }) => hover(each, each[key])),
+        hoverinfo: "text",
+      };
+    });
+    const values = traces.flatMap((trace) => trace.x);
+    const shapes = rows.flatMap((_, y) =>
+      y % 2 ? [] : [{ type: "rect", xref: "paper", x0: 0, x1: 1, y0: y - 0.5, y1: y + 0.5, layer: "below", fillcolor: "rgba(60, 80, 110, 0.05)", line: { width: 0 } }]);
+    if (key === "ratio") {
+      const line = { color: colour(section.contenders.indexOf(section.baseline)), width: 1.5, dash: "dash" };
+      traces.unshift({ name: `${text(section.baseline)} (baseline)`, mode: "lines", line, x: [1, 1], y: [-0.5, rows.length - 0.5], hoverinfo: "skip" });
+    }
+    draw(element, traces, {
+      height: 90 + rows.length * Math.max(26, 9 * shown.length),
+      shapes,
+      xaxis: key === "ratio"
+        ? logAxis(`← faster than ${text(section.baseline)}   ·   slower →`, [1, ...values], "×", "none")
+        : logAxis("time per batch", values, "s"),
+      yaxis: axis("", {
+        range: [rows.length - 0.5, -0.5],
+        tickvals: rows.map((_, y) => y),
+        ticktext: rows.map((row) => tick(row[0].name)),
+        ticklabelstandoff: 8,
+        showgrid: false,
+        fixedrange: true,
+      }),
+    });
+  }
+
+  // `series` are {name, index, points: [{x, each}]}, and `key` is the figure to draw.
+  function curve(element, axisName, series, key) {
+    const traces = series.map(({ name, index, points }) => {
+      // A rate is a constant over the time, so it has the time's interval turned over.
+      const figures = points.map(({ each }) => {
+        const { value, low, high } = each.time;
+        const work = each[key].value * value;
+        return key === "time" || !low ? each[key] : { value: each[key].value, low: work / high, high: work / low };
+      });
+      return {
+        name: text(name),
+        mode: "lines+markers",
+        marker: marker(index, 6),
+        line: { color: colour(index), width: 1.5 },
+        x: points.map(({ x }) => x),
+        y: figures.map((figure) => figure.value),
+        error_y: errors(figures, index),
+        hovertext: points.map(({ each }) => hover(each, each[key])),
+        hoverinfo: "text",
+      };
+    });
+    const positions = [...new Set(traces.flatMap((trace) => trace.x))];
+    draw(element, traces, {
+      height: 270,
+      xaxis: axis(text(axisName), {
+        type: positions.every((x) => x > 0) ? "log" : "linear",
+        ...(positions.length <= MOST_TICKS ? { tickvals: positions } : {}),
+      }),
+      yaxis: key === "time"
+        ? logAxis("", traces.flatMap((trace) => trace.y), "s")
+        : axis(key === "items" ? "items/s" : "FLOP/s", { rangemode: "tozero", tickformat: "~s" }),
+    });
+  }
+
+  function samples(element, cases, scale) {
+    const traces = cases.map((each, place) => ({
+      type: "box",
+      name: text(each.contender),
+      x: each.samples.flatMap((process, i) => process.map(() => place + ((i + 0.5) / each.samples.length - 0.5) * 0.8)),
+      y: each.samples.flat().map((sample) => (sample / scale) * each.time.value),
+      width: Math.min(0.2, 0.6 / each.samples.length),
+      boxpoints: "all",
+      pointpos: 0,
+      jitter: 0.6,
+      marker: { size: 3, opacity: 0.6, color: each.ranked ? colour(each.index) : GREY },
+      line: { width: 1 },
+      hoverinfo: "y",
+    }));
+    draw(element, traces, {
+      height: 320,
+      showlegend: false,
+      xaxis: axis("", { tickvals: cases.map((_, i) => i), ticktext: cases.map((c) => tick(c.contender)), showgrid: false }),
+      yaxis: { ...logAxis("time per batch", traces.flatMap((trace) => trace.y), "s"), hoverformat: ".4~s" },
+    });
+  }
+
+  function roofline(element, cases, section) {
+    const { peak, bandwidth } = cases[0].roof;
+    const traces = section.contenders.map((name, index) => {
+      const own = cases.filter((each) => each.contender === name);
+      return {
+        name: text(name),
+        mode: "markers",
+        marker: { ...marker(index), opacity: 0.8 },
+        x: own.map(({ work }) => work.flops / work.bytes),
+        y: own.map(({ work, time }) => work.flops / time.value),
+        hovertext: own.map((each) => `${hover(each, each.time)}<br>${text(each.bound.text)} of its ${each.bound.spread} bound`),
+        hoverinfo: "text",
+      };
+    });
+    const ridge = peak / bandwidth;
+    const xs = traces.flatMap((trace) => trace.x);
+    const corners = [xs.reduce((a, b) => Math.min(a, b), ridge) / 2, ridge, xs.reduce((a, b) => Math.max(a, b), ridge) * 2];
+    const roof = corners.map((x) => Math.min(peak, x * bandwidth));
+    traces.unshift({ name: "roof", mode: "lines", line: { color: GREY, width: 2 }, x: corners, y: roof, hoverinfo: "skip" });
+    draw(element, traces, {
+      height: 400,
+      xaxis: logAxis("FLOP per byte", corners, "", "none"),
+      yaxis: logAxis("FLOP/s", traces.flatMap((trace) => trace.y)),
+    });
+  }
+
+  // `entries` are [name, seconds, text], the largest first.
+  function bars(element, entries, index) {
+    const places = entries.map((_, y) => y);
+    const trace = {
+      type: "bar",
+      orientation: "h",
+      x: entries.map(([, seconds]) => seconds),
+      y: places,
+      text: entries.map(([, , label]) => label),
+      textposition: "outside",
+      cliponaxis: false,
+      marker: { color: colour(index) },
+      hovertext: entries.map(([name]) => text(name)),
+      hoverinfo: "text",
+    };
+    draw(element, [trace], {
+      height: 60 + 24 * entries.length,
+      showlegend: false,
+      margin: { t: 8, r: 60, b: 30, l: 16 },
+      xaxis: axis("", { tickformat: "~s", ticksuffix: "s" }),
+      yaxis: axis("", { autorange: "reversed", tickvals: places, ticktext: entries.map(([name]) => tick(name)), ticklabelstandoff: 8, showgrid: false }),
+    });
+  }
+
+  return { colour, forest, curve, samples, roofline, bars };
+})();

@@ -1,0 +1,262 @@
+// The report's state: the group, filter, order and pages on show. Only a page is ever in the document,
+// which keeps thousands of cases quick. Text from an archive goes in as text, never as HTML.
+"use strict";
+
+(() => {
+  const PAGE = { ratios: 30, scaling: 6, cases: 40 };
+  const TYPING_PAUSE_MS = 150;
+  const COLUMNS = [
+    { title: "Workload", key: "name" },
+    { title: "Contender", key: "contender" },
+    { title: "Status", key: "status" },
+    { title: "Time", figure: "time" },
+    { title: "Ratio", figure: "ratio" },
+    { title: "Check", figure: "check" },
+    { title: "Items/s", figure: "items", unit: " items/s" },
+    { title: "FLOP/s", figure: "flops", unit: "FLOP/s" },
+    { title: "Of bound", figure: "bound" },
+    { title: "First call", figure: "first" },
+    { title: "Memory", figure: "memory" },
+    { title: "On device", figure: "device" },
+    { title: "Energy", figure: "energy" },
+  ];
+
+  const find = (selector) => document.querySelector(selector);
+  const data = JSON.parse(find("#data").textContent);
+  const collator = new Intl.Collator("en", { numeric: true });
+  const state = { section: null, cases: [], pages: {}, sort: null, direction: 1, row: null };
+
+  function element(tag, properties = {}, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  }
+
+  function grouped(items, key) {
+    const groups = new Map();
+    for (const item of items) {
+      if (!groups.has(key(item))) groups.set(key(item), []);
+      groups.get(key(item)).push(item);
+    }
+    return groups;
+  }
+
+  function reveal(id, visible) {
+    find(`#${id}`).hidden = !visible;
+    return visible;
+  }
+
+  function page(id, items, redraw) {
+    const start = (state.pages[id] ?? 0) * PAGE[id];
+    const end = Math.min(start + PAGE[id], items.length);
+    const [previous, position, next] = find(`#${id} .pager`).children;
+    position.textContent = items.length ? `${start + 1}–${end} of ${items.length}` : "none match";
+    for (const [button, step, possible] of [[previous, -1, start > 0], [next, 1, end < items.length]]) {
+      button.hidden = items.length <= PAGE[id];
+      button.disabled = !possible;
+      button.onclick = () => {
+        state.pages[id] = (state.pages[id] ?? 0) + step;
+        redraw();
+      };
+    }
+    return items.slice(start, end);
+  }
+
+  // Replace the captioned charts of a grid, and return the elements to draw them in.
+  function frames(id, captions) {
+    const grid = find(`#${id} .charts`);
+    grid.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
+    const plots = captions.map(() => element("div"));
+    grid.replaceChildren(...plots.map((plot, i) => element("figure", {}, element("figcaption", {}, captions[i]), plot)));
+    return plots;
+  }
+
+  // Offer `names` in a section's menu, and return the place of the chosen one.
+  function choose(id, names) {
+    const menu = find(`#${id} select`);
+    const chosen = Math.max(0, names.indexOf(menu.value));
+    menu.replaceChildren(...names.map((name) => element("option", { value: name }, name)));
+    menu.selectedIndex = chosen;
+    return chosen;
+  }
+
+  function drawRatios() {
+    const key = state.cases.some((each) => each.ratio) ? "ratio" : "time";
+    const rows = [...grouped(state.cases.filter((each) => each.ranked && each[key]), (each) => each.row).values()];
+    if (!reveal("ratios", rows.length > 0)) return;
+    const order = Number(find("#ratios select").value);
+    const extreme = (row) => Math.min(...row.map((each) => order * each[key].value));
+    if (order) rows.sort((a, b) => extreme(a) - extreme(b));
+    const intervals = rows.some((row) => row.some((each) => each[key].low));
+    find("#ratios-title").textContent = key === "ratio" ? "Ratios" : "Times";
+    find("#ratios-caption").textContent =
+      (key === "ratio" ? `Each contender's time over that of ${state.section.baseline}, ` : "Time per batch, ") +
+      (intervals ? "with its 95% interval." : "from one process, which gives no interval.");
+    charts.forest(find("#ratios .chart"), page("ratios", rows, drawRatios), state.section, key);
+  }
+
+  function drawScaling() {
+    const { section } = state;
+    const menu = find("#scaling select");
+    for (const option of menu.options) option.disabled = !section.cases.some((each) => each[option.value]);
+    if (menu.selectedOptions[0].disabled) menu.value = "time";
+    const shown = new Set(state.cases.filter((each) => each[menu.value]));
+    const curves = section.curves.map((curve) => ({
+      ...curve,
+      series: curve.series.map(({ name, points }) => ({
+        name,
+        index: section.cases[points[0][1]].index,
+        points: points.map(([x, place]) => ({ x, each: section.cases[place] })).filter(({ each }) => shown.has(each)),
+      })),
+    })).filter((curve) => curve.series.some(({ points }) => points.length > 1));
+    if (!reveal("scaling", curves.length > 0)) return;
+    const visible = page("scaling", curves, drawScaling);
+    frames("scaling", visible.map((curve) => curve.title)).forEach((plot, i) =>
+      charts.curve(plot, visible[i].axis, visible[i].series, menu.value));
+  }
+
+  function drawRoofline() {
+    const roofs = grouped(state.cases.filter((each) => each.roof), (each) => each.roof.name);
+    if (!reveal("roofline", roofs.size > 0)) return;
+    const chosen = choose("roofline", [...roofs.keys()]);
+    charts.roofline(find("#roofline .chart"), [...roofs.values()][chosen], state.section);
+  }
+
+  function drawProfiles() {
+    const cases = state.cases.filter((each) => each.profile);
+    if (!reveal("profiles", cases.length > 0)) return;
+    const { profile, index } = cases[choose("profiles", cases.map((each) => `${each.name} on ${each.contender}`))];
+    find("#profiles-caption").textContent =
+      `The largest times per step, over ${profile.steps} steps under the framework's profiler, which slows them. ` +
+      `Perfetto opens the trace, ${profile.trace} in the archive.`;
+    const parts = [["Operators", profile.operators], ["Scopes", profile.scopes]].filter(([, bars]) => bars.length);
+    frames("profiles", parts.map(([title]) => title)).forEach((plot, i) => charts.bars(plot, parts[i][1], index));
+  }
+
+  function drawSamples() {
+    const { section } = state;
+    const cases = section.cases.filter((each) => each.row === state.row);
+    if (!reveal("samples", cases.length > 0)) return;
+    const { name, inputs } = section.rows[state.row];
+    find("#samples-name").textContent = inputs ? `${name} · ${inputs}` : name;
+    const timed = cases.filter((each) => each.samples?.length);
+    find("#samples .chart").hidden = !timed.length;
+    if (timed.length) charts.samples(find("#samples .chart"), timed, data.sampleScale);
+    const facts = cases.map((each) => [each.contender, remarks(each)]).filter(([, lines]) => lines.length);
+    find("#samples dl").replaceChildren(...facts.flatMap(([contender, lines]) => [
+      element("dt", {}, contender),
+      element("dd", {}, element("pre", {}, lines.join("\n"))),
+    ]));
+  }
+
+  function remarks(each) {
+    const facts = each.facts.map(([name, value]) => `${name}: ${value}`);
+    return [...(each.reason ? [`${each.status}: ${each.reason}`] : []), ...each.notes, ...facts];
+  }
+
+  function cell(each, column) {
+    if (column.key === "contender") {
+      const dot = element("i", { className: "dot" });
+      dot.style.setProperty("--colour", charts.colour(each.index));
+      return element("td", {}, dot, each.contender);
+    }
+    if (column.key === "status") {
+      const badge = element("span", { className: "badge" }, each.status);
+      badge.dataset.status = each.status;
+      return element("td", { title: remarks(each).join("\n") }, badge, each.notes.length ? element("small", {}, "note") : "");
+    }
+    if (column.key) return element("td", {}, each[column.key]);
+    if (column.metric) return element("td", { className: "number" }, each.metrics[column.metric]?.text ?? "–");
+    const figure = each[column.figure];
+    if (!figure) {
+      const baseline = column.figure === "ratio" && each.contender === state.section.baseline;
+      return element("td", { className: "number soft" }, baseline ? "baseline" : "–");
+    }
+    const best = each.fastest && column.figure === "time";
+    const value = element("span", { className: best ? "fastest" : "" }, (best ? "★ " : "") + figure.text.replace(column.unit ?? "", ""));
+    return element("td", { className: each.ranked ? "number" : "number soft" }, value, figure.spread ? element("small", {}, figure.spread) : "");
+  }
+
+  // Whichever way a column of figures is sorted, what is unknown or unranked comes last.
+  function sorted(cases, column) {
+    if (!column) return cases;
+    if (column.key) return [...cases].sort((a, b) => state.direction * collator.compare(a[column.key], b[column.key]));
+    const value = (each) => {
+      if (column.metric) return each.metrics[column.metric]?.value;
+      return column.figure === "time" && !each.ranked ? null : each[column.figure]?.value;
+    };
+    const known = cases.filter((each) => value(each) != null);
+    return [...known.sort((a, b) => state.direction * (value(a) - value(b))), ...cases.filter((each) => value(each) == null)];
+  }
+
+  function heading(column) {
+    const button = element("button", {}, column.title);
+    button.onclick = () => {
+      state.direction = state.sort === column ? -state.direction : 1;
+      state.sort = column;
+      state.pages.cases = 0;
+      drawCases();
+    };
+    const made = element("th", { className: column.key ? "" : "number" }, button);
+    if (state.sort === column) made.ariaSort = state.direction > 0 ? "ascending" : "descending";
+    return made;
+  }
+
+  function drawCases() {
+    const { columns } = state.section;
+    reveal("cases", true);
+    find("#cases thead").replaceChildren(element("tr", {}, ...columns.map(heading)));
+    find("#cases tbody").replaceChildren(...page("cases", sorted(state.cases, state.sort), drawCases).map((each) => {
+      const row = element("tr", { className: each.row === state.row ? "chosen" : "", tabIndex: 0 }, ...columns.map((column) => cell(each, column)));
+      row.onclick = () => {
+        state.row = each.row;
+        drawCases();
+        drawSamples();
+        find("#samples").scrollIntoView({ block: "nearest", behavior: "smooth" });
+      };
+      row.onkeydown = (event) => event.key === "Enter" && row.click();
+      return row;
+    }));
+  }
+
+  function drawAll() {
+    const chosen = find("#section").selectedIndex;
+    const section = data.sections[chosen];
+    const terms = find("#filter").value.toLowerCase().split(/\s+/).filter(Boolean);
+    const cases = section.cases.filter((each) => terms.every((term) => each.words.includes(term)));
+    const sort = section.columns.includes(state.sort) ? state.sort : null;
+    Object.assign(state, { section, cases, sort, pages: {}, row: cases[0]?.row });
+    document.querySelectorAll(".summary").forEach((summary, index) => (summary.hidden = index !== chosen));
+    for (const draw of [drawCases, drawRatios, drawScaling, drawRoofline, drawSamples, drawProfiles]) draw();
+  }
+
+  function prepare(section, place) {
+    for (const each of section.cases) {
+      each.name = section.rows[each.row].name;
+      each.index = section.contenders.indexOf(each.contender);
+      each.words = `${each.name} ${each.contender} ${each.status}`.toLowerCase();
+    }
+    const metrics = new Set(section.cases.flatMap((each) => Object.keys(each.metrics)));
+    section.columns = COLUMNS.filter(({ key, figure }) => key || section.cases.some((each) => each[figure]));
+    section.columns.push(...[...metrics].map((metric) => ({ title: metric, metric })));
+    for (const row of document.querySelectorAll(`[data-section="${place}"] [data-contender]`)) {
+      row.style.setProperty("--colour", charts.colour(section.contenders.indexOf(row.dataset.contender)));
+    }
+  }
+
+  if (!data.sections.length) return;
+  data.sections.forEach(prepare);
+  let typing;
+  find("#filter").oninput = () => {
+    clearTimeout(typing);
+    typing = setTimeout(drawAll, TYPING_PAUSE_MS);
+  };
+  find("#section").onchange = drawAll;
+  for (const [id, draw] of Object.entries({ ratios: drawRatios, scaling: drawScaling, roofline: drawRoofline, profiles: drawProfiles })) {
+    find(`#${id} select`).onchange = () => {
+      state.pages[id] = 0;
+      draw();
+    };
+  }
+  drawAll();
+})();

@@ -1,0 +1,109 @@
+"""An archive as CSV, Markdown or Parquet."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mlbench.reporting import extras, figures, findings, markdown, names
+from mlbench.reporting.sections import Row, Section, arrange, named_cases
+from mlbench.results import tidy
+from mlbench.results.archive import Archive
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA = re.compile(r"\s*[=+\-@]")
+LEGEND = (
+    "Times are per batch, with 95% intervals. A ratio is the time over the baseline's. Bold marks the "
+    "fastest, where its ratio to every rival excludes 1. The check gives what outputs were held against, "
+    "and their error."
+)
+
+
+def as_csv(archive: Archive) -> bytes:
+    columns = tidy.columns(archive.records)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, columns))
+    writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+    return text.getvalue().encode()
+
+
+def as_parquet(archive: Archive) -> bytes:
+    extras.require("Parquet", "pandas", "pyarrow")
+    stream = io.BytesIO()
+    archive.frame().to_parquet(stream, engine="pyarrow", index=False)
+    return stream.getvalue()
+
+
+def as_markdown(archive: Archive) -> bytes:
+    return ("\n\n".join(filter(None, _blocks(archive))) + "\n").encode()
+
+
+FORMATS: dict[str, Callable[[Archive], bytes]] = {
+    "csv": as_csv,
+    "markdown": as_markdown,
+    "parquet": as_parquet,
+}
+SUFFIXES = {".csv": "csv", ".md": "markdown", ".parquet": "parquet"}
+
+
+def _inert(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # CSV is often printed, so it carries no escape codes either.
+    text = "\n".join(names.plain(line) for line in cell.splitlines())
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def _blocks(archive: Archive) -> Iterator[str]:
+    sections = arrange(archive.records)
+    for section in sections:
+        yield f"### {markdown.escape(section.experiment)}"
+        yield markdown.escape(" · ".join(section.context))
+        yield _table(section)
+    cases = named_cases(sections)
+    yield "\n".join(
+        f"- **metrics** ({markdown.escape(name)}): "
+        + markdown.escape(
+            ", ".join(f"{key} {figures.number(value)}" for key, value in record.metrics.items())
+        )
+        for name, record in cases
+        if record.metrics
+    )
+    yield "\n".join(
+        f"- **{markdown.escape(each.heading)}** ({markdown.escape(each.where)}): "
+        + markdown.escape(" ".join(each.lines))
+        for each in [*findings.failures(cases), *findings.notes(cases)]
+    )
+    yield from (f"> Incomplete: {markdown.escape(problem)}" for problem in findings.problems(archive))
+    yield LEGEND
+    about = [findings.tally(archive.records), *names.machine(archive)]
+    yield markdown.escape(" · ".join([*about, *names.versions(archive.records)]))
+
+
+def _table(section: Section) -> str:
+    headings = ["workload"]
+    for contender in section.contenders:
+        name = markdown.escape(contender)
+        headings += [f"{name} (baseline)" if contender == section.baseline else name, "check"]
+    rows = (
+        [markdown.escape(row.name), *(cell for name in section.contenders for cell in _cells(row, name))]
+        for row in section.rows
+    )
+    return markdown.table(headings, rows)
+
+
+def _cells(row: Row, contender: str) -> tuple[str, str]:
+    record = row.records.get(contender)
+    if record is None:
+        return figures.DASH, ""
+    if record.seconds is None and record.status != "ok":
+        return record.status, ""
+    time, spread = figures.time(record.seconds)
+    text = f"{f'**{time}**' if row.fastest is record else time} {spread}".rstrip()
+    if record.status != "ok" or record.unranked:
+        text += f", {record.status if record.status != 'ok' else 'unranked'}"
+    elif record.ratio:
+        text += f", {' '.join(figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high))}"
+    return text.rstrip(), figures.check(record.check.against, record.check.error)

@@ -1,0 +1,20 @@
+"""Markdown in which a user's text stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from mlbench.reporting import names
+
+# An underscore inside a word means nothing, and names are full of them.
+MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def escape(text: object) -> str:
+    escaped = MARKUP.sub(r"\\\g<0>", names.plain(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Of cells that are Markdown already."""
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,0 +1,93 @@
+"""What a section says as a whole: each contender's mean ratio, and its curves along numeric axes."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from mlbench.reporting import names
+from mlbench.reporting.sections import Section
+from mlbench.results.records import Record
+from mlbench.results.tidy import flat
+
+
+@dataclass(frozen=True)
+class Standing:
+    contender: str
+    ok: int
+    cases: int
+    fastest: int
+    # The geometric mean of its ratios to the baseline over the shared workloads, and their extremes.
+    mean: float | None = None
+    best: float | None = None
+    worst: float | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    # How many workloads have a ranked time from every contender that has one at all.
+    shared: int
+    standings: list[Standing]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Cases that differ only in one numeric axis, a series for each contender."""
+
+    title: str
+    axis: str
+    series: dict[str, list[tuple[float, Record]]]
+
+
+def summarise(section: Section) -> Summary:
+    """Means over different workloads could not be compared, so all use the same ones."""
+    ranked = {contender for _, contender, record in section.cases() if record.ranked}
+    ratios = [
+        {
+            contender: record.ratio.value if record.ratio else 1.0
+            for contender, record in row.records.items()
+            if record.ranked and (record.ratio or contender == section.baseline)
+        }
+        for row in section.rows
+    ]
+    shared = [row for row in ratios if row and row.keys() == ranked]
+    standings = []
+    for contender in section.contenders:
+        records = [(row, row.records[contender]) for row in section.rows if contender in row.records]
+        own = [row[contender] for row in shared if contender in row]
+        standings.append(
+            Standing(
+                contender,
+                sum(record.status == "ok" for _, record in records),
+                len(records),
+                sum(row.fastest is record for row, record in records),
+                *((statistics.geometric_mean(own), min(own), max(own)) if own else ()),
+            )
+        )
+    return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
+
+
+def curves(section: Section) -> list[Curve]:
+    cases = [(record, flat(record.axes), names.contender(record)) for _, _, record in section.cases()]
+    shared_axes = names.common([axes for _, axes, _ in cases])
+    shared_settings = names.without(names.common([settings for _, _, settings in cases]), ["backend"])
+    found: dict[tuple[str, str], Curve] = {}
+    for record, axes, settings in cases:
+        if not record.ranked:
+            continue
+        axes, settings = names.without(axes, shared_axes), names.without(settings, shared_settings)
+        for axis, position in (axes | settings).items():
+            if not _is_number(position):
+                continue
+            title = " ".join([names.plain(record.benchmark), *names.words(names.without(axes, [axis]))])
+            series = " ".join(names.words(names.without(settings, [axis])))
+            curve = found.setdefault((axis, title), Curve(title, names.plain(axis), {}))
+            curve.series.setdefault(series, []).append((position, record))
+    for curve in found.values():
+        for points in curve.series.values():
+            points.sort(key=lambda point: point[0])
+    return [curve for curve in found.values() if any(len(points) > 1 for points in curve.series.values())]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

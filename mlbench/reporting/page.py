@@ -1,0 +1,174 @@
+"""The HTML report: one file with its data, its script and Plotly inside."""
+
+import hashlib
+import json
+import math
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from mlbench.reporting import extras, figures, findings, names, overview
+from mlbench.reporting.sections import Row, Section, arrange, named_cases
+from mlbench.results.archive import Archive
+from mlbench.results.records import Record
+from mlbench.results.tidy import flat
+
+ASSETS = files("mlbench.reporting") / "assets"
+# Samples travel as whole ten-thousandths of their case's time, which takes a quarter of the bytes.
+SAMPLE_SCALE = 10_000
+MOST_OPERATORS = 20
+# The mark is in the first lines of the file.
+HEAD_BYTES = 1024
+
+
+def render(archive: Archive) -> str:
+    extras.require("The report", "jinja2", "plotly")
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
+    def asset(name: str) -> str:
+        return (ASSETS / name).read_text(encoding="utf-8")
+
+    sections = arrange(archive.records)
+    cases = named_cases(sections)
+    templates = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    packages = archive.environment.get("packages") or {}
+    return templates.from_string(asset("report.html")).render(
+        mark=_mark(archive),
+        title=", ".join(dict.fromkeys(section.experiment for section in sections)) or "No records",
+        about=[*names.machine(archive), *names.versions(archive.records)],
+        created=names.plain(archive.manifest.get("created", ""))[:10],
+        tally=findings.tally(archive.records),
+        problems=findings.problems(archive),
+        summaries=[(section, overview.summarise(section)) for section in sections],
+        failures=findings.failures(cases),
+        notes=findings.notes(cases),
+        environment=_environment(archive),
+        packages=[(names.plain(name), names.plain(version)) for name, version in packages.items()],
+        ratio=lambda value: f"{value:.{figures.decimals(value, fewest=3 if value >= 1 else 2)}f}×",
+        data=_finite({"sampleScale": SAMPLE_SCALE, "sections": [_section(each) for each in sections]}),
+        style=asset("report.css"),
+        scripts=[get_plotlyjs(), asset("charts.js"), asset("report.js")],
+    )
+
+
+def is_report_of(path: Path, archive: Archive) -> bool:
+    """Whether a file is an earlier report of this archive, which a new one may replace."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as stream:
+        return _mark(archive).encode() in stream.read(HEAD_BYTES)
+
+
+def _mark(archive: Archive) -> str:
+    identity = json.dumps([archive.manifest, archive.environment], sort_keys=True)
+    return f"mlbench report {hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def _environment(archive: Archive) -> list[tuple[str, str]]:
+    facts = flat(names.without(archive.environment, ["packages"]))
+    facts |= {key: archive.manifest[key] for key in ("mlbench", "created") if key in archive.manifest}
+
+    def text(key: str, value: Any) -> str:
+        if key.endswith("_bytes") and isinstance(value, int):
+            return figures.size(value)
+        if key == "command" and isinstance(value, list):
+            return names.plain(" ".join(map(str, value)))
+        return figures.DASH if value in (None, [], {}) else names.value(value)
+
+    return [(names.plain(key.removesuffix("_bytes")), text(key, value)) for key, value in facts.items()]
+
+
+def _section(section: Section) -> dict[str, Any]:
+    rows = {row.first.workload: index for index, row in enumerate(section.rows)}
+    cases = list(section.cases())
+    positions = {record.id: index for index, (_, _, record) in enumerate(cases)}
+    return {
+        "contenders": section.contenders,
+        "baseline": section.baseline,
+        "rows": [{"name": row.name, "inputs": names.shapes(row.first)} for row in section.rows],
+        "cases": [
+            {"row": rows[record.workload], "contender": contender, **_case(row, record)}
+            for row, contender, record in cases
+        ],
+        "curves": [
+            {
+                "title": curve.title,
+                "axis": curve.axis,
+                "series": [
+                    {"name": name, "points": [(x, positions[record.id]) for x, record in points]}
+                    for name, points in curve.series.items()
+                ],
+            }
+            for curve in overview.curves(section)
+        ],
+    }
+
+
+def _case(row: Row, record: Record) -> dict[str, Any]:
+    """Figures for sorting and drawing, and their text, so that the page words them as the console does."""
+    case: dict[str, Any] = {
+        "status": "unranked" if record.status == "ok" and record.unranked else record.status,
+        "ranked": record.ranked,
+        "fastest": row.fastest is record,
+        "reason": record.reason,
+        "notes": [names.plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
+        "facts": [(names.plain(key), names.value(value)) for key, value in record.details.items()],
+        "metrics": {
+            names.plain(key): {"value": value, "text": figures.number(value)}
+            for key, value in record.metrics.items()
+        },
+    }
+
+    def figure(name: str, value: float | None, text: str, **more: Any) -> None:
+        if value is not None:
+            case[name] = {"value": value, "text": text, **more}
+
+    if record.status in ("ok", "mismatch"):
+        figure("check", record.check.error or 0, figures.check(record.check.against, record.check.error))
+    figure("first", record.first_call_seconds, figures.duration(record.first_call_seconds, fewest=2))
+    figure("memory", record.peak_memory_bytes, figures.size(record.peak_memory_bytes))
+    figure("device", record.device_seconds, figures.duration(record.device_seconds))
+    figure("energy", record.energy_joules, f"{figures.number(record.energy_joules)} J")
+    if (seconds := record.seconds) and seconds.median > 0:
+        text, spread = figures.time(seconds)
+        figure("time", seconds.median, text, spread=spread, low=seconds.low, high=seconds.high)
+        scale = SAMPLE_SCALE / seconds.median
+        case["samples"] = [[round(sample * scale) for sample in process] for process in record.samples]
+    if record.ranked:
+        figure("items", record.items_per_second, figures.rate(record.items_per_second, "items"))
+        figure("flops", record.flops_per_second, figures.rate(record.flops_per_second, "FLOP"))
+    if record.ranked and (ratio := record.ratio):
+        text, spread = figures.ratio(ratio.value, ratio.low, ratio.high)
+        figure("ratio", ratio.value, text, spread=spread, low=ratio.low, high=ratio.high)
+    if bound := findings.bound(record):
+        figure("bound", bound.share, figures.percent(bound.share), spread=bound.limit)
+    if bound and record.roof and record.flops and record.bytes:
+        peak, bandwidth = record.roof.flops_per_second, record.roof.bytes_per_second
+        name = f"{figures.rate(peak, 'FLOP')}, {figures.rate(bandwidth, 'B')}"
+        case["roof"] = {"name": name, "peak": peak, "bandwidth": bandwidth}
+        case["work"] = {"flops": record.flops, "bytes": record.bytes}
+    if profile := record.profile:
+        case["profile"] = {
+            "trace": profile.trace,
+            "steps": profile.steps,
+            "operators": _bars(profile.operators),
+            "scopes": _bars(profile.scopes),
+        }
+    return case
+
+
+def _bars(seconds: dict[str, float]) -> list[tuple[str, float, str]]:
+    return [(name, each, figures.duration(each)) for name, each in findings.largest(seconds, MOST_OPERATORS)]
+
+
+def _finite(value: Any) -> Any:
+    """A browser's JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: item if key == "samples" else _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

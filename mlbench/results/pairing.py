@@ -1,0 +1,58 @@
+"""Which record the gate holds against which."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlbench.errors import ConfigError, unknown
+from mlbench.results.records import Record
+from mlbench.results.tidy import flat
+
+
+class Pair(NamedTuple):
+    """At least one side is there."""
+
+    old: Record | None
+    new: Record | None
+
+    @property
+    def record(self) -> Record:
+        return next(record for record in (self.new, self.old) if record)
+
+
+def by_id(old: Sequence[Record], new: Sequence[Record]) -> list[Pair]:
+    """An experiment's name only decides between records of the same id, so it may be renamed."""
+    exact = {(record.experiment, record.id): record for record in new}
+    anywhere = {record.id: record for record in new}
+    pairs = [Pair(r, exact.get((r.experiment, r.id)) or anywhere.get(r.id)) for r in old]
+    taken = {(pair.new.experiment, pair.new.id) for pair in pairs if pair.new}
+    return pairs + [Pair(None, record) for key, record in exact.items() if key not in taken]
+
+
+def by_key(records: Sequence[Record], key: str) -> list[Pair]:
+    """Each contender against the one that differs from it only in having the first value of `key`."""
+    keys = dict.fromkeys(name for record in records for name in flat(record.contender))
+    if records and key not in keys:
+        problem = unknown("key", key, keys)
+        raise ConfigError(f"--by: {problem} It must be a setting that tells this archive's contenders apart.")
+
+    # Variants, and so the values, may differ from one benchmark to the next.
+    benchmarks: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        benchmarks.setdefault((record.experiment, record.benchmark), []).append(record)
+    return [pair for group in benchmarks.values() for pair in _within_benchmark(group, key)]
+
+
+def _within_benchmark(records: list[Record], key: str) -> list[Pair]:
+    def value(record: Record) -> str:
+        return repr(flat(record.contender).get(key))
+
+    # The sweep's baseline has the first value, even where the first workload excludes it.
+    first, *others = dict.fromkeys(map(value, sorted(records, key=lambda record: not record.is_baseline)))
+    groups: dict[tuple[str, str], dict[str, Record]] = {}
+    for record in records:
+        rest = sorted((name, item) for name, item in flat(record.contender).items() if name != key)
+        groups.setdefault((record.workload, repr(rest)), {})[value(record)] = record
+    if not others:
+        return [Pair(record, None) for record in records]
+    pairs = [Pair(group.get(first), group.get(other)) for group in groups.values() for other in others]
+    return [pair for pair in pairs if pair.old or pair.new]

@@ -1,0 +1,121 @@
+import csv
+import io
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas
+import pytest
+from markdown_it import MarkdownIt
+
+from mlbench.cli import export, report
+from mlbench.errors import ConfigError, MlbenchError
+from mlbench.reporting import exports
+from mlbench.results.tidy import frame
+from tests.reporting.simulate import archive, eventful, record, save
+
+HOSTILE = ["[bold]x", "<script>", "=1+1", "a|b", "*a* _b_ `c`", "[a](b)", "&lt;", "a\\|b", "~~a~~"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(save(tmp_path / "sweep", eventful()))
+
+
+def rows(content):
+    return list(csv.DictReader(io.StringIO(content)))
+
+
+def test_csv_has_a_row_per_case_with_exact_figures_and_blanks_for_the_unknown(folder, capsys):
+    assert export.main([str(folder)]) == 0
+    table = rows(capsys.readouterr().out)
+    for row, case in zip(table, eventful(), strict=True):
+        assert row["seconds.median"] == (repr(case.seconds.median) if case.seconds else "")
+        assert (row["ranked"], row["peak_memory_bytes"]) == (str(case.ranked), "")
+    assert (table[0]["axes.stage.size"], table[0]["inputs.x.shape"]) == ("56", "[1, 64, 56, 56]")
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", "\x1b[0m=1"])
+def test_csv_holds_no_formula(name):
+    (row,) = rows(exports.as_csv(archive([record(name, args={"axis": -1, "text": name})])).decode())
+    assert row["benchmark"][0] == row["args.text"][0] == "'"
+    assert row["args.axis"] == "-1"
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_markdown_renders_a_name_as_text(name):
+    text = exports.as_markdown(archive([record(name, samples=[[1e-3]])])).decode()
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
+    cells = [tokens[i + 1].children for i, token in enumerate(tokens) if token.type == "td_open"]
+    assert [[(part.type, part.content) for part in cell] for cell in cells[:2]] == [
+        [("text", name)],
+        [("text", "1.0 ms")],
+    ]
+
+
+def test_markdown_marks_only_the_fastest_and_tells_of_failures():
+    text = exports.as_markdown(archive(eventful())).decode()
+    assert text.count("s** ±") == 6
+    assert "97.2 ms ±1.2%, mismatch |" in text
+    assert "It took over 600 s." in text
+
+
+def test_parquet_keeps_types_and_takes_mixed_columns(tmp_path):
+    records = [
+        record("a", samples=[[1e-3]], args={"padding": "same"}, flops=2**60 + 1),
+        record("b", args={"padding": 1}),
+        record("c", args={"padding": [1, 2]}),
+    ]
+    export.main([save(tmp_path / "sweep", records), "-o", str(tmp_path / "out.parquet")])
+    table = pandas.read_parquet(tmp_path / "out.parquet")
+    assert list(table["args.padding"]) == ["same", "1", "[1, 2]"]
+    assert table["flops"][0] == 2**60 + 1
+    assert list(table["seconds.median"].isna()) == [False, True, True]
+
+
+def test_an_empty_frame_has_the_fixed_columns():
+    assert {"benchmark", "seconds.median", "ratio.value"} <= set(frame([]).columns)
+
+
+def test_only_parquet_and_the_report_need_the_extra(folder, tmp_path, monkeypatch):
+    for package in "pandas", "pyarrow", "plotly", "jinja2":
+        monkeypatch.setitem(sys.modules, package, None)
+    for name in "out.csv", "out.md":
+        assert export.main([str(folder), "-o", str(tmp_path / name)]) == 0
+    with pytest.raises(MlbenchError, match=r"pip install pandas pyarrow$"):
+        export.main([str(folder), "-o", str(tmp_path / "out.parquet")])
+    with pytest.raises(MlbenchError, match=r"pip install jinja2 plotly$"):
+        report.main([str(folder)])
+
+
+@pytest.mark.parametrize("command", [export, report])
+def test_a_file_is_replaced_only_on_request(folder, tmp_path, command):
+    target = tmp_path / "mine.csv"
+    target.write_text("precious")
+    with pytest.raises(ConfigError, match="--force"):
+        command.main([str(folder), "-o", str(target)])
+    assert target.read_text() == "precious"
+    command.main([str(folder), "-o", str(target), "--force"])
+    assert "conv3x3" in target.read_text()
+
+
+def test_not_even_force_writes_over_the_archive(folder, tmp_path):
+    packed, link = tmp_path / "sweep.zip", tmp_path / "link.csv"
+    link.symlink_to(folder / "results.jsonl")
+    with zipfile.ZipFile(packed, "w") as stream:
+        stream.write(folder / "results.jsonl", "results.jsonl")
+    for source, target in (folder, folder / "environment.json"), (folder, link), (packed, packed):
+        with pytest.raises(ConfigError, match="part of the archive"):
+            export.main([str(source), "--format", "csv", "-o", str(target), "--force"])
+
+
+def test_a_report_replaces_an_earlier_one_of_the_same_archive_only(folder, tmp_path):
+    assert report.main([str(folder)]) == report.main([str(folder)]) == 0
+    with pytest.raises(ConfigError, match="exists"):
+        report.main([save(tmp_path / "other", [record()]), "-o", str(folder / "report.html")])
+
+
+def test_an_unwritable_target_is_a_clear_error(folder, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(MlbenchError, match="cannot be written"):
+        export.main([str(folder), "-o", str(tmp_path / "file" / "out.csv")])

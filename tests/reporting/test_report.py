@@ -1,0 +1,149 @@
+import os
+
+import numpy as np
+import pytest
+
+from mlbench.reporting import overview, page
+from mlbench.reporting.sections import arrange
+from tests.reporting import browser
+from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record
+
+HOSTILE = '</script><img src="x" onerror="window.hacked=1"><a href="#x">%{x}</a> {{ 7*7 }}'
+PATIENCE_MS = 120_000
+
+
+def test_means_are_geometric_and_over_the_workloads_that_all_ran():
+    rng = np.random.default_rng(0)
+    rows = [
+        comparison(rng, name, {"tf": 1, "jax": jax, "torch": 1, "paddle": 1}, noise=0)
+        for name, jax in (("a", 0.25), ("b", 1), ("c", 100))
+    ]
+    rows[2][2] = changed(rows[2][2], status="mismatch")
+    records = [
+        failed(r, "unavailable", "absent") if r.backend == "paddle" else r for row in rows for r in row
+    ]
+    summary = overview.summarise(*arrange(records))
+    assert summary.shared == 2
+    means = {standing.contender: standing.mean for standing in summary.standings}
+    assert means == {"jax": pytest.approx(0.5), "tf": 1, "torch": 1, "paddle": None}
+
+
+def test_a_curve_holds_everything_else_fixed():
+    records = [
+        record(
+            "conv",
+            {"backend": "tf", "threads": threads},
+            [[1e-3]],
+            axes={"batch_size": batch, "stage": stage},
+        )
+        for stage in ({"size": 56, "channels": 64}, {"size": 14, "channels": 256})
+        for batch in (8, 1)
+        for threads in (1, 2)
+    ]
+    curves = overview.curves(*arrange(records))
+    assert sorted(curve.axis for curve in curves) == ["batch_size"] * 2 + ["threads"] * 4
+    assert curves[0].title == "conv size=56 channels=64"
+    assert {name: [x for x, _ in points] for name, points in curves[0].series.items()} == {
+        "tf threads=1": [1, 8],
+        "tf threads=2": [1, 8],
+    }
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if browser.executable() is None:
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on PATH")
+    with browser.chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def opened(chromium, tmp_path):
+    """Opens a report, and fails the test if it logs an error or asks for anything."""
+    tab = chromium.new_page(offline=True)
+    tab.set_default_timeout(PATIENCE_MS)
+    path = tmp_path / "report.html"
+    trouble = []
+    tab.on("pageerror", trouble.append)
+    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    tab.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
+
+    def open_report(records, **more):
+        path.write_text(page.render(archive(records, **more)), encoding="utf-8")
+        tab.goto(path.as_uri())
+        return tab
+
+    yield open_report
+    tab.close()
+    assert trouble == []
+
+
+def column(tab, place):
+    return tab.locator(f"#cases tbody td:nth-child({place})").all_text_contents()
+
+
+def test_the_page_draws_sorts_and_filters(opened):
+    records = eventful()
+    tab = opened(records)
+    for chart in "ratios", "scaling", "roofline", "samples", "profiles":
+        assert tab.locator(f"#{chart} .point").count() > 0
+    drawn = tab.evaluate("document.querySelector('#ratios .chart').data.find(t => t.name == 'torch').x")
+    assert drawn == [r.ratio.value for r in records if r.backend == "torch" and r.ranked]
+    assert "It took over 600 s." in tab.inner_text("#failures")
+    assert "Simulated CPU" in tab.inner_text("#environment")
+
+    tab.click("#cases th >> text=Time")
+    assert column(tab, 4)[0].startswith("★ 42.5 µs")
+    assert column(tab, 3)[-4:] == ["mismatch", "unrankednote", "timeout", "unsupported"]
+    tab.fill("#filter", "depthwise jax")
+    tab.wait_for_selector("#cases .pager >> text=1–3 of 3")
+    assert column(tab, 2) == ["jax"] * 3
+    assert tab.locator("#ratios .scatterlayer .point").count() == 3
+    tab.click("#cases tbody tr:last-child")
+    assert "batch_size=64" in tab.inner_text("#samples h2")
+
+
+def test_a_users_text_stays_text_in_the_page(opened):
+    rng = np.random.default_rng(0)
+    contenders = [({"backend": "tf", "tag": tag}, 1e-3) for tag in ("<b>a</b>", HOSTILE)]
+    profile = {"trace": HOSTILE, "steps": 1, "operators": {HOSTILE: 1.0}}
+    fields = {"experiment": HOSTILE, "notes": {HOSTILE: HOSTILE}, "metrics": {HOSTILE: float("nan")}}
+    records = [
+        each
+        for size in (1, 2)
+        for each in comparison(rng, HOSTILE, contenders, axes={HOSTILE: size}, profile=profile, **fields)
+    ]
+    records.append(failed(record(experiment="second"), "error", HOSTILE))
+    tab = opened(records, environment={"command": HOSTILE, "packages": {HOSTILE: HOSTILE}})
+    assert tab.inner_text("h1") == f"{HOSTILE}, second"
+    assert column(tab, 1)[0].startswith(HOSTILE)
+    assert tab.locator("#ratios .legendtext").all_text_contents() == [
+        "tag=<b>a</b> (baseline)",
+        f"tag={HOSTILE}",
+    ]
+    assert tab.locator("img, .main-svg a").count() == 0
+    tab.select_option("#section", index=1)
+    assert column(tab, 3) == ["error"]
+    assert not tab.is_visible("#ratios")
+
+
+def test_5000_cases_make_a_small_document(opened):
+    pair = comparison(np.random.default_rng(0), "conv", {"tf": 2e-3, "jax": 1e-3})
+    records = [
+        each.model_copy(
+            update={
+                "benchmark": f"b{i // 5}",
+                "axes": {"size": i % 5 + 1},
+                "workload": str(i),
+                "id": f"{i}-{j}",
+            }
+        )
+        for i in range(2500)
+        for j, each in enumerate(pair)
+    ]
+    tab = opened(records)
+    assert tab.evaluate("document.querySelectorAll('*').length") < 5000
+    tab.click("#cases .pager button:last-child")
+    assert "41–80 of 5000" in tab.inner_text("#cases .pager")
+    tab.fill("#filter", "b499")
+    tab.wait_for_selector("#cases .pager >> text=1–10 of 10")
