@@ -1,0 +1,77 @@
+"""Checking results that are not unique: a random mask, and the order of tied values."""
+
+import math
+
+import numpy as np
+
+from mlbench.checking import closeness, tolerances
+from mlbench.checking.closeness import Positions
+from mlbench.checking.verdict import Verdict
+
+# A correct mask strays this many standard deviations less than once in a million checks.
+DEVIATIONS = 5
+# A framework that draws its random numbers in the data's dtype meets the rate no closer than their spacing.
+RATE_SPACING = {"float64": 0.0, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+
+
+def dropout(
+    name: str,
+    found: np.ndarray,
+    x: np.ndarray,
+    rate: float,
+    dtype: str,
+    tolerance: float,
+    scale: float,
+    positions: Positions | None = None,
+) -> Verdict:
+    """Judge the dropout of `x` by the scale of what is kept and by the share of zeros."""
+    kept = found != 0
+    scaled = closeness.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
+    if scaled.problem:
+        problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
+        return Verdict("statistics", scaled.error, scaled.tolerance, problem=problem)
+
+    # Of a value that rounding could have made zero, there is no telling whether it was dropped.
+    telling = np.abs(x) > max(min(tolerance, 0.1) * scale, tolerances.SMALLEST_NORMAL[dtype])
+    count = int(np.count_nonzero(telling))
+    if not count:
+        return Verdict("none", scope="dropout of zeros shows nothing")
+    dropped = np.count_nonzero(telling & ~kept) / count
+    # Bernstein's bound, which unlike the normal one holds for a few values and for rates near 0 or 1.
+    skew = DEVIATIONS**2 / 6
+    allowed = (skew + math.sqrt(skew**2 + DEVIATIONS**2 * count * rate * (1 - rate))) / count
+    allowed = allowed + RATE_SPACING[dtype] if rate else 0.0
+    error = float(abs(dropped - rate))
+    if error > allowed:
+        problem = f"{name} has {dropped:.2%} of {count} values dropped, but the rate is {rate:.2%}"
+        return Verdict("statistics", error, allowed, problem=problem)
+    return closeness.worst(
+        [Verdict("statistics", error, allowed), Verdict("statistics", scaled.error, scaled.tolerance)]
+    )
+
+
+def top_indices(
+    name: str,
+    found: np.ndarray,
+    x: np.ndarray,
+    largest: np.ndarray,
+    tolerance: float,
+    scale: float,
+    positions: Positions | None = None,
+) -> Verdict:
+    """Indices along the last axis of `x` are right if they differ and point at the `largest` values."""
+    if found.dtype.kind not in "iu":
+        return Verdict("reference", problem=f"{name} is {found.dtype}, but indices are integers")
+    ordered = np.sort(found, axis=-1)
+    faults = {
+        f"is outside [0, {x.shape[-1]})": (found < 0) | (found >= x.shape[-1]),
+        "lies in a row that holds an index twice": np.diff(ordered, axis=-1, prepend=-1) == 0,
+    }
+    for fault, where in faults.items():
+        if where.any():
+            place = closeness.place(name, int(where.argmax()), found.shape, positions)
+            return Verdict("reference", problem=f"{place} {fault}")
+    chosen = np.take_along_axis(x, found.astype(np.int64), -1)
+    return closeness.compare(
+        f"the value chosen by {name}", chosen, largest, tolerance, scale, positions=positions
+    )

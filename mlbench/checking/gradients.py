@@ -1,0 +1,117 @@
+"""Holding a gradient against central differences of the reference, so that no backward pass is written."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlbench.checking import tolerances
+from mlbench.checking.closeness import non_finite, rms
+from mlbench.checking.verdict import Verdict
+from mlbench.worker import values
+
+Forward = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
+
+DIRECTIONS = 4
+# As a share of the input's size. It balances float64's rounding against the curvature.
+STEP = 1e-6
+# Where computed values meet a kink, a shorter step carries fewer of them across it.
+KINKED_STEP = 1e-8
+# Half-waves of an order-keeping direction over the input's values: enough to look random, and far too few
+# for a step to swap two values.
+WAVES = 1000
+# A gradient this far below the size that inputs and outputs suggest is zero by the mathematics, like that of a
+# bias before a batch norm. What a contender gives for it is rounding noise.
+VANISHING = 1e-5
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The derivatives of sum(outputs * cotangents) along seeded directions of one input."""
+
+    name: str
+    directions: Sequence[np.ndarray]
+    expected: np.ndarray
+    # What errors are a share of: about the gradient's norm.
+    scale: float
+    vanishes: bool
+    kinked: bool
+
+    def judge(self, gradient: np.ndarray, dtype: str, tolerance: float | None = None) -> Verdict:
+        """`tolerance` is the benchmark's own, which can only widen that of gradients."""
+        table = tolerances.KINKED_GRADIENTS if self.kinked and not self.vanishes else tolerances.GRADIENTS
+        allowed = max(table[dtype], tolerance or 0.0)
+        problem = non_finite(f"grad.{self.name}", gradient)
+        if problem:
+            return Verdict("reference", tolerance=allowed, problem=problem)
+        wide = np.asarray(gradient, np.float64)
+        found = np.array([(wide * direction).sum() for direction in self.directions])
+        # Values below the smallest normal one keep a few digits yet.
+        underflow = tolerances.SMALLEST_NORMAL[dtype] / 16 * math.sqrt(gradient.size)
+        error = rms(found - self.expected) / max(self.scale, underflow)
+        if not np.isfinite(self.expected).all():
+            problem = f"the reference is not finite near {self.name}; give the inputs another range"
+            return Verdict("reference", tolerance=allowed, problem=problem)
+        if error > allowed:
+            at = np.abs(found - self.expected).argmax()
+            problem = (
+                f"grad.{self.name} is off by {error:.2g} of its norm, where {allowed:g} is allowed: along one "
+                f"direction it gives the slope {found[at]:.7g}, and the reference {self.expected[at]:.7g}"
+            )
+        return Verdict("reference", error if math.isfinite(error) else None, allowed, problem=problem)
+
+
+def slopes(
+    forward: Forward,
+    arrays: Mapping[str, np.ndarray],
+    name: str,
+    cotangents: Mapping[int, np.ndarray],
+    seed: int,
+    *,
+    kinked: bool = False,
+    keep_order: bool = False,
+) -> Slopes:
+    """Differentiate `forward`, which works in float64, by the input `name`.
+
+    `cotangents` are by the number of the output. `kinked` says that computed values may meet a kink.
+    `keep_order` is for an input whose own values meet one: see `_directions`.
+    """
+    x = np.asarray(arrays[name], np.float64)
+    size = rms(x) or 1.0
+    step = (KINKED_STEP if kinked else STEP) * size
+    directions = list(_directions(x, seed, name, keep_order))
+    expected, squares = np.zeros(DIRECTIONS), 0.0
+    for number, direction in enumerate(directions):
+        move = step * direction.astype(np.float64)
+        ahead, behind = forward({**arrays, name: x + move}), forward({**arrays, name: x - move})
+        for index, cotangent in cotangents.items():
+            terms = (ahead[index] - behind[index]) * cotangent / (2 * step)
+            expected[number] += terms.sum()
+            squares += np.square(terms).sum() / DIRECTIONS
+
+    # The norm that the gradient has on average over cotangents, which chance cancellation cannot shrink.
+    typical = math.sqrt(squares)
+    suggested = math.hypot(
+        *(rms(c) * math.sqrt(c.size) * min(1.0, rms(ahead[index]) / size) for index, c in cotangents.items())
+    )
+    vanishes = typical < VANISHING * suggested
+    # Where the slopes came out small, the scale follows them some way, so that twice the slope still fails.
+    floor = typical / (16 if kinked else 4)
+    scale = suggested if vanishes else max(min(typical, 2 * rms(expected)), floor)
+    return Slopes(name, directions, expected, scale, vanishes, kinked)
+
+
+def _directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
+    """Directions whose entries have a mean square of about 1.
+
+    One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero and
+    ties tied, and takes no value past another, so every valid choice at a kink has the same slope.
+    """
+    for number in range(DIRECTIONS):
+        key = f"direction.{number}.{name}"
+        if keep_order:
+            rate = values.generator(seed, key).uniform(1, 2) * WAVES * math.pi / (np.abs(x).max() or 1.0)
+            yield (math.sqrt(2) * np.sin(rate * x)).astype(np.float32)
+        else:
+            yield values.draw(seed, key, x.shape, "float32")

@@ -1,0 +1,24 @@
+"""How wrong a correct result may be, by dtype."""
+
+from collections.abc import Iterable
+
+from mlbench.worker.graph import FLOATS
+
+# For each value, as a share of its size plus its tensor's spread. The half types get about 20 and 8 roundings.
+# A one-pixel shift scores above 0.1 even where every value is near the same large mean.
+VALUES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
+# For a gradient as a whole, as a share of its norm. Central differences limit float64.
+GRADIENTS = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
+# The same where computed values meet a kink. Rounding puts a few on the other side, and the error goes with
+# the square root of their share: correct float32 ReLU networks of 18 layers reach 8e-3.
+# A doubled gradient scores 0.5 or more.
+KINKED_GRADIENTS = {"float64": 5e-3, "float32": 3e-2, "float16": 0.15, "bfloat16": 0.35}
+# TF32 multiplies with the 10 bits that float16 has.
+TF32 = "float16"
+# Below this, a dtype's values lose digits.
+SMALLEST_NORMAL = {"float64": 2.0**-1022, "float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**-126}
+
+
+def coarsest(dtypes: Iterable[str]) -> str:
+    """The float dtype whose rounding dominates; float64 if there is none."""
+    return max((dtype for dtype in dtypes if dtype in FLOATS), key=VALUES.__getitem__, default="float64")

@@ -1,0 +1,48 @@
+"""`op`: one operator."""
+
+from mlbench.cases import Definition
+from mlbench.errors import Invalid, unknown
+from mlbench.kinds.graph_backed import GraphBacked
+from mlbench.worker import Graph, Settings
+from mlbench.workloads import indices
+from mlbench.workloads.builder import Builder
+from mlbench.workloads.operators import OPERATORS, Operator, operator
+from mlbench.workloads.operators.arguments import one_spelling
+
+
+class Op(GraphBacked):
+    def resolve(self, written: Definition, settings: Settings) -> Definition:
+        record = operator(written.target)
+        names = _in_order(record, list(written.inputs))
+        inputs = indices.typed({name: written.inputs[name] for name in names}, [(record.name, names, ())])
+        definition = written.model_copy(update={"inputs": inputs})
+        inputs = indices.bounded(inputs, self.outline(definition, settings))
+        return written.model_copy(update={"inputs": inputs, "args": one_spelling(written.args)})
+
+    def takes(self, written: Definition, argument: str) -> bool:
+        known = isinstance(written.target, str) and written.target in OPERATORS
+        return known and argument in OPERATORS[written.target].arguments
+
+    def graph(self, definition: Definition, settings: Settings, dtype: str) -> Graph:
+        builder = Builder(dtype)
+        names = _in_order(OPERATORS[definition.target], list(definition.inputs))
+        inputs = [builder.input(n, definition.inputs[n].shape, definition.inputs[n].dtype) for n in names]
+        builder.add(definition.target, inputs, definition.args)
+        return builder.finish(view=settings.view)
+
+
+def _in_order(record: Operator, written: list[str]) -> list[str]:
+    """The inputs' names, in the order of the signature."""
+    if record.variadic:
+        return written
+    for name in written:
+        if name not in record.input_names:
+            problem = unknown(f"{record.name} input", name, record.input_names)
+            raise Invalid(f"inputs.{name}", f"{problem} The signature is {record.signature}")
+    for name in record.input_names[: record.required_inputs]:
+        if name not in written:
+            raise Invalid(f"inputs.{name}", f"is missing; the signature is {record.signature}")
+    return [name for name in record.input_names if name in written]
+
+
+KIND = Op()

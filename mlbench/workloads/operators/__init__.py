@@ -1,0 +1,27 @@
+"""Every operator's mathematics, by name."""
+
+from mlbench.errors import Invalid, unknown
+from mlbench.workloads.operators import (
+    elementwise,
+    images,
+    indexing,
+    movement,
+    normalisation,
+    products,
+    reductions,
+)
+from mlbench.workloads.operators.record import Operator
+
+__all__ = ["OPERATORS", "Operator", "operator"]
+
+OPERATORS: dict[str, Operator] = {
+    record.name: record
+    for family in (images, products, normalisation, elementwise, reductions, movement, indexing)
+    for record in family.OPERATORS
+}
+
+
+def operator(name: object) -> Operator:
+    if not isinstance(name, str) or name not in OPERATORS:
+        raise Invalid("op", unknown("operator", name, OPERATORS))
+    return OPERATORS[name]
