@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -11,16 +13,26 @@ from mlbench.worker import geometry
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
 
+# Among fewer values than this, the variance is too often small enough to be lost in E[x^2] - E[x]^2.
+FEWEST_FOR_ONE_PASS = 32
 
-def standardize(node: Node) -> Function:
+
+def standardize(node: Node, gradients: bool) -> Function:
     """Batch, group and layer normalisation."""
     shape, axes, weights = geometry.normalised(node)
     original, epsilon = node.inputs[0].shape, node.args["epsilon"]
 
-    def normalize(x: Any, scale: Any, bias: Any) -> Any:
+    def one_pass(x: Any, scale: Any, bias: Any) -> Any:
+        return jax.nn.standardize(x, axes, epsilon=epsilon) * scale + bias
+
+    def two_passes(x: Any, scale: Any, bias: Any) -> Any:
         centred = x - x.mean(axes, keepdims=True)
         variance = lax.square(centred).mean(axes, keepdims=True)
         return centred * (lax.rsqrt(variance + epsilon) * scale) + bias
+
+    # JAX's own call is the faster one going forward, and the slower one to differentiate.
+    few = math.prod(shape[axis] for axis in axes) < FEWEST_FOR_ONE_PASS
+    normalize = two_passes if gradients or few else one_pass
 
     def reshaped(x: Any, scale: Any, bias: Any) -> Any:
         return normalize(x.reshape(shape), scale.reshape(weights), bias.reshape(weights)).reshape(original)

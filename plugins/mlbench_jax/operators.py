@@ -22,7 +22,8 @@ CUDNN_DEPTH_STEP, CUDNN_DEPTH_LIMIT = 8, 128
 Entry = Callable[[Node], Function]
 
 
-def table(keys: Keys, cudnn_attention: bool) -> dict[str, Entry]:
+def table(keys: Keys, cudnn_attention: bool, gradients: bool) -> dict[str, Entry]:
+    standardize = partial(norms.standardize, gradients=gradients)
     return {
         "conv2d": images.conv2d,
         "conv2d_transpose": images.conv2d_transpose,
@@ -30,9 +31,9 @@ def table(keys: Keys, cudnn_attention: bool) -> dict[str, Entry]:
         "matmul": _matmul,
         "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
         "attention": partial(_attention, cudnn=cudnn_attention),
-        "batch_norm": norms.standardize,
-        "group_norm": norms.standardize,
-        "layer_norm": norms.standardize,
+        "batch_norm": standardize,
+        "group_norm": standardize,
+        "layer_norm": standardize,
         "rms_norm": norms.rms_norm,
         "elementwise_add": lambda node: jnp.add,
         "elementwise_sub": lambda node: jnp.subtract,

@@ -28,7 +28,11 @@ VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 # The first CUDA compute capability with TF32 and with cuDNN's fused attention.
 AMPERE = 8.0
 # JAX imports these when it first compiles, which every forked process would pay for.
-LAZY_IMPORTS = ("jax.experimental.multihost_utils", "jaxlib.mlir.dialects.builtin", "jaxlib.mlir.dialects.mhlo")
+LAZY_IMPORTS = (
+    "jax.experimental.multihost_utils",
+    "jaxlib.mlir.dialects.builtin",
+    "jaxlib.mlir.dialects.mhlo",
+)
 
 for _module in LAZY_IMPORTS:
     # Other releases of JAX have other modules.
@@ -47,7 +51,8 @@ class JaxRuntime(Runtime):
         self._apply_precision()
         _cache_compilations(Path(job.folder, "jax"))
         self.keys = Keys(self.settings.seed)
-        self.operators = operators.table(self.keys, cudnn_attention=self.ampere)
+        gradients = self.settings.mode in ("grad", "train")
+        self.operators = operators.table(self.keys, cudnn_attention=self.ampere, gradients=gradients)
 
     def _apply_precision(self) -> None:
         if self.settings.tf32 and not self.ampere:

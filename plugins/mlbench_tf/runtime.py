@@ -8,6 +8,7 @@ from typing import Any, Sequence
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.framework import kernels as kernel_registry
 from tensorflow.python.util import _pywrap_util_port
 
 from mlbench.worker import layout
@@ -15,9 +16,9 @@ from mlbench.worker.backend import Backend
 from mlbench.worker.graph import Graph
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
-from mlbench.worker.program import leaves
 from mlbench.worker.runtime import Function, Runtime
 from mlbench_tf import operators, shapes
+from mlbench_tf.gradients import with_gradients
 from mlbench_tf.kernels import Kernels
 
 # The first CUDA compute capability with TF32.
@@ -30,6 +31,9 @@ MISSING_KERNEL = re.compile(
     r"|Value passed to parameter '\w+' has DataType \w+ not in list of allowed values.*"
     r"|[\w ]+ only supports (the )?NHWC.*"
 )
+
+# The first look-up rebuilds the whole registry of kernels. It starts no thread, so do it before the fork.
+kernel_registry.get_registered_kernels_for_op("Identity")
 
 
 class TensorFlowRuntime(Runtime):
@@ -97,9 +101,9 @@ class TensorFlowRuntime(Runtime):
         return step
 
     def forward(self, function: Function) -> Function:
-        return self.compiled(function, autograph=function not in self._straight)
+        return self._compiled(function, autograph=function not in self._straight)
 
-    def compiled(self, function: Function, autograph: bool) -> Function:
+    def _compiled(self, function: Function, autograph: bool) -> Function:
         if self.settings.compile == "eager":
             return function
         return tf.function(function, autograph=autograph, jit_compile=self.kernels.xla or None)
@@ -107,18 +111,9 @@ class TensorFlowRuntime(Runtime):
     def backward(
         self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
     ) -> Function:
-        count = len(args)
-
-        def step(*values: Any) -> Any:
-            sources = [values[position] for position in wrt]
-            with tf.GradientTape() as tape:
-                tape.watch(sources)
-                outputs = function(*values[:count])
-            flat = leaves(outputs)
-            gradients = tape.gradient([flat[i] for i in floats], sources, list(values[count:]))
-            return outputs, [_dense(gradient) for gradient in gradients]
-
-        return self.compiled(step, autograph=function not in self._straight)
+        copy_views = not (self.settings.view or self.kernels.xla)
+        step = with_gradients(function, len(args), wrt, floats, copy_views)
+        return self._compiled(step, autograph=function not in self._straight)
 
     def arrange(self, graph: Graph) -> Graph:
         if self.settings.view:
@@ -168,11 +163,6 @@ def _select_device(name: str) -> Any:
 
 def _capability(gpu: Any) -> tuple[int, int]:
     return tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
-
-
-def _dense(gradient: Any) -> Any:
-    """A gather's gradient is only a note of its indices until it is summed, as other frameworks must."""
-    return tf.convert_to_tensor(gradient) if isinstance(gradient, tf.IndexedSlices) else gradient
 
 
 def _cause(error: Exception) -> str:

@@ -1,4 +1,4 @@
-"""`layout.arrange` is held to a small interpreter that refuses a tensor in any order but the one it expects."""
+"""`layout.arrange`, held to a small interpreter that takes each tensor in the order a backend would."""
 
 import numpy as np
 import pytest
