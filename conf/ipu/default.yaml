@@ -1,0 +1,10 @@
+sharding: manual
+pipeline: false
+recompute: false
+replicas: 1
+data: streamed
+available_memory: null
+partials: null
+dithering: null
+simulate: false
+report: false

@@ -1,0 +1,2 @@
+# Pipelines the shards. It needs shards=2 or more.
+pipeline: true

@@ -1,0 +1,125 @@
+"""`mlbench completion SHELL`: a script that asks mlbench what may follow the words typed so far."""
+
+import argparse
+import re
+import sys
+
+from mlbench.cli import flags
+from mlbench.cli.main import COMMANDS
+from mlbench.errors import ConfigError
+from mlbench.planning.library import Library
+
+BASH = r"""_mlbench() {
+    local line=${COMP_LINE:0:COMP_POINT} candidate
+    local word=${line##*[[:space:]]}
+    # Bash replaces only what follows the last = or : of the word.
+    local kept=${word%"${word##*[$COMP_WORDBREAKS]}"}
+    COMPREPLY=()
+    while IFS= read -r candidate; do
+        COMPREPLY+=("${candidate#"$kept"}")
+        [[ $candidate == *=* ]] && compopt -o nospace 2>/dev/null
+    done < <("$1" completion --line "$line" 2>/dev/null)
+    return 0
+}
+complete -o default -F _mlbench mlbench"""
+
+ZSH = r"""_mlbench() {
+    local -a found
+    found=(${(f)"$(${words[1]} completion --line "${words[1,CURRENT]}" 2>/dev/null)"})
+    (( $#found )) || { _files; return }
+    compadd -S '' -- ${(M)found:#*=*}
+    compadd -- ${found:#*=*}
+}
+compdef _mlbench mlbench"""
+
+FISH = """complete -c mlbench -a '(mlbench completion --line (commandline -cp) 2>/dev/null)'"""
+
+SCRIPTS = {"bash": BASH, "zsh": ZSH, "fish": FISH}
+HOW = """To turn it on, add one line to the shell's start-up file:
+  bash   eval "$(mlbench completion bash)"
+  zsh    eval "$(mlbench completion zsh)"     (after compinit)
+  fish   mlbench completion fish | source"""
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "mlbench completion", description=HOW, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("shell", nargs="?", choices=SCRIPTS)
+    which.add_argument("--line", help=argparse.SUPPRESS)
+    given = parser.parse_args(argv)
+    if given.shell:
+        print(SCRIPTS[given.shell])
+    else:
+        sys.stdout.writelines(f"{word}\n" for word in candidates(given.line))
+    return 0
+
+
+def candidates(line: str) -> list[str]:
+    """The whole words that the last word of `line` may become. With none, the shell offers file names."""
+    _, *before, word = re.split(r"\s+", line.lstrip()) if " " in line.lstrip() else ["", ""]
+    # A shell takes what is offered as typed, so a file's name must not carry its syntax.
+    return [
+        each for each in _words(before, word) if each.startswith(word) and re.fullmatch(r"[\w+=,./-]+", each)
+    ]
+
+
+def _words(before: list[str], word: str) -> list[str]:
+    from mlbench.cli.list import TOPICS
+
+    commands = [command.name for command in COMMANDS]
+    if before and before[0] in commands and before[0] != "plan":
+        return list({"list": TOPICS, "completion": SCRIPTS}.get(before[0], ())) if len(before) == 1 else []
+    if before[-1:] in (["-c"], ["--cfg"]):
+        return ["job", "hydra", "all"]
+    if before[-1:] in (["-cd"], ["--config-dir"]):
+        return []
+    if word.startswith("-"):
+        return flags.NAMES
+    library = Library()
+    key, equals, typed = word.partition("=")
+    if equals:
+        start = word.removesuffix(typed.rpartition(",")[2])
+        values = _values(key.lstrip("+"), before, library)
+        return [start + value for value in values if value not in typed.split(",")[:-1]]
+
+    from mlbench.planning import settings
+
+    own = [name for section in ("params", "matrix") for name in _section(section, before, library)]
+    keys = dict.fromkeys(["+experiment", *settings.TYPES, *settings.PRESETS, *own])
+    return [*([] if before else commands), *(f"{key}=" for key in keys if key != "exclude")]
+
+
+def _values(key: str, before: list[str], library: Library) -> list[str]:
+    if key == "only":
+        return _section("benchmarks", before, library)
+    if key in ("experiment", "measure", "ipu"):
+        return library.options(key)
+
+    from mlbench import backends
+    from mlbench.planning import settings
+
+    if key in ("backend", "baseline"):
+        presets = library.options(key) if key == "backend" else []
+        return list(dict.fromkeys([*backends.registered(), *presets]))
+    if key == "device":
+        return list(settings.DEVICES)
+    if settings.TYPES.get(key) in (bool, bool | None):
+        return ["true", "false"]
+    return list(settings.choices(key)) if key in settings.TYPES else []
+
+
+def _section(section: str, before: list[str], library: Library) -> list[str]:
+    """The keys of one section of the experiments that are named on the line."""
+    names = [word.partition("=")[2] for word in before if word.lstrip("+").startswith("experiment=")]
+    found: list[str] = []
+    for name in ",".join(names).split(","):
+        try:
+            path = library.find(f"experiment/{name}")
+            keys = library.read(path).data.get(section) if path else None
+        except ConfigError:
+            # Running the command will say what is wrong with the file.
+            continue
+        found += keys if isinstance(keys, dict) else ()
+    return found

@@ -1,0 +1,112 @@
+"""Gathering one experiment's cases into comparisons, each with its baseline."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlbench import backends, kinds
+from mlbench.cases import Case, Comparison
+from mlbench.planning import settings
+from mlbench.planning.contenders import Contender, Interpreter
+from mlbench.planning.options import Options
+from mlbench.planning.workloads import Resolved, Workload, changed, digest, is_idle
+
+
+class Candidate:
+    """A contender on a workload. It becomes a case unless something leaves it out."""
+
+    def __init__(self, workload: Workload, resolved: Resolved, contender: Contender) -> None:
+        self.resolved = resolved
+        self.contender = contender
+        idle = {key: settings.PLAIN[key] for key in contender.values if is_idle(key, resolved.uses)}
+        self.values = contender.values | idle
+        self.settings = settings.from_flat(self.values | workload.values)
+        identity = changed(self.values)
+        if contender.interpreter:
+            identity["python"] = contender.interpreter.identity
+        self.id = digest([workload.id, identity])
+
+    def can_run(self) -> bool:
+        backend = backends.backend(self.settings.backend)
+        definition = self.resolved.definition
+        with self.resolved.variant.blamed():
+            refusal = backend.refusal(self.settings)
+            return not (refusal or kinds.kind(definition.kind).refusal(definition, self.settings, backend))
+
+    def case(self, varying: list[str]) -> Case:
+        interpreter = self.contender.interpreter
+        return Case(
+            id=self.id,
+            definition=self.resolved.definition,
+            settings=self.settings,
+            contender={key: self.values[key] for key in varying},
+            interpreter=interpreter.path if interpreter else None,
+        )
+
+
+@dataclass
+class Draft:
+    """A comparison that later points of the matrix may add to."""
+
+    benchmark: str
+    workload: Workload
+    axes: dict[str, Any]
+    # The choices of config groups that all its cases have in common.
+    choices: dict[str, Any]
+    options: Options
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    baseline: str | None = None
+
+    def offer(self, candidate: Candidate, excluded: bool) -> None:
+        """An excluded contender may still be the baseline: ratios to another would pass for ratios to it."""
+        if self.baseline is None and self.options.baseline.picks(candidate.contender):
+            self.baseline = candidate.id
+        if not excluded:
+            self.candidates.setdefault(candidate.id, candidate)
+
+    def comparison(self, experiment: str, varying: list[str]) -> Comparison:
+        ordered = sorted(
+            self.candidates.values(), key=lambda each: (each.id != self.baseline, each.contender.rank)
+        )
+        return Comparison(
+            workload=self.workload.id,
+            experiment=experiment,
+            benchmark=self.benchmark,
+            axes=self.choices | self.axes,
+            cases=tuple(candidate.case(varying) for candidate in ordered),
+            baseline=self.baseline if self.baseline in self.candidates else None,
+            measure=self.options.measure,
+            steps=self.options.steps,
+            timeout=self.options.timeout,
+            profile=self.options.profile,
+        )
+
+
+@dataclass
+class Gathering:
+    """What all the compositions of one experiment come to."""
+
+    name: str
+    drafts: dict[str, Draft] = field(default_factory=dict)
+    interpreters: dict[str, Interpreter] = field(default_factory=dict)
+    # The ids of the workloads that are over `max_flops`.
+    left_out: set[str] = field(default_factory=set)
+
+    def comparisons(self) -> Iterator[Comparison]:
+        varying = self._varying()
+        for draft in self.drafts.values():
+            if draft.candidates:
+                yield draft.comparison(self.name, varying)
+
+    def _varying(self) -> list[str]:
+        """`backend`, and the settings that differ both as asked for and as they will run."""
+        asked, final = defaultdict(set), defaultdict(set)
+        for draft in self.drafts.values():
+            for candidate in draft.candidates.values():
+                for key, value in candidate.values.items():
+                    final[key].add(value)
+                    asked[key].add(candidate.contender.asked[key])
+        return [
+            key for key in settings.CONTENDER if key == "backend" or min(len(asked[key]), len(final[key])) > 1
+        ]
