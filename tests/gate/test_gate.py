@@ -96,7 +96,8 @@ def test_strict_fails_only_where_a_regression_may_hide(rng):
     noisy = archive([old, changed(new, samples=[[0.8], [0.9], [1], [1.1], [1.25]])])
     assert gate.within(noisy, "tag").outcome is Outcome.PASSED
     assert gate.within(noisy, "tag", strict=True).outcome is Outcome.UNDECIDED
-    perhaps_faster = by_tag(rng, [1 / 1.05], noise=0.005, strict=True)
+    quicker = changed(new, samples=[[0.93], [0.94], [0.95], [0.96], [0.97]])
+    perhaps_faster = gate.within(archive([old, quicker]), "tag", strict=True)
     assert (verdicts(perhaps_faster), perhaps_faster.outcome) == (["inconclusive"], Outcome.PASSED)
 
 
