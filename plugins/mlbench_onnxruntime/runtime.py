@@ -12,7 +12,7 @@ from typing import Any, Callable, Mapping
 import numpy as np
 import onnxruntime as ort
 
-from mlbench.worker import Backend, Graph, Job, Program, Runtime, Unavailable, Unsupported
+from mlbench.worker import Backend, Graph, Job, Program, Runtime, Unavailable, Unsupported, values
 from mlbench.worker.kinds.graph import fetch_outputs
 from mlbench.worker.outcomes import Failure
 from mlbench_onnx import ELEMENT_TYPES, value_name
@@ -35,7 +35,8 @@ class OrtRuntime(Runtime):
         self._index = int(index or 0)
         self._session: Any = None
         self._binding: Any = None
-        ort.set_seed(self.settings.seed)
+        # Each call takes the next seed, and the seeds 0 and 1 give the same dropout mask.
+        ort.set_seed(int(values.generator(self.settings.seed, "dropout").randint(1, 2**30)))
         if self._device == "cuda":
             self._require_cuda()
 
@@ -126,11 +127,11 @@ class OrtRuntime(Runtime):
 
         `disabled` names graph optimisers, and `axes` gives the sizes of the model's symbolic axes.
         """
-        if has_float16:
-            self._refuse_inserted_casts(path, self._options(axes), disabled)
         start = time.perf_counter()
         session = self._session = self._open(path, self._options(axes), disabled)
         compile_seconds = time.perf_counter() - start
+        if has_float16:
+            self._refuse_inserted_casts(path, self._options(axes), disabled)
         names = [output.name for output in session.get_outputs()]
 
         run_options = None
