@@ -91,8 +91,8 @@ def _matmul(node: Node) -> Function:
 def _attention(node: Node, cudnn: bool) -> Function:
     query = node.inputs[0]
     causal, scale, depth = node.args["causal"], node.args["scale"], query.shape[-1]
-    if query.dtype == "float64":
-        # JAX's own call rounds its softmax to float32.
+    # JAX's own call rounds a float64 softmax to float32, and asks for a float16 product that no CPU has.
+    if query.dtype == "float64" or (query.dtype == "float16" and jax.default_backend() == "cpu"):
         return partial(_attention_by_formula, causal=causal, scale=scale)
     fused = (
         cudnn and query.dtype != "float32" and depth % CUDNN_DEPTH_STEP == 0 and depth <= CUDNN_DEPTH_LIMIT
@@ -106,10 +106,11 @@ def _attention(node: Node, cudnn: bool) -> Function:
 
 
 def _attention_by_formula(q: Any, k: Any, v: Any, causal: bool, scale: float) -> Any:
-    scores = jnp.einsum("bthd,bshd->bhts", q * scale, k)
+    wide = jnp.promote_types(q.dtype, jnp.float32)
+    scores = jnp.einsum("bthd,bshd->bhts", q, k, preferred_element_type=wide) * scale
     if causal:
         scores = jnp.where(jnp.tri(q.shape[1], dtype=bool), scores, -jnp.inf)
-    return jnp.einsum("bhts,bshd->bthd", jax.nn.softmax(scores), v)
+    return jnp.einsum("bhts,bshd->bthd", jax.nn.softmax(scores).astype(v.dtype), v)
 
 
 def _cross_entropy(logits: Any, labels: Any) -> Any:

@@ -101,6 +101,8 @@ class JaxRuntime(Runtime):
         self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
     ) -> Function:
         count = len(args)
+        # Uncompiled, the gradient of a sum of two arrays is the cotangent itself, and moves no data.
+        copy_passed_on = self.settings.compile == "eager" and not self.settings.view
 
         def step(*values: Any) -> Any:
             def differentiable(*chosen: Any) -> Any:
@@ -112,7 +114,11 @@ class JaxRuntime(Runtime):
                 return tuple(flat[position] for position in floats), outputs
 
             _, pull_back, outputs = jax.vjp(differentiable, *(values[i] for i in wrt), has_aux=True)
-            return outputs, pull_back(values[count:])
+            cotangents = values[count:]
+            gradients = pull_back(cotangents)
+            if copy_passed_on:
+                gradients = [jnp.copy(g) if any(g is c for c in cotangents) else g for g in gradients]
+            return outputs, gradients
 
         return self.forward(step)
 
