@@ -1,0 +1,86 @@
+"""Contenders that have only each other."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlbench.checking import closeness, peers
+from mlbench.checking.verdict import Verdict
+from mlbench.worker import values
+from mlbench.worker.graph import FLOATS
+
+X = values.draw(0, "x", (300, 200), "float32")
+
+
+def between(found, expected, dtype="float32", tolerance=None):
+    return closeness.between_peers(found, expected, (dtype, "float32"), tolerance)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("key", ["out.0", "grad.x", "update.w"])
+def test_rounding_passes_and_faults_do_not(dtype, key):
+    rounded = values.rounded(X, dtype)
+    verdict = between({key: rounded}, {key: X}, dtype)
+    assert (verdict.against, verdict.problem) == ("peers", None)
+    for wrong in (rounded * 2, rounded * 0, np.roll(rounded, 1), rounded * np.nan, rounded.T):
+        assert key in between({key: wrong}, {key: X}, dtype).problem
+        assert key in between({key: X}, {key: wrong}, dtype).problem
+
+
+@given(st.integers(0, 299), st.integers(0, 199), st.booleans())
+def test_one_wrong_value_is_found_in_any_piece_and_memory_order(row, column, transposed):
+    wrong = X.copy("F" if transposed else "C")
+    wrong[row, column] += 0.01
+    problem = between({"out.0": wrong}, {"out.0": X}).problem
+    assert problem.startswith(f"out.0[{row}, {column}] is ")
+    assert "1 of 60000 values" in problem
+    assert not between({"out.0": wrong}, {"out.0": X}, tolerance=0.1).problem
+
+
+def test_both_must_give_the_same_arrays():
+    both = {"out.0": X, "grad.x": X}
+    assert "grad.x is missing" in between({"out.0": X}, both).problem
+    assert "peer has no grad.x" in between(both, {"out.0": X}).problem
+
+
+def test_agreeing_on_nothing_is_no_check():
+    nan, masked = {"loss": np.array(np.nan)}, {"out.0": np.array([1, -np.inf])}
+    assert "loss is nan" in between(nan, nan).problem
+    assert (between(masked, masked).against, between(masked, masked).problem) == ("none", None)
+    assert between({}, {}).against == "none"
+
+
+def test_integers_must_be_equal():
+    large = np.array([2**60])
+    assert between({"out.0": large + 1}, {"out.0": large}).problem
+    assert not between({"out.0": large}, {"out.0": large}).problem
+
+
+def test_a_vanishing_gradient_may_be_noise_but_a_small_one_may_not_be_doubled():
+    def with_bias(row):
+        return {"grad.w": X, "grad.b": row * 1e-6}
+
+    assert not between(with_bias(X[0]), with_bias(X[1])).problem
+    assert between(with_bias(2 * X[0]), with_bias(X[0])).problem
+
+
+def vote(answers):
+    def agree(i, j):
+        return Verdict(
+            "peers", problem=None if answers[i] == answers[j] else f"{answers[i]} is not {answers[j]}"
+        )
+
+    return [verdict.problem for verdict in peers.judge([f"c{i}" for i in range(len(answers))], agree)]
+
+
+def test_the_odd_one_out_is_told_who_disagrees():
+    assert vote("aab") == [None, None, "it disagrees with c0, c1: b is not a"]
+    assert vote("ab")[0] == "it disagrees with c1, and no majority says which is right: a is not b"
+
+
+@given(st.lists(st.sampled_from("abc"), min_size=2, max_size=7))
+def test_exactly_a_strict_majority_passes(answers):
+    assert [not problem for problem in vote(answers)] == [
+        2 * answers.count(a) > len(answers) for a in answers
+    ]
