@@ -11,6 +11,7 @@ from rich.text import Text
 
 from mlbench.cases import Comparison
 from mlbench.cli.terminal import console
+from mlbench.cli.text import printable
 from mlbench.reporting.console import label, show
 from mlbench.results.archive import load
 from mlbench.results.records import Record
@@ -33,6 +34,7 @@ def run_and_show(assignment: Assignment, launcher: Any = None) -> int:
         signal.signal(signal.SIGTERM, previous)
     archive = load(short(assignment.archive))
     show(archive, console())
+    console().print(f"Archive: {printable(str(archive.path))}", soft_wrap=True)
     if interrupted:
         console(stderr=True).print(f"Interrupted. Finish with: mlbench resume {archive.path}", soft_wrap=True)
         return INTERRUPTED
@@ -45,7 +47,7 @@ def short(path: Path) -> Path:
 
 
 class Display(Watcher):
-    """A bar on a terminal, else a line per comparison. It has no thread, so it is still while workers are timed."""
+    """A bar on a terminal, else a line per comparison. No thread redraws it while workers are timed."""
 
     def __init__(self, cases: int) -> None:
         self.cases, self.done, self.started = cases, 0, time.monotonic()
@@ -75,14 +77,16 @@ class Display(Watcher):
         self.console.print("Waiting for another mlbench process that is using these CPUs or this GPU.")
 
     def progress(self, comparison: Comparison, share: float) -> None:
-        name = "".join(letter if letter.isprintable() else "?" for letter in comparison.benchmark)
-        self._draw(self.done + share * len(comparison.cases), description=name)
+        self._draw(self.done + share * len(comparison.cases), description=printable(comparison.benchmark))
+
+    def lost(self, reason: str) -> None:
+        self.console.print(Text.assemble(("A job failed: ", "bold red"), printable(reason)), soft_wrap=True)
 
     def finished(self, records: list[Record]) -> None:
         self.done += len(records)
         for record in records:
             if record.failed:
-                reason = "".join(letter if letter.isprintable() else " " for letter in record.reason or "")
+                reason = printable(record.reason or "")
                 line = Text.assemble((record.status, "bold red"), f" {label(record)}: {reason}")
                 self.console.print(line, soft_wrap=True)
         self._draw(self.done)

@@ -26,7 +26,7 @@ class Runner:
     _yardsticks: Yardsticks = field(init=False)
 
     def __post_init__(self) -> None:
-        self._yardsticks = Yardsticks(self._samples)
+        self._yardsticks = Yardsticks(self.run_bare)
 
     def run(
         self, comparison: Comparison, progress: Callable[[float], None] = lambda share: None
@@ -36,10 +36,10 @@ class Runner:
                 self._yardsticks.apply(contender, comparison)
             return records(replicates)
 
-    def _samples(self, comparison: Comparison) -> list[list[float]]:
+    def run_bare(self, comparison: Comparison) -> list[Record]:
+        """The same without yardsticks."""
         with self._measured(comparison, lambda share: None) as replicates:
-            (contender,) = replicates.contenders
-            return [] if contender.failure else contender.samples
+            return records(replicates)
 
     @contextmanager
     def _measured(self, comparison: Comparison, progress: Callable[[float], None]) -> Iterator[Replicates]:

@@ -46,7 +46,7 @@ def holding(names: list[str], waiting: Callable[[], None]) -> Iterator[None]:
                     lock.acquire(poll_interval=POLL_SECONDS)
             except OSError as error:
                 raise MlbenchError(
-                    f"cannot lock {name} in {folder()} ({error.strerror}); set MLBENCH_LOCKS to another folder"
+                    f"cannot lock {name} in {folder()} ({error.strerror}); set MLBENCH_LOCKS to a folder"
                 ) from error
             held.callback(lock.release)
         yield

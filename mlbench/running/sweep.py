@@ -1,10 +1,11 @@
 """Running a sweep: its comparisons one after another, each saved as soon as it ends."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlbench.cases import Comparison, Plan
+from mlbench.errors import ConfigError
 from mlbench.kinds import kind
 from mlbench.planning.sweep import Sweep, plan
 from mlbench.results import writing
@@ -27,6 +28,9 @@ class Watcher:
     def finished(self, records: list[Record]) -> None:
         """These are now in the archive."""
 
+    def lost(self, reason: str) -> None:
+        """A launcher's job has failed, and its cases are missing."""
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -35,6 +39,8 @@ class Assignment:
     archive: Path
     comparisons: Sequence[tuple[Comparison, int]]
     locate: Callable[[str], Path] = Path
+    # For each sort of device, the models that the archive's times so far come from.
+    hardware: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 def run(overrides: Sequence[str]) -> Archive:
@@ -65,6 +71,7 @@ def describe(planned: Plan, command: Sequence[str]) -> dict[str, object]:
 
 def execute(assignment: Assignment, watcher: Watcher) -> None:
     """Run the comparisons here, in this process's own workers."""
+    _refuse_other_hardware(assignment)
     with writing.errors(assignment.archive), Pool(assignment.archive / writing.LOGS) as pool:
         runner = Runner(pool, assignment.locate)
         for comparison, attempt in assignment.comparisons:
@@ -74,3 +81,15 @@ def execute(assignment: Assignment, watcher: Watcher) -> None:
                 records = [record.model_copy(update={"attempt": attempt}) for record in records]
                 writing.append(assignment.archive, records)
                 watcher.finished(records)
+
+
+def _refuse_other_hardware(assignment: Assignment) -> None:
+    for device in {
+        case.settings.device for comparison, _ in assignment.comparisons for case in comparison.cases
+    }:
+        here, earlier = environment.hardware(device), assignment.hardware.get(device.partition(":")[0])
+        if earlier and here not in earlier:
+            raise ConfigError(
+                f"{assignment.archive} was timed on {' and '.join(sorted(earlier))}, and this is {here}. "
+                f"Finish it on the same model, or use: mlbench replay {assignment.archive}"
+            )

@@ -53,7 +53,7 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
 
 
 def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[Schedule]:
-    """For contenders with these seconds per call and per synchronisation: equally many, equally long slices."""
+    """Equally many slices of about equal length, given each one's seconds per call and per wait."""
     measure = comparison.measure
     budget = measure.seconds / measure.processes
     slowest = max(call for call, _ in costs)

@@ -1,14 +1,14 @@
 """Small measurements, made once per sweep, that put a case's time in proportion."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from mlbench import backends
 from mlbench.cases import Case, Comparison, Definition, Input, Measure
 from mlbench.kinds import kind
 from mlbench.results import statistics
-from mlbench.results.records import Roof
+from mlbench.results.records import Record, Roof
 from mlbench.running import machine
 from mlbench.running.contender import Contender
 from mlbench.worker import Settings
@@ -25,9 +25,9 @@ PEAK_SIDE = {"cpu": 1536, "cuda": 8192}
 
 
 class Yardsticks:
-    def __init__(self, samples: Callable[[Comparison], list[list[float]]]) -> None:
-        self._samples = samples
-        self._known: dict[tuple[Settings, str], list[list[float]]] = {}
+    def __init__(self, run: Callable[[Comparison], list[Record]]) -> None:
+        self._run = run
+        self._known: dict[tuple[Settings, str], statistics.Samples] = {}
 
     def apply(self, contender: Contender, comparison: Comparison) -> None:
         if contender.failure or contender.whole_run:
@@ -76,25 +76,39 @@ class Yardsticks:
 
     def _time(
         self, like: Case, op: str, shapes: dict[str, tuple[int, ...]], measure: Measure, **chosen: object
-    ) -> list[list[float]]:
+    ) -> statistics.Samples:
         """Samples of one operator on the backend, interpreter and device of `like`. Empty if it fails."""
         its = like.settings
         auto = backends.backend(its.backend).compile[0]
         kept = {"device": its.device, "threads": its.threads, "python": its.python, "onednn": its.onednn}
         settings = replace(Settings(its.backend), **{"compile": auto, **kept, **chosen})  # type: ignore[arg-type]
         if (settings, op) not in self._known:
-            inputs = {name: Input(shape=shape) for name, shape in shapes.items()}
-            definition = kind("op").resolve(Definition(kind="op", target=op, inputs=inputs), settings)
-            case = like.model_copy(update={"id": "yardstick", "definition": definition, "settings": settings})
-            self._known[settings, op] = self._samples(
-                Comparison(
-                    workload=op,
-                    experiment="",
-                    benchmark=op,
-                    axes={},
-                    cases=(case,),
-                    baseline=None,
-                    measure=measure,
-                )
-            )
+            alone = operator_comparison(op, shapes, [settings], measure, like.interpreter)
+            self._known[settings, op] = self._run(alone)[0].samples
         return self._known[settings, op]
+
+
+def operator_comparison(
+    op: str,
+    shapes: Mapping[str, tuple[int, ...]],
+    contenders: list[Settings],
+    measure: Measure,
+    interpreter: str | None = None,
+) -> Comparison:
+    """A comparison of our own, which no experiment asked for."""
+    written = Definition(
+        kind="op", target=op, inputs={name: Input(shape=shape) for name, shape in shapes.items()}
+    )
+    cases = tuple(
+        Case(
+            id=f"yardstick{number}",
+            definition=kind("op").resolve(written, settings),
+            settings=settings,
+            contender={"backend": settings.backend},
+            interpreter=interpreter,
+        )
+        for number, settings in enumerate(contenders)
+    )
+    return Comparison(
+        workload=op, experiment="", benchmark=op, axes={}, cases=cases, baseline=cases[0].id, measure=measure
+    )

@@ -39,6 +39,8 @@ class Backend:
     keras: str | None = None
     # False where a process that has imported the framework cannot be forked.
     forks: bool = True
+    # What `mlbench doctor` says of it, whether or not it is installed.
+    caveat: str | None = None
 
     def start(self, job: Job) -> Runtime:
         """In the worker: import the plugin's runtime and apply the job's settings."""

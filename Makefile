@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+APART := --net --pid --fork --kill-child --mount-proc
+
+.PHONY: demo test lint bench slurm ray clean
+
+demo: .venv/demo.installed
+	$(BIN)/mlbench +experiment=conv_sweep backend=tf,jax -m
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/test.installed
+	$(INSTALL) pyperf
+	$(BIN)/python -m bench $(ROWS)
+
+# Needs root and Debian or Ubuntu.
+slurm: .venv/test.installed
+	command -v slurmctld || { apt-get update && apt-get install --yes --no-install-recommends slurm-wlm munge iproute2; }
+	unshare $(APART) tests/clusters/slurm.sh $(BIN)
+
+# Ray's launcher needs an older cloudpickle than joblib does, so it has an environment of its own.
+ray:
+	$(PYTHON) -m venv .venv-ray
+	.venv-ray/bin/pip install --quiet --editable . hydra-ray-launcher
+	unshare --map-root-user $(APART) tests/clusters/ray.sh .venv-ray/bin
+
+clean:
+	rm -rf .venv .venv-*
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/demo.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[tf,jax]'
+	touch $@
+
+.venv/test.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[all,dev]'
+	touch $@

@@ -1,0 +1,62 @@
+"""An archive as one zip file, and back."""
+
+import os
+import shutil
+import stat
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from mlbench.errors import ArchiveError, ConfigError
+from mlbench.results import archive, writing
+
+ENDING = ".mlbench.zip"
+
+
+def pack(source: archive.Archive, target: Path | None = None) -> Path:
+    """Write the file, by default beside the folder. An existing file is never replaced."""
+    folder = source.path.resolve()
+    if not folder.is_dir():
+        raise ConfigError(f"{source.path} is packed already")
+    target = target or source.path.absolute().with_name(folder.name + ENDING)
+    if target.exists():
+        raise ConfigError(f"{target} exists already. Name another file with -o.")
+    # A link could lead to anything on this machine, and the file is made to be handed over.
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
+    try:
+        with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
+            for path in files:
+                if path.name != writing.LOCK and "__pycache__" not in path.relative_to(folder).parts:
+                    packed.write(path, path.relative_to(folder).as_posix())
+    except BaseException as error:
+        if not isinstance(error, FileExistsError) and target.exists():
+            target.unlink()
+        if isinstance(error, OSError):
+            raise ConfigError(f"cannot write {target}: {error.strerror}") from error
+        raise
+    return target
+
+
+def unpack(file: Path, folder: Path) -> archive.Archive:
+    """Unpack into a new or empty folder. Nothing is written unless every member would land inside it."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(
+            f"{folder} already holds something, and is never overwritten. Give another out=DIR."
+        )
+    with writing.errors(folder, ConfigError), zipfile.ZipFile(file) as packed:
+        for member in packed.infolist():
+            name = PurePosixPath(member.filename.replace("\\", "/"))
+            escapes = name.is_absolute() or ".." in name.parts or os.path.splitdrive(member.filename)[0]
+            if escapes or stat.S_ISLNK(member.external_attr >> 16):
+                raise ArchiveError(f"{file} holds {member.filename!r}, which leads outside its folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        size, free = sum(member.file_size for member in packed.infolist()), shutil.disk_usage(folder).free
+        if size > free:
+            raise ArchiveError(f"{file} unpacks to {size} bytes, and {folder} has {free} free")
+        try:
+            packed.extractall(folder)
+        except archive.UNREADABLE as error:
+            if isinstance(error, OSError):
+                raise
+            raise ArchiveError(f"{file} is damaged ({error})") from error
+        (folder / writing.LOGS).mkdir(exist_ok=True)
+    return archive.load(folder)

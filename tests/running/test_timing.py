@@ -1,0 +1,137 @@
+import math
+import sys
+import types
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlbench.cases import Comparison, Measure
+from mlbench.results import statistics
+from mlbench.running.turns import SLICE_PER_WAIT, schedule
+from mlbench.worker import Program, energy, timing, values
+
+costs = st.lists(st.tuples(st.floats(1e-8, 10), st.floats(0, 1e-4)), min_size=1, max_size=5)
+
+
+def comparison(**fields):
+    return Comparison(
+        workload="w",
+        experiment="e",
+        benchmark="b",
+        axes={},
+        cases=(),
+        baseline=None,
+        measure=Measure(),
+        **fields,
+    )
+
+
+@given(costs)
+def test_slices_pair_up_and_hide_the_cost_of_waiting(costs):
+    schedules = schedule(costs, comparison())
+    assert len({len(each.calls) for each in schedules}) == 1
+    for (call, wait), each in zip(costs, schedules, strict=True):
+        assert len(each.calls) >= Measure().min_slices
+        assert min(each.calls) * call >= max(SLICE_PER_WAIT * wait, Measure().slice_seconds) / 2
+
+
+@given(costs, st.integers(1, 10_000))
+def test_steps_are_met_exactly(costs, steps):
+    for each in schedule(costs, comparison(steps=steps)):
+        assert sum(each.calls) == steps
+        assert min(each.calls) >= 1
+
+
+def test_the_loop_makes_its_calls_and_then_waits_once():
+    events = []
+    program = Program(lambda a, b: events.append(a + b) or "result", (1, 2), dict)
+    timing.loop(program, events.append)(3)
+    assert events == [3, 3, 3, "result"]
+
+
+def test_a_rotation_carries_on_from_slice_to_slice():
+    seen = []
+    timed = timing.loop(Program(seen.append, (None,), dict), lambda _: None, [(0,), (1,), (2,)])
+    timed(2)
+    timed(3)
+    assert seen == [0, 1, 2, 0, 1]
+
+
+def test_warm_up_gives_up_on_a_call_that_keeps_improving():
+    spent = []
+
+    def timed(calls):
+        spent.append(calls * 0.01 / (1 + len(spent)) ** 0.5)
+        return spent[-1]
+
+    timing.warm_up(timed, window=0.002, limit=0.1)
+    assert 0.1 <= sum(spent) < 0.11
+
+
+def simulated(random, processes, truth):
+    """Two contenders that share each round's disturbance, and whose processes each have a bias."""
+    rounds = np.exp(random.normal(0, 0.2, (processes, 25)))
+
+    def contender(scale):
+        own = random.normal(0, 0.02, (processes, 1)) + random.normal(0, 0.03, rounds.shape)
+        return scale * rounds * np.exp(own) * np.where(random.random(rounds.shape) < 0.1, 3, 1)
+
+    return contender(truth), contender(1)
+
+
+def test_intervals_hold_the_true_ratio_as_often_as_they_claim():
+    random = np.random.default_rng(0)
+    intervals = [statistics.ratio(*simulated(random, 5, 1.3)).interval() for _ in range(1000)]
+    assert 930 <= sum(low <= 1.3 <= high for low, high in intervals) <= 970
+
+
+@pytest.mark.parametrize("precision", [0.01, 0.02, 0.04, 0.08])
+def test_stopping_early_keeps_the_coverage(precision):
+    random, held = np.random.default_rng(1), 0
+    for _ in range(1500):
+        logs = tuple(random.normal(0, 0.02, 15))
+        stages = (statistics.Estimate(logs[:count]) for count in range(statistics.FEWEST_TO_STOP, 16))
+        estimate = next((s for s in stages if s.within(math.log1p(precision))), statistics.Estimate(logs))
+        low, high = estimate.interval()
+        held += low <= 1 <= high
+    assert held / 1500 >= 0.92
+
+
+@given(st.integers(0, 1000), st.floats(0.01, 100))
+def test_a_ratio_is_the_inverse_of_its_opposite(seed, truth):
+    ours, theirs = simulated(np.random.default_rng(seed), 3, truth)
+    assert statistics.ratio(ours, theirs).value * statistics.ratio(theirs, ours).value == pytest.approx(1)
+
+
+def test_one_process_gives_no_interval():
+    assert statistics.seconds([[1.0, 1.1, 0.9]]).interval() == (None, None)
+
+
+def test_seeded_values_never_change():
+    """Replaying an old archive must give it the inputs it had."""
+    assert values.draw(0, "x", (3,), "float64").tolist() == pytest.approx(
+        [-0.967823695, 1.790610042, 1.631212699]
+    )
+
+
+def test_bfloat16_rounds_as_the_frameworks_do():
+    import ml_dtypes
+
+    numbers = np.random.default_rng(0).normal(size=10_000).astype(np.float32)
+    assert np.array_equal(values.rounded(numbers, "bfloat16"), numbers.astype(ml_dtypes.bfloat16))
+
+
+def test_energy_is_read_from_the_board_that_cuda_means(monkeypatch):
+    counters = {3: 5000, 1: 0}
+    nvml = types.SimpleNamespace(
+        nvmlInit=lambda: None,
+        NVMLError=RuntimeError,
+        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetTotalEnergyConsumption=counters.get,
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    assert energy.joules("cuda:1", lambda: counters.update({3: 7500})) == 2.5
+    assert energy.joules("cuda:1", lambda: None) is None
