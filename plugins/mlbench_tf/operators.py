@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from functools import partial
 from typing import Any, Callable
@@ -35,7 +36,7 @@ def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
         "sigmoid": lambda node: tf.sigmoid,
         "tanh": lambda node: tf.tanh,
         "silu": lambda node: tf.nn.silu,
-        "gelu": lambda node: partial(tf.nn.gelu, approximate=node.args["approximate"]),
+        "gelu": _gelu,
         "softmax": _softmax,
         "softmax_with_cross_entropy": lambda node: _cross_entropy,
         "dropout": _dropout,
@@ -77,6 +78,17 @@ def _attention(node: Node) -> Function:
     steps = query.shape[2]
     mask = tf.constant(np.triu(np.full((steps, steps), -np.inf), 1), query.dtype)
     return lambda q, k, v: tf.matmul(tf.nn.softmax(tf.matmul(q * scale, k, transpose_b=True) + mask), v)
+
+
+def _gelu(node: Node) -> Function:
+    if node.inputs[0].dtype != "float64":
+        return partial(tf.nn.gelu, approximate=node.args["approximate"])
+    # TensorFlow's own call rounds its constants to float32.
+    if node.args["approximate"]:
+        slope = math.sqrt(2 / math.pi)
+        return lambda x: 0.5 * x * (1 + tf.tanh(slope * (x + 0.044715 * x * tf.square(x))))
+    factor = -math.sqrt(0.5)
+    return lambda x: 0.5 * x * tf.math.erfc(x * factor)
 
 
 def _softmax(node: Node) -> Function:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 import tensorflow as tf
 
@@ -105,7 +105,7 @@ def _ints(values: Any) -> Any:
     return tf.constant(values, tf.int32)
 
 
-CALLS = {
+CALLS: dict[str, Callable[[Node], Function]] = {
     "cast": lambda node: partial(tf.cast, dtype=tf.as_dtype(node.args["to"])),
     "reshape": lambda node: partial(tf.reshape, shape=_ints(node.args["shape"])),
     "squeeze": _squeeze,

@@ -53,6 +53,13 @@ def test_other_dtypes(dtype):
     assert outcome.status == "ok", outcome.reason
 
 
+@pytest.mark.parametrize("approximate", [True, False])
+def test_gelu_keeps_double_precision(approximate):
+    gelu = definition("gelu", {"x": (16,)}, approximate=approximate)
+    outcome = check(gelu, "tf", dtype="float64", mode="grad", onednn=False)
+    assert outcome.status == "ok", outcome.reason
+
+
 @pytest.mark.parametrize("written", COMPOSED, ids=lambda written: written.target)
 @pytest.mark.parametrize(
     ("onednn", "compile", "layout"),
