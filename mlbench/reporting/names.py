@@ -103,7 +103,7 @@ def machine(archive: Archive) -> list[str]:
     model, usable = cpu.get("model"), cpu.get("usable") or cpu.get("cores")
     used = dict.fromkeys(record.hardware for record in archive.records if record.hardware) or [model]
     return [
-        plain(f"{name} ({figures.count(usable, 'CPU')})" if usable and name == model else name)
+        plain(f"{name}, {figures.count(usable, 'CPU')}" if usable and name == model else name)
         for name in used
         if name
     ]

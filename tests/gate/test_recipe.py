@@ -30,7 +30,8 @@ def environment(folder):
 def run_recipe(user):
     user.write("conf/experiment/upgrade.yaml", block("yaml"))
     # No real timing may decide a test, so the sweep is brief and the threshold out of any noise's reach.
-    script = block("sh").replace("measure=thorough", "measure=thorough measure.seconds=0.1")
+    brief = "measure.processes=2 measure.max_processes=2 measure.seconds=0.05 measure.warmup_seconds=0.05"
+    script = block("sh").replace("measure=thorough", f"measure=thorough {brief}")
     script = script.replace("--by python", "--by python --threshold 10000%")
     command = f'mlbench() {{ {shlex.quote(sys.executable)} -m mlbench "$@"; }}\n{script}'
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
