@@ -29,7 +29,7 @@ MOST_REFERENCE_WEIGHTS = 50_000_000
 def read(path: Path) -> Signature:
     try:
         import onnx
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     except ModuleNotFoundError as error:
         install = f"{sys.executable} -m pip install onnx onnxruntime"
         raise Unsuitable(f"cannot be read without the onnx package. Install it with: {install}") from error

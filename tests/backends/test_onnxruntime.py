@@ -82,6 +82,12 @@ def test_a_dtype_runs_where_it_has_a_kernel(dtype):
     assert check(written, "onnxruntime", dtype=dtype).status == "ok"
 
 
+@pytest.mark.parametrize("op", ["batch_norm", "layer_norm"])
+def test_epsilon_is_not_rounded_to_float32_in_float64(op):
+    written = definition(op, {"x": (3, 8), "scale": (8,), "bias": (8,)}, epsilon=0.1)
+    assert check(written, "onnxruntime", dtype="float64").status == "ok"
+
+
 def test_cuda_never_runs_on_the_cpu(tmp_path, monkeypatch):
     job = staged(tmp_path, chain(("relu", {})), device="cuda")
     with pytest.raises(Unavailable, match="onnxruntime-gpu"):

@@ -59,19 +59,43 @@ def topk(b: Builder, node: Node, x: str) -> list[str]:
     return [values, indices if dtype == "int64" else b.cast(indices, dtype)]
 
 
+def concat(b: Builder, node: Node, *inputs: str) -> str:
+    return b.add("Concat", *inputs, axis=node.args["axis"])
+
+
+def reshape(b: Builder, node: Node, x: str) -> str:
+    return b.reshape(x, node.args["shape"])
+
+
+def expand(b: Builder, node: Node, x: str) -> str:
+    return b.add("Tile", x, b.constant(node.args["repeats"]))
+
+
+def cast(b: Builder, node: Node, x: str) -> str:
+    return b.cast(x, node.args["to"])
+
+
+def gather(b: Builder, node: Node, x: str, index: str) -> str:
+    return b.add("Gather", x, index, axis=node.args["axis"])
+
+
+def embedding(b: Builder, node: Node, table: str, index: str) -> str:
+    return b.add("Gather", table, index, axis=0)
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     "assign": assign,
     "squeeze": squeeze,
-    "concat": lambda b, node, *inputs: b.add("Concat", *inputs, axis=node.args["axis"]),
+    "concat": concat,
     "stack": stack,
     "split": split,
     "slice": slice_,
     "pad": pad,
     "transpose": transpose,
-    "reshape": lambda b, node, x: b.reshape(x, node.args["shape"]),
-    "expand": lambda b, node, x: b.add("Tile", x, b.constant(node.args["repeats"])),
+    "reshape": reshape,
+    "expand": expand,
     "topk": topk,
-    "cast": lambda b, node, x: b.cast(x, node.args["to"]),
-    "gather": lambda b, node, x, index: b.add("Gather", x, index, axis=node.args["axis"]),
-    "embedding": lambda b, node, table, index: b.add("Gather", table, index, axis=0),
+    "cast": cast,
+    "gather": gather,
+    "embedding": embedding,
 }

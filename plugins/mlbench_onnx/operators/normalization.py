@@ -11,6 +11,15 @@ from mlbench.worker import Node
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder
 
+# The fused nodes hold epsilon as a float32. Rounding it by more than this shows in a float64 result.
+MOST_EPSILON_ERROR = 1e-12
+
+
+def _fuses(b: Builder, node: Node, since: int) -> bool:
+    epsilon = node.args["epsilon"]
+    exact = abs(float(np.float32(epsilon)) - epsilon) <= MOST_EPSILON_ERROR
+    return b.opset >= since and (exact or node.outputs[0].dtype != "float64")
+
 
 def _over_rms(b: Builder, node: Node, x: str, axes: Sequence[int]) -> str:
     mean_square = b.reduce("ReduceMean", b.add("Mul", x, x), axes)
@@ -35,7 +44,7 @@ def _trailing_axes(node: Node) -> range:
 
 def batch_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:
     shape, dtype = node.inputs[0].shape, node.inputs[0].dtype
-    if b.opset >= 15:
+    if _fuses(b, node, since=15):
         # Only training mode uses the batch's statistics. A momentum of 1 leaves the running ones alone.
         running = (b.constant(np.zeros(shape[1]), dtype), b.constant(np.ones(shape[1]), dtype))
         attributes = {"epsilon": float(node.args["epsilon"]), "momentum": 1.0, "training_mode": 1}
@@ -49,7 +58,7 @@ def group_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:
     shape, dtype, groups = node.inputs[0].shape, node.inputs[0].dtype, node.args["groups"]
     size = int(np.prod(shape[1:])) // groups
     grouped = b.reshape(x, (shape[0], groups, size))
-    if b.opset >= 17:
+    if _fuses(b, node, since=17):
         ones = b.constant(np.ones(size), dtype)
         grouped = b.add("LayerNormalization", grouped, ones, axis=2, epsilon=float(node.args["epsilon"]))
     else:
@@ -59,14 +68,14 @@ def group_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:
 
 def layer_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:
     axes = _trailing_axes(node)
-    if b.opset >= 17:
+    if _fuses(b, node, since=17):
         return b.add("LayerNormalization", x, scale, bias, axis=axes[0], epsilon=float(node.args["epsilon"]))
     return b.add("Add", b.add("Mul", _standardised(b, node, x, axes), scale), bias)
 
 
 def rms_norm(b: Builder, node: Node, x: str, scale: str) -> str:
     axes = _trailing_axes(node)
-    if b.opset >= 23:
+    if _fuses(b, node, since=23):
         return b.add("RMSNormalization", x, scale, axis=axes[0], epsilon=float(node.args["epsilon"]))
     return b.add("Mul", _over_rms(b, node, x, axes), scale)
 
