@@ -80,9 +80,15 @@ def group_norm(node: Node) -> Function:
 
 def layer_norm(node: Node) -> Function:
     shape, epsilon = list(node.inputs[1].shape), node.args["epsilon"]
-    if len(shape) == 1:
+    has_rows = len(node.inputs[0].shape) > len(shape)
+    if has_rows and len(shape) == 1:
         return lambda x, scale, bias: functional.layer_norm(x, shape, scale, bias, epsilon)
-    return lambda x, scale, bias: functional.layer_norm(x, shape, scale.flatten(), bias.flatten(), epsilon)
+
+    # The kernel takes a flat scale and bias, and needs an axis before those that it normalises.
+    def call(x: paddle.Tensor, scale: paddle.Tensor, bias: paddle.Tensor) -> paddle.Tensor:
+        return functional.layer_norm(x, shape, scale.flatten(), bias.flatten(), epsilon)
+
+    return call if has_rows else lambda x, scale, bias: call(x.unsqueeze(0), scale, bias).squeeze(0)
 
 
 def rms_norm(node: Node) -> Function:

@@ -8,23 +8,27 @@ import torch
 import torch._dynamo
 import torch._inductor.compile_fx
 from torch._dynamo.utils import counters
-from torch._inductor.utils import clear_caches
+from torch._inductor import cpu_vec_isa, exc, utils
 
-from mlbench.worker import Unsupported
+from mlbench.worker import Unavailable, Unsupported
 
 SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
 
 
-def start(folder: str) -> None:
+def start(folder: str, cpu: bool) -> None:
     """Compile into the case's own cache, in this process, and fail rather than fall back to eager."""
     for switch in SWITCHES:
         if os.environ.get(switch) == "1":
             raise Unsupported(f"{switch}=1 turns torch.compile off; unset it or use compile=eager")
+    if cpu:
+        _probe_cpu()
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(folder, "inductor")
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
-    clear_caches()
-    torch._dynamo.reset()
-    counters.clear()
+    if counters:
+        # This process has compiled for another case.
+        utils.clear_caches()
+        torch._dynamo.reset()
+        counters.clear()
     torch._dynamo.config.suppress_errors = False
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     # A pool of compile workers would outlive the compilation, and keep running while others are timed.
@@ -34,3 +38,14 @@ def start(folder: str) -> None:
 def graphs() -> int:
     """How many graphs have been compiled since `start`."""
     return counters["stats"]["unique_graphs"]
+
+
+def _probe_cpu() -> None:
+    """Let Inductor build the test programs that tell it the CPU's instructions.
+
+    That is a cost per machine, not per case, so it is paid while the cache is still the user's own.
+    """
+    try:
+        cpu_vec_isa.pick_vec_isa()
+    except exc.InvalidCxxCompiler as error:
+        raise Unavailable("torch.compile found no C++ compiler; install g++ or use compile=eager") from error

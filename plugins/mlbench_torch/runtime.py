@@ -18,7 +18,6 @@ from mlbench_torch.operators import table
 
 MISSING_KERNEL = re.compile(r"\"[^\"\n]+\" not implemented for '(Half|BFloat16|Float|Double)'")
 NO_HOST_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory[^\n]*")
-NO_COMPILER = "No working C++ compiler found"
 # TF32 came with compute capability 8.0 (Ampere).
 TF32_CAPABILITY = 8
 # The operators whose last input PyTorch takes as int64 only.
@@ -48,7 +47,7 @@ class TorchRuntime(Runtime):
         self._apply_tf32()
         self._apply_onednn()
         if self.settings.compile == "jit":
-            self.backend.part("compiler").start(job.folder)
+            self.backend.part("compiler").start(job.folder, cpu=not self.cuda)
 
     def _apply_tf32(self) -> None:
         tf32 = self.settings.tf32
@@ -172,8 +171,6 @@ class TorchRuntime(Runtime):
             return Unsupported(
                 f"torch has no such kernel on {self.device}: {found.group()}; use another dtype"
             )
-        if NO_COMPILER in text:
-            return Unavailable("torch.compile found no C++ compiler; install g++ or use compile=eager")
         return None
 
     def device_peak(self) -> int | None:

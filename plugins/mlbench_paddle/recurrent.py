@@ -1,0 +1,77 @@
+"""Recurrent layers in Paddle: unrolled, in its while_loop, or by the kernel behind nn.LSTM and the like."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+from paddle.nn import functional
+
+from mlbench.worker import Node, recurrence
+from mlbench.worker.recurrence import Kernel, Layer, Pair
+from mlbench.worker.runtime import Function
+
+MODES = {"rnn": "RNN_TANH", "rnn_relu": "RNN_RELU", "lstm": "LSTM", "gru": "GRU"}
+
+CALLS = recurrence.Calls(
+    sigmoid=functional.sigmoid,
+    tanh=paddle.tanh,
+    relu=functional.relu,
+    addmm=lambda c, a, b: paddle.matmul(a, b) + c,
+    transpose=paddle.t,
+    reshape=paddle.reshape,
+    split=lambda x, count: paddle.split(x, count, 1),
+    concat=paddle.concat,
+    stack=paddle.stack,
+    unstack=paddle.unbind,
+    flip=lambda x: paddle.flip(x, 0),
+    take=paddle.gather,
+    zeros=lambda shape, like: paddle.zeros(shape, like.dtype),
+    arange=lambda count, like: paddle.arange(count, dtype=like.dtype),
+    cast=lambda x, like: x.astype(like.dtype),
+    at_least=paddle.clip,
+)
+
+
+def _while_loop(step: Function, state: tuple[Any, ...], sequence: Any) -> Pair:
+    steps = sequence.shape[0]
+    outputs = paddle.tensor.create_array(sequence.dtype)
+
+    def body(t: Any, outputs: Any, *state: Any) -> list[Any]:
+        state = step(state, sequence[t])
+        paddle.tensor.array_write(state[0], t, outputs)
+        return [t + 1, outputs, *state]
+
+    start = paddle.zeros([], "int64")
+    _, outputs, *last = paddle.static.nn.while_loop(lambda t, *_: t < steps, body, [start, outputs, *state])
+    return paddle.stack(outputs).reshape([steps, *state[0].shape]), last
+
+
+def _fused(layer: Layer) -> Kernel:
+    mode, both_ways = MODES[layer.cell], layer.directions == 2
+
+    def kernel(x: Any, w: Any, r: Any, b: Any, h0: Any, lengths: Any) -> Pair:
+        parts = recurrence.directions(layer, CALLS, w, r, b)
+        weights = [m for part in parts for m in part[:2]] + [bias for part in parts for bias in part[2:]]
+        state = [h0, paddle.zeros_like(h0)] if mode == "LSTM" else [h0]
+        lengths = None if lengths is None else lengths.astype("int32")
+        dropout_state, inference = paddle.empty([0], "uint8"), not paddle.is_grad_enabled()
+        # No dropout, one layer, and a seed that only dropout reads.
+        options = (0.0, both_ways, layer.width, layer.hidden, 1, mode, 0, inference)
+        y, _, final = _C_ops.rnn(x, state, weights, lengths, dropout_state, *options)
+        return y, final[0]
+
+    return recurrence.reversible(layer, CALLS, kernel)
+
+
+def recurrent(node: Node) -> Function:
+    layer = Layer.of(node)
+    if layer.impl in ("unrolled", "loop"):
+        kernel = recurrence.stepped(layer, CALLS, _while_loop if layer.impl == "loop" else None)
+    else:
+        kernel = _fused(layer)
+    return recurrence.operator(layer, CALLS, kernel)
+
+
+OPERATORS = dict.fromkeys(recurrence.OPERATORS, recurrent)
