@@ -98,7 +98,7 @@ def compare(
             with np.errstate(all="ignore"):
                 errors = np.where(differs, np.abs(mine - theirs) / (np.abs(theirs) + max(scale, exact)), 0.0)
             errors[np.isnan(errors)] = np.inf
-            wrong += np.count_nonzero(errors > tolerance)
+            wrong += int(np.count_nonzero(errors > tolerance))
             if errors.max() > largest:
                 largest, where = float(errors.max()), start + int(errors.argmax())
         start += len(mine)

@@ -21,8 +21,8 @@ KINKED_STEP = 1e-8
 # Half-waves of an order-keeping direction over the input's values: enough to look random, and far too few
 # for a step to swap two values.
 WAVES = 1000
-# A gradient this far below the size that inputs and outputs suggest is zero by the mathematics, like that of a
-# bias before a batch norm. What a contender gives for it is rounding noise.
+# A gradient this far below the size that inputs and outputs suggest is zero by the mathematics, like that of
+# a bias before a batch norm. What a contender gives for it is rounding noise.
 VANISHING = 1e-5
 
 
@@ -56,8 +56,8 @@ class Slopes:
         if error > allowed:
             at = np.abs(found - self.expected).argmax()
             problem = (
-                f"grad.{self.name} is off by {error:.2g} of its norm, where {allowed:g} is allowed: along one "
-                f"direction it gives the slope {found[at]:.7g}, and the reference {self.expected[at]:.7g}"
+                f"grad.{self.name} is off by {error:.2g} of its norm, where {allowed:g} is allowed: "
+                f"one direction has the slope {found[at]:.7g}, and the reference {self.expected[at]:.7g}"
             )
         return Verdict("reference", error if math.isfinite(error) else None, allowed, problem=problem)
 
@@ -96,7 +96,7 @@ def slopes(
         *(rms(c) * math.sqrt(c.size) * min(1.0, rms(ahead[index]) / size) for index, c in cotangents.items())
     )
     vanishes = typical < VANISHING * suggested
-    # Where the slopes came out small, the scale follows them some way, so that twice the slope still fails.
+    # Where the slopes came out small, the scale follows them some way, so that twice as much still fails.
     floor = typical / (16 if kinked else 4)
     scale = suggested if vanishes else max(min(typical, 2 * rms(expected)), floor)
     return Slopes(name, directions, expected, scale, vanishes, kinked)

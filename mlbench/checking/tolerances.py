@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from mlbench.worker.graph import FLOATS
 
-# For each value, as a share of its size plus its tensor's spread. The half types get about 20 and 8 roundings.
+# For each value, as a share of its size plus its tensor's spread. The half types get 20 and 8 roundings.
 # A one-pixel shift scores above 0.1 even where every value is near the same large mean.
 VALUES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
 # For a gradient as a whole, as a share of its norm. Central differences limit float64.

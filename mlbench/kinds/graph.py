@@ -71,7 +71,7 @@ def _read(node: Any) -> dict[str, Any]:
     args = {} if node.get("args") is None else node["args"]
     if not isinstance(args, dict):
         raise Invalid("args", f"{args!r} is no mapping, such as {{axis: 1}}")
-    found = {
+    found: dict[str, Any] = {
         "op": operator(node["op"]).name,
         "in": _names(node, "in"),
         "out": _names(node, "out"),

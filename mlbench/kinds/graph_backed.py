@@ -25,7 +25,7 @@ class GraphBacked(Kind):
         raise NotImplementedError
 
     def outline(self, definition: Definition, settings: Settings) -> Graph:
-        """The graph in the settings' dtype, or else in one that suits the dtypes that the definition fixes."""
+        """The graph in the settings' dtype, or else in one that suits those that the definition fixes."""
         try:
             return self.graph(definition, settings, settings.dtype)
         except MixedDtypes as mixed:
@@ -45,8 +45,8 @@ class GraphBacked(Kind):
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         for key, applied in APPLIED.items():
             if getattr(settings, key) not in applied:
-                choices = " or ".join(map(str, applied))
-                return f"{definition.kind} benchmarks have no {key}={getattr(settings, key)}; use {key}={choices}"
+                value, choices = getattr(settings, key), " or ".join(map(str, applied))
+                return f"{definition.kind} benchmarks have no {key}={value}; use {key}={choices}"
         try:
             graph = self.graph(definition, settings, settings.dtype)
         except MixedDtypes as mixed:

@@ -30,7 +30,7 @@ def typed(
 
 
 def bounded(inputs: Mapping[str, Input], graph: Graph) -> dict[str, Input]:
-    """The inputs, with the valid range for indices that have none. A range that is out of bounds is Invalid."""
+    """The inputs, with the valid range for indices that have none. One out of bounds is Invalid."""
     found = dict(inputs)
     for name, limit in _limits(graph).items():
         if name not in inputs:
@@ -39,7 +39,7 @@ def bounded(inputs: Mapping[str, Input], graph: Graph) -> dict[str, Input]:
         if not 0 <= math.ceil(low) < math.ceil(high) <= limit:
             raise Invalid(
                 f"inputs.{name}.range",
-                f"[{low:g}, {high:g}] is no range of indices into {limit} things; keep it within [0, {limit}]",
+                f"[{low:g}, {high:g}] does not index {limit} things; keep it within [0, {limit}]",
             )
         found[name] = inputs[name].model_copy(update={"range": (low, high)})
     return found

@@ -20,6 +20,8 @@ OUTPUT_BUDGET = 20e6
 GRADIENT_BUDGET = 2e6
 # Work that cannot be sampled below this in all is left to the peers.
 MOST_COST = 1e9
+# So is work of which one evaluation costs this much, since its float64 tensors take gigabytes.
+MOST_AT_ONCE = 2e8
 # The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
 DISTURBANCE = 1e-7
 
@@ -44,7 +46,8 @@ def oracle(
 
     sample = sampling.choose(graph, OUTPUT_BUDGET, settings.seed)
     parts = [sampling.choose(graph, GRADIENT_BUDGET, settings.seed, tensor.name) for tensor in wrt]
-    if sample.cost + 2 * gradients.DIRECTIONS * sum(part.cost for part in parts) > MOST_COST:
+    total = sample.cost + 2 * gradients.DIRECTIONS * sum(part.cost for part in parts)
+    if total > MOST_COST or sample.cost > MOST_AT_ONCE:
         return None
 
     precision = hazards.precision(graph, settings.tf32)

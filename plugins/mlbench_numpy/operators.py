@@ -9,7 +9,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 
 from mlbench.worker import Node
-from mlbench_numpy import arithmetic, images
+from mlbench_numpy import arithmetic, images, recurrent
 
 Function = Callable[..., Any]
 
@@ -22,12 +22,13 @@ def _index(node: Node, axes: Sequence[int], starts: Sequence[int], ends: Sequenc
 
 
 def _matmul(node: Node) -> Function:
-    return {
+    forms: dict[tuple[bool, bool], Function] = {
         (False, False): np.matmul,
         (True, False): lambda x, y: x.swapaxes(-1, -2) @ y,
         (False, True): lambda x, y: x @ y.swapaxes(-1, -2),
         (True, True): lambda x, y: x.swapaxes(-1, -2) @ y.swapaxes(-1, -2),
-    }[node.args["transpose_x"], node.args["transpose_y"]]
+    }
+    return forms[node.args["transpose_x"], node.args["transpose_y"]]
 
 
 def _joined(join: Function, node: Node) -> Function:
@@ -145,4 +146,5 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "embedding": lambda node: partial(np.ndarray.take, axis=0),
     "one_hot": _one_hot,
     "topk": _topk,
+    **recurrent.OPERATORS,
 }

@@ -1,6 +1,7 @@
 """Every operator on every backend, at drawn shapes and arguments, against the reference.
 
-For a deeper search: MLBENCH_EXAMPLES=100 MLBENCH_DTYPE=bfloat16 pytest tests/operators/test_backends.py -k jax
+For a deeper search:
+    MLBENCH_EXAMPLES=100 MLBENCH_DTYPE=bfloat16 pytest tests/operators/test_backends.py -k jax
 """
 
 import os

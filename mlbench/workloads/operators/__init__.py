@@ -8,6 +8,7 @@ from mlbench.workloads.operators import (
     movement,
     normalisation,
     products,
+    recurrent,
     reductions,
 )
 from mlbench.workloads.operators.record import Operator
@@ -16,7 +17,7 @@ __all__ = ["OPERATORS", "Operator", "operator"]
 
 OPERATORS: dict[str, Operator] = {
     record.name: record
-    for family in (images, products, normalisation, elementwise, reductions, movement, indexing)
+    for family in (images, products, recurrent, normalisation, elementwise, reductions, movement, indexing)
     for record in family.OPERATORS
 }
 

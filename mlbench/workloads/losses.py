@@ -1,0 +1,33 @@
+"""The scalar that `eval` gives and `train` minimises, as further nodes of a graph."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from mlbench.worker import Tensor
+from mlbench.workloads.builder import Builder
+
+if TYPE_CHECKING:
+    from mlbench.workloads.models.network import Network
+
+
+def cross_entropy(net: "Network", logits: Tensor) -> Tensor:
+    """The mean over rows, against seeded labels."""
+    labels = net.data("labels", logits.shape[:-1], "int32", (0, logits.shape[-1]))
+    return net.apply("reduce_mean", net.apply("softmax_with_cross_entropy", logits, labels))
+
+
+def mean_squared_error(builder: Builder, *outputs: Tensor) -> Tensor:
+    """Against seeded targets, and summed over the outputs that are floats."""
+    means: list[Tensor] = []
+    for index, output in enumerate(outputs):
+        if output.is_float:
+            # Under this name it is drawn as `values.target` is.
+            target = builder.input(f"target.{index}", output.shape, output.dtype)
+            error = builder.apply("elementwise_sub", output, target)
+            mean = builder.apply("elementwise_mul", error, error)
+            if mean.shape:
+                mean = builder.apply("reduce_mean", mean)
+            if means and mean.dtype != means[0].dtype:
+                mean = builder.apply("cast", mean, to=means[0].dtype)
+            means.append(mean)
+    return functools.reduce(functools.partial(builder.apply, "elementwise_add"), means)

@@ -1,0 +1,51 @@
+"""Models made of dense layers."""
+
+import math
+
+from mlbench.worker import Tensor
+from mlbench.workloads import losses
+from mlbench.workloads.models.network import Network
+from mlbench.workloads.models.record import Model
+from mlbench.workloads.operators.arguments import Argument, whole
+
+# A ReLU halves the mean square of what it is given.
+RELU_GAIN = math.sqrt(2)
+
+
+def _mlp(net: Network, batch: int, input_size: int, hidden_size: int, layers: int, classes: int) -> Tensor:
+    x = net.data("x", [batch, input_size])
+    for layer in range(layers):
+        with net.scope(f"layer{layer}"):
+            x = net.apply("relu", net.dense("", x, hidden_size, RELU_GAIN))
+    return net.dense("head", x, classes)
+
+
+def _chain(net: Network, batch: int, hidden_size: int, depth: int) -> Tensor:
+    x = net.data("x", [batch, hidden_size], bounds=(-1, 1))
+    for layer in range(depth):
+        x = net.dense(f"layer{layer}", x, hidden_size)
+    return x
+
+
+MODELS = (
+    Model(
+        "mlp",
+        "Dense layers with ReLUs, and a classifier.",
+        {
+            "input_size": Argument(whole(1), 784),
+            "hidden_size": Argument(whole(1), 512),
+            "layers": Argument(whole(1), 2),
+            "classes": Argument(whole(2), 10),
+        },
+        _mlp,
+        losses.cross_entropy,
+        batch_size=64,
+    ),
+    Model(
+        "multi_shard",
+        "A chain of equal dense layers with no activation, to be split with shards=N.",
+        {"hidden_size": Argument(whole(2), 128), "depth": Argument(whole(1), 4)},
+        _chain,
+        losses.cross_entropy,
+    ),
+)
