@@ -1,0 +1,76 @@
+"""An optimizer step, with torch.optim."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import torch
+
+# torch.optim imports this on its first use, which takes seconds. Here that is done before the fork.
+import torch._dynamo
+
+from mlbench.worker.optimizers import Optimizer
+from mlbench.worker.runtime import Function
+from mlbench.worker.training import Trainer
+from mlbench_torch.runtime import TorchRuntime
+
+
+def _native(o: Optimizer, weights: Sequence[torch.Tensor]) -> torch.optim.Optimizer:
+    """Fused where there is a fused kernel. The others use `foreach` on a GPU by themselves."""
+    if o.name == "adam":
+        return torch.optim.Adam(weights, o.learning_rate, (o.momentum, o.decay), o.epsilon, fused=True)
+    if o.name == "rmsprop":
+        return torch.optim.RMSprop(weights, o.learning_rate, alpha=o.decay, eps=o.epsilon)
+    if o.name == "adadelta":
+        return torch.optim.Adadelta(weights, o.learning_rate, rho=o.decay, eps=o.epsilon)
+    return torch.optim.SGD(weights, o.learning_rate, momentum=o.momentum, fused=True)
+
+
+class TorchTrainer(Trainer):
+    def __init__(
+        self,
+        runtime: TorchRuntime,
+        loss: Function,
+        weights: Sequence[torch.Tensor],
+        data: Sequence[Any],
+        optimizer: Optimizer,
+    ) -> None:
+        super().__init__(runtime, optimizer)
+        runtime.record_gradients(True)
+        self.args = tuple(data)
+        self._weights = weights = [weight.requires_grad_() for weight in weights]
+        self._initial = [weight.detach().to("cpu", copy=True) for weight in weights]
+        self._loss = loss = runtime.compiled(loss)
+        self._native = native = _native(optimizer, weights)
+        fused = ", fused" if native.defaults.get("fused") else ""
+        self.description = f"torch.optim.{type(native).__name__}{fused}"
+        self.epsilon_outside = optimizer.name == "rmsprop"
+
+        def step(*data: Any) -> torch.Tensor:
+            native.zero_grad()
+            value = loss(*weights, *data)
+            value.backward()
+            native.step()
+            return value
+
+        self.call = step
+
+    def weights(self) -> Sequence[Any]:
+        return self._weights
+
+    def gradients(self) -> Sequence[Any]:
+        loss = self._loss(*self._weights, *self.args)
+        return torch.autograd.grad(loss, self._weights, materialize_grads=True)
+
+    def reset(self) -> None:
+        with torch.no_grad():
+            for weight, initial in zip(self._weights, self._initial):
+                weight.copy_(initial)
+            # Zeroed and not dropped, so that no timed step allocates them.
+            for slots in self._native.state.values():
+                for slot in slots.values():
+                    slot.zero_()
+
+
+trainer = TorchTrainer
+mean_squared_error = torch.nn.functional.mse_loss
