@@ -13,7 +13,7 @@ from jax import lax
 
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
-from mlbench_jax import images, norms
+from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 
 # cuDNN's fused attention takes heads whose depth is a multiple of the first, up to the second.
@@ -64,6 +64,7 @@ def table(keys: Keys, cudnn_attention: bool, gradients: bool) -> dict[str, Entry
         "concat": _copying(partial(_join, jnp.concatenate)),
         "stack": partial(_join, jnp.stack),
         "pad": _copying(_pad),
+        **recurrent.OPERATORS,
     }
 
 

@@ -11,6 +11,7 @@ from paddle.nn import functional
 
 from mlbench.worker import Node
 from mlbench.worker.runtime import Function
+from mlbench_paddle import recurrent
 
 HALVES = ("float16", "bfloat16")
 # While this flag is on, slices and transposes are views. While it is off, they copy.
@@ -174,6 +175,10 @@ def cast(node: Node) -> Function:
 
 def dropout(node: Node) -> Function:
     rate = node.args["rate"]
+    if node.inputs[0].dtype == "float64":
+        # The kernel works out its own scale in float32.
+        scale = paddle.full([], 1 / (1 - rate), "float64")
+        return lambda x: functional.dropout(x, rate, mode="downscale_in_infer") * scale
     return lambda x: functional.dropout(x, rate)
 
 
@@ -249,4 +254,5 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "one_hot": one_hot,
     "softmax_with_cross_entropy": lambda node: softmax_with_cross_entropy,
     "attention": attention,
+    **recurrent.OPERATORS,
 }

@@ -30,7 +30,6 @@ CALLS = recurrence.Calls(
     zeros=lambda shape, like: paddle.zeros(shape, like.dtype),
     arange=lambda count, like: paddle.arange(count, dtype=like.dtype),
     cast=lambda x, like: x.astype(like.dtype),
-    at_least=paddle.clip,
 )
 
 
@@ -50,13 +49,14 @@ def _while_loop(step: Function, state: tuple[Any, ...], sequence: Any) -> Pair:
 
 def _fused(layer: Layer) -> Kernel:
     mode, both_ways = MODES[layer.cell], layer.directions == 2
+    dropout_state = paddle.empty([0], "uint8")
 
     def kernel(x: Any, w: Any, r: Any, b: Any, h0: Any, lengths: Any) -> Pair:
         parts = recurrence.directions(layer, CALLS, w, r, b)
         weights = [m for part in parts for m in part[:2]] + [bias for part in parts for bias in part[2:]]
         state = [h0, paddle.zeros_like(h0)] if mode == "LSTM" else [h0]
         lengths = None if lengths is None else lengths.astype("int32")
-        dropout_state, inference = paddle.empty([0], "uint8"), not paddle.is_grad_enabled()
+        inference = not paddle.is_grad_enabled()
         # No dropout, one layer, and a seed that only dropout reads.
         options = (0.0, both_ways, layer.width, layer.hidden, 1, mode, 0, inference)
         y, _, final = _C_ops.rnn(x, state, weights, lengths, dropout_state, *options)

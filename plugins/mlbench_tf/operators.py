@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
-from mlbench_tf import images, norms, shapes
+from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 
 
@@ -47,6 +47,7 @@ def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
         "embedding": lambda node: tf.gather,
         "one_hot": lambda node: partial(tf.one_hot, depth=node.args["depth"], dtype=node.outputs[0].dtype),
         "assign": lambda node: shapes.copy,
+        **recurrent.table(kernels),
         **dict.fromkeys(shapes.CALLS, partial(shapes.moving, kernels=kernels)),
     }
 

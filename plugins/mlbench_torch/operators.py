@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from mlbench.worker import Node
 from mlbench.worker.runtime import Function
-from mlbench_torch import windows
+from mlbench_torch import recurrent, windows
 
 ROW_MAJOR = torch.contiguous_format
 
@@ -210,4 +210,5 @@ def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
         "one_hot": one_hot,
         "softmax_with_cross_entropy": softmax_with_cross_entropy,
         "attention": attention,
+        **recurrent.table(device),
     }

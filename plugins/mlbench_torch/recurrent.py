@@ -29,7 +29,6 @@ CALLS = recurrence.Calls(
     zeros=lambda shape, like: like.new_zeros(shape),
     arange=lambda count, like: torch.arange(count, dtype=like.dtype, device=like.device),
     cast=lambda x, like: x.to(like.dtype),
-    at_least=torch.clamp_min,
 )
 
 

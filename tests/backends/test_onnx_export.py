@@ -15,6 +15,8 @@ from mlbench_onnx.export import IR_VERSIONS, export
 
 X = (2, 4, 5, 3)
 INDEX = ((2, 3), "int64")
+LENGTHS = ((5,), "int64")
+GRU = [(4, 5, 2), (2, 3, 2, 2), (2, 3, 2, 2), (2, 2, 3, 2)]
 # An operator, its inputs' shapes and its arguments.
 EXAMPLES = [
     ("conv2d", [(1, 4, 8, 7), (6, 2, 3, 2), (6,)], {"groups": 2, "stride": 2, "padding": "same"}),
@@ -55,12 +57,15 @@ EXAMPLES = [
     ("softmax_with_cross_entropy", [(2, 3, 5), INDEX], {}),
     ("attention", [X, X, X], {"causal": True}),
     ("attention", [X, (2, 4, 7, 3), (2, 4, 7, 3)], {"scale": 0.3}),
+    ("recurrent", [(4, 5, 2), (1, 4, 3, 2), (1, 4, 3, 3), (1, 2, 4, 3), (1, 5, 3)], {"cell": "lstm"}),
+    ("recurrent", GRU, {"cell": "gru", "direction": "bidirectional"}),
+    ("masked_recurrent", [*GRU, LENGTHS], {"cell": "gru", "direction": "bidirectional"}),
 ]
 
 
 def one_node(op, shapes, args):
     builder = Builder("float32")
-    specs = [spec if spec is INDEX else (spec,) for spec in shapes]
+    specs = [spec if spec in (INDEX, LENGTHS) else (spec,) for spec in shapes]
     builder.add(op, [builder.input(f"x{number}", *spec) for number, spec in enumerate(specs)], args)
     return builder.finish()
 

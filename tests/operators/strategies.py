@@ -4,6 +4,7 @@ import math
 
 from hypothesis import strategies as st
 
+from mlbench.worker.recurrence import GATES
 from mlbench.workloads.operators import OPERATORS
 from tests.harness import definition
 
@@ -214,6 +215,21 @@ def topk(draw):
     return {"x": x}, {"k": draw(st.integers(1, x[-1]))}
 
 
+def recurrent(draw, masked=False):
+    steps, batch, width, hidden = draw(shapes(4, 4))
+    cell = draw(st.sampled_from(["lstm", "gru", "rnn", "rnn_relu"]))
+    direction = draw(st.sampled_from(["bidirectional", "reverse", "forward"]))
+    ways, gates = 1 + (direction == "bidirectional"), GATES[cell]
+    weights = {"w": [gates, hidden, width], "r": [gates, hidden, hidden], "b": [2, gates, hidden]}
+    inputs = {name: {"shape": [ways, *shape], "range": (-0.6, 0.6)} for name, shape in weights.items()}
+    inputs["x"] = [steps, batch, width]
+    if draw(flags):
+        inputs["h0"] = [ways, batch, hidden]
+    if masked:
+        inputs["lengths"] = index(draw, [batch])
+    return inputs, {"cell": cell, "direction": direction}
+
+
 DRAWS = {
     "conv2d": convolution,
     "conv2d_transpose": lambda draw: convolution(draw, transposed=True),
@@ -247,6 +263,8 @@ DRAWS = {
     "embedding": lambda draw: ({"table": draw(shapes(2, 2)), "index": index(draw)}, {}),
     "one_hot": lambda draw: ({"index": index(draw)}, {"depth": draw(lengths)}),
     "topk": topk,
+    "recurrent": recurrent,
+    "masked_recurrent": lambda draw: recurrent(draw, masked=True),
 }
 assert DRAWS.keys() == OPERATORS.keys(), "every operator needs a way to draw its benchmarks"
 

@@ -73,6 +73,7 @@ LN2, LN3 = math.log(2), math.log(3)
 ROW = [[[[1.0, 2, 3, 4]]]]
 GRID = [[1.0, 2, 3], [4, 5, 6]]
 TINY = {"epsilon": 1e-30}
+RELU_CELL = [[[[[2.0]]]], [[[[10.0]]]], [[[[3.0]], [[4.0]]]]]
 KNOWN = [
     # The extra padding of `same` is at the end.
     ("conv2d", [ROW, [[[[1.0, 10]]]]], {"padding": "SAME"}, [[[[21, 32, 43, 4]]]]),
@@ -140,6 +141,9 @@ KNOWN = [
     ("embedding", [GRID, [[1]]], {}, [[[4, 5, 6]]]),
     ("one_hot", [[2, 0]], {"depth": 3}, [[0, 0, 1], [1, 0, 0]]),
     ("topk", [[3.0, 9, 1, 5]], {"k": 2}, [[9, 5], [1, 3]]),
+    # h = relu(2 x + 10 h + 3 + 4), from h = 1.
+    ("recurrent", [[[[1.0]]], *RELU_CELL, [[[1.0]]]], {"cell": "rnn_relu"}, [[[[19]]]] * 2),
+    ("masked_recurrent", [[[[1.0]]], *RELU_CELL, [1]], {"cell": "rnn_relu"}, [[[[9]]]] * 2),
 ]
 
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from mlbench_onnx.operators import arithmetic, movement, normalization
+from mlbench_onnx.operators import arithmetic, movement, normalization, recurrent
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     **arithmetic.OPERATORS,
     **movement.OPERATORS,
     **normalization.OPERATORS,
+    **recurrent.OPERATORS,
 }

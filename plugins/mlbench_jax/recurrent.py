@@ -1,0 +1,48 @@
+"""Recurrent layers in JAX: unrolled, or in lax.scan."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from mlbench.worker import Node, recurrence
+from mlbench.worker.runtime import Function
+
+CALLS = recurrence.Calls(
+    sigmoid=jax.nn.sigmoid,
+    tanh=jnp.tanh,
+    relu=jax.nn.relu,
+    addmm=lambda c, a, b: c + a @ b,
+    transpose=jnp.transpose,
+    reshape=jnp.reshape,
+    split=lambda x, count: jnp.split(x, count, 1),
+    concat=jnp.concatenate,
+    stack=jnp.stack,
+    unstack=jnp.unstack,
+    flip=lambda x: jnp.flip(x, 0),
+    take=lambda x, indices: jnp.take(x, indices, 0, mode="clip", unique_indices=True),
+    zeros=lambda shape, like: jnp.zeros(shape, like.dtype),
+    arange=lambda count, like: jnp.arange(count, dtype=like.dtype),
+    cast=lambda x, like: x.astype(like.dtype),
+)
+
+
+def _scan(step: Function, state: tuple[Any, ...], sequence: Any) -> tuple[Any, Any]:
+    def body(state: tuple[Any, ...], item: Any) -> tuple[Any, Any]:
+        state = step(state, item)
+        return state, state[0]
+
+    state, outputs = lax.scan(body, state, sequence)
+    return outputs, state
+
+
+def recurrent(node: Node) -> Function:
+    layer = recurrence.Layer.of(node)
+    scan = None if layer.impl == "unrolled" else _scan
+    return recurrence.operator(layer, CALLS, recurrence.stepped(layer, CALLS, scan))
+
+
+OPERATORS = dict.fromkeys(recurrence.OPERATORS, recurrent)
