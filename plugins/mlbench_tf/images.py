@@ -42,9 +42,11 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
         convolve = _by_group(node, convolve)
     else:
         convolve = partial(tf.nn.conv2d, dilations=_spread(node, dilation, 1), **options)
+    # Graph mode would fuse `bias_add` into a plain kernel that has no groups.
+    fuse = groups == 1 or not kernels.stock(x.dtype) or not node.channels_last
     if pad_first:
-        return _with_bias(node, lambda x, w: convolve(tf.pad(x, padding), w))
-    return _with_bias(node, convolve)
+        return _with_bias(node, lambda x, w: convolve(tf.pad(x, padding), w), fuse)
+    return _with_bias(node, convolve, fuse)
 
 
 def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
@@ -104,9 +106,11 @@ def _undilated(node: Node, convolve: Function) -> Function:
     return lambda x, w: convolve(x, tf.scatter_nd(taps, w, (*reach, *w.shape[2:])))
 
 
-def _with_bias(node: Node, convolve: Function) -> Function:
+def _with_bias(node: Node, convolve: Function, fuse: bool = True) -> Function:
     if len(node.inputs) == 2:
         return convolve
+    if not fuse:
+        return lambda x, w, b: convolve(x, w) + b
     data_format = _format(node)
     return lambda x, w, b: tf.nn.bias_add(convolve(x, w), b, data_format)
 

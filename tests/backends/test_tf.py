@@ -71,6 +71,12 @@ def test_every_set_of_kernels_computes_the_same(onednn, compile, layout, written
     assert (outcome.settings["onednn"], outcome.settings["layout"]) == (onednn, layout)
 
 
+def test_a_grouped_convolution_with_a_bias_survives_the_graph_optimiser():
+    written = definition("conv2d", {"x": (2, 4, 6, 5), "w": (6, 2, 2, 3), "b": (6,)}, groups=2)
+    outcome = check(written, "tf", onednn=False)
+    assert outcome.status == "ok", outcome.reason
+
+
 def shares(tensor, other):
     """By NumPy's reckoning, which owes nothing to the backend's."""
     return np.shares_memory(np.asarray(memoryview(tensor)), np.asarray(memoryview(other)))
