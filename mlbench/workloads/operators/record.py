@@ -67,7 +67,8 @@ class Operator:
 
     @property
     def required_inputs(self) -> int:
-        return sum(not name.endswith("?") for name in self.inputs)
+        """How many come before the first optional one. `fit` asks for any that follow it."""
+        return next((i for i, name in enumerate(self.inputs) if name.endswith("?")), len(self.inputs))
 
     @property
     def signature(self) -> str:
