@@ -16,9 +16,16 @@ class Torch(Backend):
     special = ("onednn",)
     keras = "torch"
 
+    def environment(self, job: Job) -> dict[str, str]:
+        # A module that asks for CUDA while it is preloaded would otherwise start the driver before the fork.
+        return {} if job.settings.device == "cpu" else {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+
     def preload(self, job: Job) -> tuple[str, ...]:
-        compiler = ("mlbench_torch.compiler",) if job.settings.compile == "jit" else ()
-        return (*self.modules, *compiler, "mlbench_torch.runtime")
+        modules = (*self.modules, "mlbench_torch.runtime")
+        if job.settings.compile == "jit":
+            # Inductor imports the second on its first compilation, and setuptools with it.
+            return (*modules, "mlbench_torch.compiler", "torch.utils.cpp_extension")
+        return modules
 
     def start(self, job: Job) -> Runtime:
         from mlbench_torch.runtime import TorchRuntime

@@ -86,7 +86,7 @@ class TorchRuntime(Runtime):
         return self.put(array, tensor.dtype)
 
     def _put(self, array: np.ndarray, dtype: str, order: torch.memory_format) -> torch.Tensor:
-        host = torch.from_numpy(np.require(array, requirements="CW"))
+        host = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         made = torch.empty(host.shape, dtype=getattr(torch, dtype), device=self.device, memory_format=order)
         return made.copy_(host)
 

@@ -145,3 +145,15 @@ def test_only_known_errors_are_explained():
     with pytest.raises(ValueError, match="InvalidArgument") as caught:
         paddle.matmul(paddle.ones([2]), paddle.ones([3]))
     assert runtime.explain(caught.value) is None
+
+
+@pytest.mark.parametrize(
+    ("written", "dtype"),
+    [
+        (definition("dropout", {"x": (3, 500)}, rate=0.2), "float64"),
+        (definition("layer_norm", {"x": (2, 5), "scale": (2, 5), "bias": (2, 5)}), "float32"),
+    ],
+)
+def test_the_limits_of_kernels_are_worked_around(written, dtype):
+    outcome = check(written, "paddle", dtype=dtype, mode="grad")
+    assert outcome.status == "ok", outcome.reason

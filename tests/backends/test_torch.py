@@ -94,7 +94,7 @@ def assert_copies(made):
     first = made.call(x)
     assert all(memory(output) != memory(x) and output.is_contiguous() for output in first)
     # Nothing was folded into a constant.
-    for before, after in zip(first, made.call(2 * x)):
+    for before, after in zip(first, made.call(2 * x), strict=True):
         assert np.array_equal(2 * before.numpy(), after.numpy())
 
 
