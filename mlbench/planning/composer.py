@@ -26,10 +26,13 @@ from omegaconf.errors import OmegaConfBaseException
 from mlbench.errors import ConfigError
 from mlbench.planning.documents import Document
 from mlbench.planning.library import PRIMARY, SUFFIXES, Library, find, stem
+from mlbench.planning.nested import merged
 
 # A file of these groups sets top-level keys, whether or not it has the `@package` line.
 GLOBAL_GROUPS = ("experiment/", "backend/")
 HYDRA_KEYS = ("defaults", "hydra")
+# Under any primary config. Hydra cannot add a key to the sweeper's params while they are null.
+HYDRA_NODE = {"hydra": {"job": {"name": PRIMARY}, "sweeper": {"params": {}}}}
 
 
 class Source(ConfigSource):
@@ -50,7 +53,7 @@ class Source(ConfigSource):
         if not config_path.startswith("hydra/"):
             data = {key: data[key] for key in HYDRA_KEYS if key in data}
         if config_path == PRIMARY:
-            data = cast(Any, OmegaConf.merge({"hydra": {"job": {"name": PRIMARY}}}, data))
+            data = merged(HYDRA_NODE, data)
         package = document.package or ("_global_" if config_path.startswith(GLOBAL_GROUPS) else None)
         return ConfigResult(self.provider, self.full_path(), OmegaConf.create(data), {"package": package})
 

@@ -41,7 +41,7 @@ class Expansion:
         of_settings = matrix.reach(of_options | {root(key) for key in matrix.contender_keys})
         of_settings |= matrix.of_settings().difference(settings.WORKLOAD)
         # The names that any benchmark refers to, and those that have a part in what was planned.
-        self.mentioned = matrix.reach(written) | of_settings
+        self.mentioned = written | experiment.mentioned
         self.used = of_settings | matrix.reach(mentions(experiment.exclude))
         self.baseline_found = False
 

@@ -6,6 +6,8 @@ from typing import Any
 from mlbench.errors import ConfigError, Invalid, unknown
 from mlbench.planning import settings
 from mlbench.planning.composer import Layer
+from mlbench.planning.inputs import with_references
+from mlbench.planning.names import mentions
 from mlbench.planning.nested import leaves, listed, merged, root, under, without
 from mlbench.planning.overrides import Override
 from mlbench.planning.places import COMMAND_LINE, Place
@@ -38,6 +40,8 @@ class Experiment:
     # What a sweep over config groups or over parts of the file chose for this composition.
     choices: dict[str, Any] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
+    # Every name that was referred to, even by a value that has since been overridden.
+    mentioned: set[str] = field(default_factory=set)
 
     def place(self, key: str) -> Place:
         while key:
@@ -118,6 +122,9 @@ class Experiment:
                 raise place(key).error(key, f"{problem} A name of your own goes under `params`.")
         self.description = str(data.get("description") or self.description)
         self.benchmarks = merged(self.benchmarks, section("benchmarks"))
+        for entry in section("benchmarks").values():
+            if isinstance(entry, dict):
+                self.mentioned |= mentions([entry, with_references(entry.get("inputs"))])
         for key, value in section("params").items():
             if key in self.axes and self.axes[key].section == "params":
                 value = merged(self.axes[key].values[0], value)
@@ -139,6 +146,7 @@ class Experiment:
             return
         if root(key) in (*SECTIONS, "exclude", "benchmark", "experiment", "hydra"):
             raise place.error(key, "this name has a meaning of its own; choose another")
+        self.mentioned |= mentions(values)
         if key != "args":
             # A whole value replaces what was said before of its parts.
             self.axes = {name: axis for name, axis in self.axes.items() if not name.startswith(f"{key}.")}

@@ -36,6 +36,11 @@ LONGEST_NUMBER = 100
 TUPLE = re.compile(r"\([\w\s.+()-]*,[\w\s.,+()-]*\)")
 # What is written under these keys stays as typed: `tag: 1.10` is not 1.1.
 TEXT_KEYS = re.compile(r"(matrix\.(exclude\.\d+\.)?|baseline\.)?(description|tag|variant|only|out)(\.\d+)?")
+# Bounded, because it searches lines of any length.
+UNQUOTED_REFERENCE = re.compile(r"""[\[{,][^"'\[{,]{0,80}(\$\{[^}]{0,80}\})""")
+# A dotted key is only there for messages, and each value below it would hold a copy.
+LONGEST_KEY = 400
+TOO_DEEP = f"nesting is over the limit of {MOST_DEPTH} levels"
 TEXT_TAG = "tag:yaml.org,2002:str"
 
 
@@ -116,7 +121,7 @@ class Builder:
     def count(self, event: Any, key: str, values: int, depth: int) -> None:
         self.values += values
         if depth > MOST_DEPTH:
-            raise self.error(event, "", f"nesting is over the limit of {MOST_DEPTH} levels")
+            raise self.error(event, "", TOO_DEEP)
         if self.values > MOST_VALUES:
             problem = f"with its aliases expanded, the file is over the limit of {MOST_VALUES:,} values"
             raise self.error(event, key, problem)
@@ -141,7 +146,7 @@ class Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, key, "a key must be a name, not a list, a mapping or an alias")
             name = event.value
-            inner = f"{key}.{name}" if key else name
+            inner = (f"{key}.{name}" if key else name)[:LONGEST_KEY]
             if name in items:
                 problem = f"duplicate key, first given on line {self.lines[inner]}; delete or rename one"
                 raise self.error(event, inner, problem)
@@ -194,9 +199,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
     marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
     for number in marks:
         place = Place(path, number + 1)
+        if "nesting depth" in str(error.problem):
+            # libyaml reads ahead, and may meet its own limit before ours.
+            return place.error("", TOO_DEEP)
         if re.match(r"[ -]*\t", lines[number]) or r"'\t'" in str(error.problem):
             return place.error("", "YAML does not allow tabs here; use spaces")
-        if bare := re.search(r"""[\[{,][^"']*?(\$\{[^}]*\})""", lines[number]):
+        if bare := UNQUOTED_REFERENCE.search(lines[number]):
             return place.error("", f'inside [...] or {{...}}, {bare[1]} needs quotes: "{bare[1]}"')
     problem = f"this is not valid YAML: {error.problem}"
     if error.context and len(set(marks)) > 1:

@@ -1,0 +1,138 @@
+"""Hydra's own features work, and other Hydra apps do not notice us."""
+
+import hydra
+import pytest
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import OmegaConf
+
+from mlbench.planning import settings
+from mlbench.planning.composer import hydra_version
+from mlbench.planning.library import SHIPPED
+from mlbench.planning.nested import leaves
+from mlbench.planning.sweep import plan
+
+SIZED = "params: {size: 4}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"
+
+
+def test_the_sweepers_params_are_axes_below_the_command_line(project):
+    project.write(SIZED + "hydra:\n  sweeper:\n    params:\n      size: range(1,3)\n      backend: tf,jax\n")
+    assert [case.settings.backend for case in project.cases()] == ["tf", "jax"] * 2
+    assert project.shapes() == [(1,), (2,)]
+    assert project.shapes("size=7") == [(7,)]
+    project.write(SIZED)
+    assert project.shapes("+hydra.sweeper.params.size='5,6'") == [(5,), (6,)]
+
+
+def test_a_stock_launcher_is_composed_and_can_be_instantiated(project):
+    project.write(SIZED)
+    assert project.sweep().launcher is None
+    found = project.sweep("hydra/launcher=joblib", "hydra.launcher.n_jobs=2").launcher
+    with hydra_version():
+        context = HydraContext(config_loader=found.loader, callbacks=None)
+        launcher = Plugins.instance().instantiate_launcher(context, print, found.config)
+        job = found.loader.load_sweep_config(found.config, [*found.choices, "+job=3"])
+    assert (launcher.joblib["n_jobs"], job.hydra.launcher.n_jobs, job.job) == (2, 2, 3)
+
+
+def test_an_experiment_may_choose_groups(project):
+    chosen = (
+        "defaults: [override /hydra/launcher: joblib, override /measure: quick, override /backend: jax]\n"
+    )
+    project.write(chosen + SIZED + "hydra: {launcher: {n_jobs: 3}}")
+    sweep = project.sweep()
+    assert sweep.launcher.config.hydra.launcher.n_jobs == 3
+    assert sweep.plan.comparisons[0].measure.processes == 1
+    assert [case.settings.backend for case in sweep.plan.cases] == ["jax"]
+
+
+def test_a_users_own_groups_are_swept(project):
+    project.write("defaults: [/sizes: small]\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}")
+    project.write("# @package params\nsize: 1", "sizes/small.yaml")
+    project.write("# @package params\nsize: 9", "sizes/large.yaml")
+    project.write("# @package _global_\nthreads: 1", "machine/one.yaml")
+    project.write("# @package _global_\nthreads: 2", "machine/two.yaml")
+    found = project.comparisons("sizes=small,large", "+machine=one,two", "backend=jax")
+    assert [each.axes for each in found] == [{"sizes": "small", "size": 1}, {"sizes": "large", "size": 9}]
+    assert [case.contender["threads"] for case in found[0].cases] == [1, 2]
+    assert "Did you mean 'large'" in project.error("sizes=larg")
+
+
+def test_hydras_folder_serves_as_out(project):
+    project.write(SIZED)
+    assert str(project.sweep("hydra.sweep.dir=there").out) == "there"
+    assert str(project.sweep("hydra.sweep.dir=there", "out=here").out) == "here"
+
+
+def test_folders_are_searched_in_order(project):
+    project.write(SIZED, "experiment/conv_sweep.yaml")
+    assert project.shapes("+experiment=conv_sweep") == [(4,)]
+    other = project.write(SIZED.replace("4", "5"), "experiment/conv_sweep.yaml", under="other")
+    assert plan(["+experiment=conv_sweep"], [project.folder / "other"]).sources == (other,)
+
+
+def test_another_projects_conf_does_no_harm(project):
+    project.write("defaults: [size: big]\nlr: 0.1", "config.yaml")
+    project.write("layers: 3", "size/big.yaml")
+    project.write("params: {size: big}\ntag: ${size}\nbenchmarks: {relu: {op: relu, inputs: {x: [8]}}}")
+    assert project.cases("size=big")[0].settings.tag == "big"
+
+
+def test_planning_inside_another_hydra_app_leaves_it_as_it_was(project):
+    project.write(SIZED)
+    theirs = project.write("lr: 0.1", "config.yaml", under="theirs")
+    project.sweep("hydra/launcher=joblib")
+    assert not GlobalHydra.instance().is_initialized()
+    with hydra.initialize_config_dir(str(theirs.parent), version_base="1.2"):
+        before = OmegaConf.to_container(hydra.compose("config", return_hydra_config=True))
+        assert project.ids("hydra/launcher=joblib") == project.ids()
+        assert OmegaConf.to_container(hydra.compose("config", return_hydra_config=True)) == before
+        assert before["hydra"]["runtime"]["version_base"] == "1.2"
+        assert "mlbench" not in str(before["hydra"]["runtime"]["config_sources"])
+
+
+def test_the_shipped_defaults_are_the_ones_that_ids_leave_out():
+    written = yaml.safe_load((SHIPPED / "mlbench.yaml").read_text())
+    written["ipu"] = yaml.safe_load((SHIPPED / "ipu/default.yaml").read_text())
+    del written["defaults"]
+    expected = {
+        key: value for key, value in settings.DEFAULTS.items() if not key.startswith(("measure.", "backend"))
+    }
+    assert dict(leaves(written)) == expected
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("bakend=jax", "Did you mean 'backend'"),
+        ("backend=jaxx", "Did you mean 'jax'"),
+        ("+experiment=mien", "Did you mean 'mine'"),
+        ("sise=3", "Did you mean 'size'"),
+        ("dtype=flaot16", "Did you mean 'float16'"),
+        ("measure=quik", "Did you mean 'quick'"),
+        ("measure.second=1", "Did you mean 'measure.seconds'"),
+        ("ipu.pipelin=true", "Did you mean 'ipu.pipeline'"),
+        ("measure=quick,default", "one value"),
+        ("threads=0", "greater than 0"),
+        ("threads=1.5", "integer"),
+        ("timeout=nan", "finite"),
+        ("device=cuda:x", "cuda:N"),
+        ("num_samples=8", "no benchmark uses it"),
+        ("baseline=nobody", "no contender"),
+        ("backend=tf,", "no space after a comma"),
+        ("size=", "no value"),
+        ("size=[1,", "cannot read"),
+        ("size=range(3,3)", "no values"),
+        ("size=interval(1,2)", "range("),
+        ("size", "key=value"),
+        ("~nothing", "no such key"),
+        ("hydra/launcher=nothing", "joblib"),
+        ("hydra/launcher=basic,joblib", "one value"),
+        ("hydra.launcher.n_jobs=2", "n_jobs"),
+    ],
+)
+def test_a_bad_override_is_named(project, override, expected):
+    project.write(SIZED)
+    assert expected in project.error(override)
