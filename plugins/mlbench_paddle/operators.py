@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Callable
 
 import paddle
@@ -16,6 +17,8 @@ from mlbench_paddle import recurrent
 HALVES = ("float16", "bfloat16")
 # While this flag is on, slices and transposes are views. While it is off, they copy.
 STRIDES = "FLAGS_use_stride_kernel"
+# Paddle's layer_norm refuses a larger one.
+LARGEST_EPSILON = 1e-3
 
 
 def _data_format(node: Node) -> str:
@@ -81,6 +84,11 @@ def group_norm(node: Node) -> Function:
 
 def layer_norm(node: Node) -> Function:
     shape, epsilon = list(node.inputs[1].shape), node.args["epsilon"]
+    if epsilon > LARGEST_EPSILON:
+        # Scaling x by a power of two, and epsilon by its square, changes nothing.
+        factor = 0.5 ** math.ceil(math.log(epsilon / LARGEST_EPSILON, 4))
+        within = layer_norm(replace(node, args={"epsilon": epsilon * factor**2}))
+        return lambda x, scale, bias: within(x * factor, scale, bias)
     has_rows = len(node.inputs[0].shape) > len(shape)
     if has_rows and len(shape) == 1:
         return lambda x, scale, bias: functional.layer_norm(x, shape, scale, bias, epsilon)

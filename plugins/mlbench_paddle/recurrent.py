@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Sequence
 
 import paddle
 from paddle import _C_ops
@@ -26,6 +27,7 @@ CALLS = recurrence.Calls(
     stack=paddle.stack,
     unstack=paddle.unbind,
     flip=lambda x: paddle.flip(x, 0),
+    sum=lambda x: paddle.sum(x, 0),
     take=paddle.gather,
     zeros=lambda shape, like: paddle.zeros(shape, like.dtype),
     arange=lambda count, like: paddle.arange(count, dtype=like.dtype),
@@ -65,13 +67,30 @@ def _fused(layer: Layer) -> Kernel:
     return recurrence.reversible(layer, CALLS, kernel)
 
 
+def _fused_each_way(layer: Layer) -> Kernel:
+    fused = _fused(replace(layer, direction="forward", directions=1))
+
+    def one_way(x: Any, weights: Sequence[Any], h: Any) -> Pair:
+        w, r, *biases = weights
+        y, final = fused(x, w, r, paddle.concat(biases), h.unsqueeze(0), None)
+        return y, final.squeeze(0)
+
+    return recurrence.by_direction(layer, CALLS, one_way)
+
+
 def recurrent(node: Node) -> Function:
     layer = Layer.of(node)
     if layer.impl in ("unrolled", "loop"):
         kernel = recurrence.stepped(layer, CALLS, _while_loop if layer.impl == "loop" else None)
+    elif layer.directions == 2 and layer.masked and layer.initial:
+        # Given all three, the kernel's gradient is wrong for the backward direction (Paddle 3.3).
+        kernel = _fused_each_way(layer)
     else:
         kernel = _fused(layer)
     return recurrence.operator(layer, CALLS, kernel)
 
 
-OPERATORS = dict.fromkeys(recurrence.OPERATORS, recurrent)
+OPERATORS = {
+    **dict.fromkeys(recurrence.OPERATORS, recurrent),
+    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
+}
