@@ -127,12 +127,11 @@ def _records(path: Path, problems: list[str]) -> tuple[Record, ...]:
                 if not line.strip():
                     continue
                 try:
-                    data = json.loads(line)
-                    _refuse_newer(path, data.get("schema") if isinstance(data, dict) else None, SCHEMA)
-                    record = Record.model_validate(data)
+                    record = Record.model_validate_json(line)
                 except ValueError as error:
                     problems.append(f"{RESULTS}, line {number}, is damaged and left out ({_cause(error)})")
                 else:
+                    _refuse_newer(path, record.schema_version, SCHEMA)
                     latest[record.experiment, record.id] = record
     except UNREADABLE as error:
         problems.append(f"{RESULTS} cannot be read to its end ({_cause(error)})")
@@ -142,6 +141,8 @@ def _records(path: Path, problems: list[str]) -> tuple[Record, ...]:
 def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return "it is not complete JSON"
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")
     if isinstance(error, json.JSONDecodeError):
         return "it is not complete JSON"

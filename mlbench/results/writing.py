@@ -20,6 +20,8 @@ from mlbench.results.records import Record
 
 OUTPUTS = Path("outputs")
 LOGS = "logs"
+PROFILES = "profiles"
+REPORTS = "reports"
 LOCK = ".lock"
 
 

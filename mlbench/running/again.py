@@ -111,6 +111,7 @@ def _refuse_other_frameworks(source: Archive, now: Mapping[str, Any]) -> None:
         changed |= set(differences(old, {name: new.get(name) for name in old}))
     if changed:
         raise ConfigError(
-            f"{source.path} was timed with other versions ({'; '.join(sorted(changed))}), and an archive never "
-            f"mixes them. Rebuild its environment from its requirements.txt, or use: mlbench replay {source.path}"
+            f"{source.path} was timed with other versions ({'; '.join(sorted(changed))}), and an "
+            "archive never mixes them. Rebuild its environment from its requirements.txt, or use: "
+            f"mlbench replay {source.path}"
         )

@@ -89,7 +89,7 @@ def advice(found: Noise) -> Iterator[str]:
     ):
         yield "Turbo is on, so the clock follows the chip's temperature. Turn it off for steady times."
     if machine.read(machine.CPUS / "smt/active") == "1":
-        yield f"Cores run two threads each. threads={psutil.cpu_count(logical=False)} or fewer uses one per core."
+        yield f"Cores are shared. threads={psutil.cpu_count(logical=False)} or fewer uses one thread a core."
     if machine.default_threads() < len(machine.allowed_cpus()):
         yield "A CPU quota throttles this container in bursts. Give it whole CPUs (a cpuset) instead."
     if (

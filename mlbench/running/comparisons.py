@@ -9,7 +9,8 @@ from pathlib import Path
 
 from mlbench.cases import Comparison
 from mlbench.kinds import kind
-from mlbench.results.records import Record
+from mlbench.results.records import Profile, Record
+from mlbench.results.writing import PROFILES, REPORTS
 from mlbench.running.contender import Contender
 from mlbench.running.pool import Pool
 from mlbench.running.recording import records
@@ -34,12 +35,35 @@ class Runner:
         with self._measured(comparison, progress) as replicates:
             for contender in replicates.contenders:
                 self._yardsticks.apply(contender, comparison)
+                if comparison.profile and contender.failure is None:
+                    self._profile(contender)
+                self._keep_reports(contender)
             return records(replicates)
 
     def run_bare(self, comparison: Comparison) -> list[Record]:
         """The same without yardsticks."""
         with self._measured(comparison, lambda share: None) as replicates:
             return records(replicates)
+
+    def _profile(self, contender: Contender) -> None:
+        """In a process of its own, after the timing. A profiler that fails costs the profile and no more."""
+        name = f"{PROFILES}/{contender.case.id}.json"
+        trace = self.pool.logs.parent / name
+        trace.parent.mkdir(exist_ok=True)
+        try:
+            worker = contender.start()
+            worker.answer()
+            contender.facts["profile"] = Profile(trace=name, **worker.ask("profile", trace=str(trace)))
+        except Failure as failure:
+            contender.notes["profile"] = f"there is no profile: {failure}"
+        finally:
+            contender.close()
+
+    def _keep_reports(self, contender: Contender) -> None:
+        if contender.staged and (made := contender.staged.trial.folder / "keep").is_dir():
+            name = f"{REPORTS}/{contender.case.id}"
+            shutil.copytree(made, self.pool.logs.parent / name, dirs_exist_ok=True)
+            contender.facts.setdefault("details", {})["reports"] = name
 
     @contextmanager
     def _measured(self, comparison: Comparison, progress: Callable[[float], None]) -> Iterator[Replicates]:

@@ -17,7 +17,7 @@ class Job:
     kind: str
     settings: Settings
     # The case's own scratch folder. It is empty for the first process and kept for the later ones,
-    # so a compiler's disk cache belongs here.
+    # so a compiler's disk cache belongs here. Whatever is written under `keep/` goes into the archive.
     folder: str
     graph: Graph | None = None
     # JSON that the two sides of a kind agree on.

@@ -137,6 +137,12 @@ class Session:
             "energy_joules": used and used / (calls * slices),
         }
 
+    def profile(self, trace: str) -> dict[str, Any]:
+        """Instead of `prepare`: run some steps under the framework's profiler, and save their trace."""
+        from mlbench.worker import profiling
+
+        return profiling.profile(self.runtime, self._build, trace)
+
     def _build(self) -> Program:
         return importlib.import_module(f"mlbench.worker.kinds.{self.runtime.job.kind}").prepare(self.runtime)
 

@@ -1,4 +1,4 @@
-"""A backend for testing the orchestrator. It plugs in as a third party's would, and `tag` says how it behaves.
+"""A backend for testing the orchestrator. It plugs in as a third party's would; `tag` says how it behaves.
 
 Its clock is simulated: a call takes 1 ms, or what a tag such as `ms3` says.
 """
