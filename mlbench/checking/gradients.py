@@ -105,8 +105,8 @@ def slopes(
 def _directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
     """Directions whose entries have a mean square of about 1.
 
-    One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero and
-    ties tied, and takes no value past another, so every valid choice at a kink has the same slope.
+    One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero
+    and ties tied, and takes no value past another, so every valid choice at a kink has the same slope.
     """
     for number in range(DIRECTIONS):
         key = f"direction.{number}.{name}"

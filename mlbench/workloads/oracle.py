@@ -24,6 +24,9 @@ MOST_COST = 1e9
 MOST_AT_ONCE = 2e8
 # The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
 DISTURBANCE = 1e-7
+# Some values respond far more than the rest, and the check goes by the worst. A response of up to this many
+# times the root mean square is ordinary chance.
+PEAK = 4
 
 
 def oracle(
@@ -126,7 +129,9 @@ class _Outputs:
         for _ in range(repeats):
             moved = evaluate(self.graph, self.arrays, list(squares), disturb=disturb)
             for name, array in zip(self.expected, moved, strict=True):
-                squares[name] += closeness.rms(np.asarray(array - self.expected[name])) ** 2 / repeats
+                response = np.asarray(np.abs(array - self.expected[name]))
+                typical = max(closeness.rms(response), float(response.max()) / PEAK)
+                squares[name] += typical**2 / repeats
         return {name: square**0.5 / DISTURBANCE for name, square in squares.items()}
 
     def judge(self, found: Evidence) -> Iterator[Verdict]:
