@@ -1,10 +1,11 @@
 """Checking a comparison's contenders: against a reference if any variant has one, else each other."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
+from mlbench.cases import Case
 from mlbench.checking import peers
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.kinds import kind
@@ -14,14 +15,14 @@ from mlbench.worker.outcomes import Mismatch
 
 def judge(contenders: list[Contender]) -> None:
     """Give each contender that is still running its verdict, and fail those that are wrong."""
-    oracles: dict[tuple[str, float | None], Oracle | None] = {}
+    oracles: dict[tuple[object, ...], Oracle | None] = {}
     groups: defaultdict[str, list[Contender]] = defaultdict(list)
     for contender in running(contenders):
         case = contender.case
         with contender.attempt():
-            key = (case.settings.dtype, case.definition.tolerance)
+            key = _standard(case)
             if key not in oracles:
-                oracles[key] = _oracle(c for c in (contender, *contenders) if c.case.settings.dtype == key[0])
+                oracles[key] = _oracle(contender, contenders)
             if oracle := oracles[key]:
                 contender.verdict = oracle(evidence(contender))
             else:
@@ -37,13 +38,22 @@ def evidence(contender: Contender) -> Evidence:
     return {name: np.load(path, mmap_mode="r") for name, path in contender.facts["evidence"].items()}
 
 
-def _oracle(candidates: Iterable[Contender]) -> Oracle | None:
-    asked = []
-    for candidate in candidates:
-        definition = candidate.case.definition
-        if candidate.staged and definition not in asked:
-            asked.append(definition)
-            if oracle := kind(definition.kind).oracle(candidate.staged.trial):
+def _standard(case: Case) -> tuple[object, ...]:
+    """Cases that share this are judged alike."""
+    return case.settings.dtype, case.settings.tf32, case.definition.tolerance
+
+
+def _oracle(judged: Contender, contenders: list[Contender]) -> Oracle | None:
+    """From the contender's own definition, or else from another variant's."""
+    asked, settings = [], judged.case.settings
+    for candidate in (judged, *contenders):
+        case = candidate.case
+        alike = (case.settings.dtype, case.settings.tf32) == (settings.dtype, settings.tf32)
+        if alike and candidate.staged and case.definition not in asked:
+            asked.append(case.definition)
+            definition = case.definition.model_copy(update={"tolerance": judged.case.definition.tolerance})
+            trial = replace(candidate.staged.trial, case=case.model_copy(update={"definition": definition}))
+            if oracle := kind(definition.kind).oracle(trial):
                 return oracle
     return None
 
