@@ -1,7 +1,7 @@
 """Holding training evidence against the optimizer's formulas, and against a peer's.
 
-A step is checked in two halves: the gradient, and the update that this gradient should give. Updates cannot be
-compared directly, because Adam's first ones are the gradient's signs, which rounding decides where it is tiny.
+A step is checked in two halves: the gradient, and the update that this gradient should give. Updates cannot
+be compared directly: Adam's first ones are the gradient's signs, which rounding decides where it is tiny.
 """
 
 import math
@@ -20,7 +20,7 @@ ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bflo
 # put a value on different sides of a kink, a few values of the gradient differ a lot. This share must agree.
 KINKED_SHARE = 0.9
 # What `mlbench.worker.training.evidence` gives for the formulas. Correct peers drift apart in it.
-OWN = ("steps.", "losses", "epsilon_outside")
+OWN = ("steps.", "losses", "looped", "epsilon_outside")
 
 
 def updates(optimizer: Optimizer, gradients: np.ndarray, epsilon_outside: bool = False) -> np.ndarray:
@@ -81,10 +81,22 @@ def follows(
                 what = f"step {step + 1} of {optimizer.name} moves a value of {name}"
                 yield _one_step(what, given[step], expected[step], margin[step], allowed, kinked)
 
-    verdict = closeness.worst(verdicts())
+    verdict = closeness.worst([*verdicts(), *_looped(found, dtype)])
     if verdict.problem or seen:
         return verdict
     return Verdict("none", scope=f"its updates are lost in the rounding of {dtype} weights")
+
+
+def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
+    """A device loop must pass through the losses that single steps do."""
+    if "looped" in found:
+        looped = found["looped"][: len(found["losses"])]
+        single = np.asarray(found["losses"][: len(looped)], np.float64)
+        allowed = tolerances.VALUES[dtype]
+        scale = np.ptp(single) * tolerances.KINKED_GRADIENTS[dtype] / allowed
+        verdict = closeness.compare("the loop's losses", looped, single, allowed, scale)
+        problem = f"the loop's first losses are {looped}, but those of single steps {single}"
+        yield replace(verdict, problem=verdict.problem and problem)
 
 
 def _rms(steps: np.ndarray) -> np.ndarray:

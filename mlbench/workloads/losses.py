@@ -1,13 +1,26 @@
 """The scalar that `eval` gives and `train` minimises, as further nodes of a graph."""
 
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mlbench.worker import Tensor
+from mlbench.worker import Graph, Tensor
 from mlbench.workloads.builder import Builder
 
 if TYPE_CHECKING:
     from mlbench.workloads.models.network import Network
+
+
+def appended(graph: Graph) -> Graph:
+    """For a graph with no loss of its own: the same with the mean squared error as its only output."""
+    builder = Builder(graph.outputs[0].dtype)
+    for tensor in graph.outputs:
+        if tensor.is_float:
+            builder.input(tensor.name, tensor.shape, tensor.dtype)
+    with builder.scope("loss", shard=graph.nodes[-1].shard):
+        tail = builder.finish([mean_squared_error(builder, *graph.outputs)])
+    targets = tuple(tensor for tensor in tail.inputs if tensor not in graph.outputs)
+    return replace(graph, inputs=graph.inputs + targets, nodes=graph.nodes + tail.nodes, outputs=tail.outputs)
 
 
 def cross_entropy(net: "Network", logits: Tensor) -> Tensor:

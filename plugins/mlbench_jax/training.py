@@ -52,6 +52,10 @@ RULES: dict[str, tuple[Function, int]] = {
 }
 
 
+def describe(optimizer: Optimizer) -> str:
+    return f"{optimizer.name} written in jax.numpy"
+
+
 def initial_state(optimizer: Optimizer, weights: Sequence[np.ndarray], device: Any = None) -> Any:
     """The weights, their slots and the count of steps, each in memory of its own that may be donated."""
     slots = [[np.zeros_like(w) for _ in range(RULES[optimizer.name][1])] for w in weights]
@@ -79,7 +83,7 @@ class JaxTrainer(Trainer):
     ) -> None:
         super().__init__(runtime, optimizer)
         self.runtime, self.args = runtime, tuple(data)
-        self.description = f"{optimizer.name} written in jax.numpy"
+        self.description = describe(optimizer)
         self._differentiate = jax.value_and_grad(lambda weights, *data: loss(*weights, *data))
         self._gradients = runtime.forward(self._differentiate)
         self._initial = [np.array(weight) for weight in weights]

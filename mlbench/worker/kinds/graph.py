@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mlbench.worker import layout, values
+from mlbench.worker import layout, loops, training, values
 from mlbench.worker.graph import Graph, Tensor
+from mlbench.worker.optimizers import Optimizer
 from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.placement import Placement
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
 
@@ -16,21 +19,43 @@ from mlbench.worker.runtime import Runtime
 def prepare(runtime: Runtime) -> Program:
     assert runtime.job.graph is not None
     graph = runtime.arrange(runtime.job.graph)
-    program = runtime.session(graph) or MODES[runtime.settings.mode](runtime, graph)
+    program = runtime.session(graph) or _native(runtime, graph)
     program.settings["layout"] = runtime.layout
     return program
 
 
-def _infer(runtime: Runtime, graph: Graph) -> Program:
-    return Program(
-        runtime.forward(runtime.function(graph)),
-        place_inputs(runtime, graph),
+def _native(runtime: Runtime, graph: Graph) -> Program:
+    if runtime.settings.mode == "train":
+        weights = trained(graph)
+        graph = replace(graph, inputs=(*weights, *(t for t in graph.inputs if t not in weights)))
+    placer = Placement if runtime.settings.shards == 1 else runtime.backend.part("shards").Shards
+    placement = placer(runtime, graph)
+    program = MODES[runtime.settings.mode](placement)
+    examine = program.evidence
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        found = examine(result)
+        placement.describe(program)
+        return found
+
+    program.evidence = evidence
+    return program
+
+
+def _infer(placement: Placement) -> Program:
+    runtime, graph = placement.runtime, placement.graph
+    program = Program(
+        placement.forward(),
+        placement.inputs(),
         evidence=lambda result: fetch_outputs(runtime, graph, result),
-        fresh_args=lambda: place_inputs(runtime, graph),
+        fresh_args=placement.inputs,
     )
+    loops.repeat(runtime, program)
+    return program
 
 
-def _grad(runtime: Runtime, graph: Graph) -> Program:
+def _grad(placement: Placement) -> Program:
+    runtime, graph = placement.runtime, placement.graph
     wrt = [i for i, tensor in enumerate(graph.inputs) if tensor.is_float and tensor.name not in graph.frozen]
     floats = [i for i, tensor in enumerate(graph.outputs) if tensor.is_float]
 
@@ -38,7 +63,7 @@ def _grad(runtime: Runtime, graph: Graph) -> Program:
         assert runtime.job.graph is not None
         tensor = runtime.job.graph.outputs[index]
         drawn = values.cotangent(runtime.settings.seed, index, tensor.shape, tensor.dtype)
-        return runtime.place(drawn, graph.outputs[index])
+        return placement.place(drawn, graph.outputs[index])
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         outputs, gradients = result
@@ -48,21 +73,44 @@ def _grad(runtime: Runtime, graph: Graph) -> Program:
                 found[f"grad.{graph.inputs[index].name}"] = fetch(runtime, gradient, graph.inputs[index])
         return found
 
-    function = runtime.function(graph)
-
     def build() -> tuple[Any, tuple[Any, ...]]:
-        inputs = place_inputs(runtime, graph)
-        return runtime.backward(function, inputs, wrt, floats), (*inputs, *map(cotangent, floats))
+        inputs = placement.inputs()
+        return placement.backward(inputs, wrt, floats), (*inputs, *map(cotangent, floats))
 
     # New arguments go through `backward` too, since it may have to mark them.
-    return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+    program = Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+    loops.repeat(runtime, program)
+    return program
 
 
-MODES = {"infer": _infer, "grad": _grad}
+def _train(placement: Placement) -> Program:
+    runtime, weights, inputs = placement.runtime, trained(placement.graph), placement.inputs()
+    optimizer = Optimizer(**runtime.job.payload["optimizer"])
+    trainer = placement.trainer(inputs[: len(weights)], inputs[len(weights) :], optimizer)
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        first = np.array(runtime.get(leaves(result)[0]))
+        found = training.evidence(
+            runtime, trainer, [t.name for t in weights], lambda i, native: fetch(runtime, native, weights[i])
+        )
+        # A device loop gives the loss of each of its steps, and a host loop only the last.
+        return {**found, "looped": first} if first.ndim else found
+
+    program = Program(trainer.call, trainer.args, evidence, reset=trainer.reset)
+    program.details["optimizer"] = trainer.description
+    if trainer.epsilon_outside:
+        program.notes.append("its RMSprop adds epsilon after the square root, where the others add it before")
+    loops.repeat(runtime, program, trainer)
+    return program
 
 
-def place_inputs(runtime: Runtime, graph: Graph) -> tuple[Any, ...]:
-    return tuple(runtime.place(runtime.job.array(tensor.name), tensor) for tensor in graph.inputs)
+MODES = {"infer": _infer, "grad": _grad, "eval": _infer, "train": _train}
+
+
+def trained(graph: Graph) -> list[Tensor]:
+    """The inputs that `mode=train` updates."""
+    chosen = set(graph.weights).difference(graph.frozen)
+    return [tensor for tensor in graph.inputs if tensor.name in chosen]
 
 
 def fetch_outputs(runtime: Runtime, graph: Graph, result: Any) -> dict[str, np.ndarray]:

@@ -1,15 +1,10 @@
 """Models made of dense layers."""
 
-import math
-
 from mlbench.worker import Tensor
 from mlbench.workloads import losses
-from mlbench.workloads.models.network import Network
+from mlbench.workloads.models.network import RELU_GAIN, Network
 from mlbench.workloads.models.record import Model
 from mlbench.workloads.operators.arguments import Argument, whole
-
-# A ReLU halves the mean square of what it is given.
-RELU_GAIN = math.sqrt(2)
 
 
 def _mlp(net: Network, batch: int, input_size: int, hidden_size: int, layers: int, classes: int) -> Tensor:

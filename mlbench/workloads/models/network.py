@@ -10,6 +10,8 @@ from mlbench.workloads.builder import Builder
 # Biases are small but not zero, and scales near 1 but not 1, so that a check sees them.
 BIAS_SCALE = 0.1
 NORM_SCALES = (0.8, 1.2)
+# A ReLU halves the mean square of what it is given.
+RELU_GAIN = math.sqrt(2)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Network(Builder):
             w = self.parameter("weight", [x.shape[-1], width], gain / math.sqrt(x.shape[-1]))
             return self.apply("fc", x, w, self.bias(width))
 
-    def norm(self, name: str, op: str, x: Tensor, width: int, **args: int) -> Tensor:
+    def norm(self, name: str, op: str, x: Tensor, width: int, gain: float = 1.0, **args: int) -> Tensor:
         with self.scope(name):
-            scale = self.parameter("scale", [width], bounds=NORM_SCALES)
+            scale = self.parameter("scale", [width], bounds=(gain * NORM_SCALES[0], gain * NORM_SCALES[1]))
             return self.apply(op, x, scale, self.bias(width), **args)
