@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
-from mlbench.worker.graph import Node
+from mlbench.worker.graph import Graph, Node
 
 OPERATORS = ("recurrent", "masked_recurrent")
 # In the order that cuDNN, PyTorch and Paddle share: input, forget, cell, output; reset, update, new.
@@ -29,6 +29,7 @@ Kernel = Callable[[Any, Any, Any, Any, Any, Any], Pair]
 class Layer:
     cell: str
     direction: str
+    dtype: str
     steps: int
     batch: int
     width: int
@@ -48,14 +49,18 @@ class Layer:
         masked = node.op == "masked_recurrent"
         initial = len(node.inputs) > 4 + masked
         sizes = (steps, batch, width, directions, gates, hidden)
-        return cls(
-            node.args["cell"], node.args["direction"], *sizes, initial, masked, node.args.get("rnn_impl")
-        )
+        kind = (node.args["cell"], node.args["direction"], node.inputs[0].dtype)
+        return cls(*kind, *sizes, initial, masked, node.args.get("rnn_impl"))
+
+
+def impl(graph: Graph) -> str | None:
+    """The `rnn_impl` that a job's graph runs with, for the record."""
+    return next((Layer.of(node).impl for node in graph.nodes if node.op in OPERATORS), None)
 
 
 @dataclass(frozen=True)
 class Calls:
-    """A framework's own functions. Its tensors must also have +, -, * and <."""
+    """A framework's own functions. Its tensors must also have +, -, *, / and <."""
 
     sigmoid: Function
     tanh: Function
@@ -70,10 +75,11 @@ class Calls:
     split: Function
     # (tensors, axis)
     concat: Function
-    # (tensors), (x), (x) and (x, indices), all along the first axis
+    # (tensors), (x), (x), (x) and (x, indices), all along the first axis
     stack: Function
     unstack: Function
     flip: Function
+    sum: Function
     take: Function
     # (shape, like), (count, like) and (x, like), in the dtype and on the device of `like`
     zeros: Function
@@ -87,11 +93,25 @@ def operator(layer: Layer, calls: Calls, kernel: Kernel) -> Function:
 
     def recurrent(x: Any, w: Any, r: Any, b: Any, *rest: Any) -> Pair:
         h0 = rest[0] if initial else calls.zeros(shape, x)
-        # A length of 0 counts as 1: the fused kernels refuse an empty sequence, or disagree about it.
-        lengths = rest[-1] + calls.cast(rest[-1] < 1, rest[-1]) if masked else None
-        return kernel(x, w, r, b, h0, lengths)
+        return kernel(x, w, r, b, h0, _at_least_one(calls, rest[-1]) if masked else None)
 
     return recurrent
+
+
+def sequence_mean(node: Node, calls: Calls) -> Function:
+    steps, batch, _ = node.inputs[0].shape
+
+    def mean(x: Any, lengths: Any) -> Any:
+        lengths = _at_least_one(calls, lengths)
+        shares = calls.cast(_times(calls, steps, lengths) < lengths, x) / calls.cast(lengths, x)
+        return calls.sum(x * calls.reshape(shares, (steps, batch, 1)))
+
+    return mean
+
+
+def _at_least_one(calls: Calls, lengths: Any) -> Any:
+    """A length of 0 counts as 1: the fused kernels refuse an empty sequence, or disagree about it."""
+    return lengths + calls.cast(lengths < 1, lengths)
 
 
 def stepped(layer: Layer, calls: Calls, scan: Scan | None = None) -> Kernel:
@@ -168,7 +188,7 @@ def by_direction(layer: Layer, calls: Calls, one_way: OneWay) -> Kernel:
             finals.append(h)
         y = calls.concat(sequences, 2) if len(sequences) > 1 else sequences[0]
         if lengths is not None:
-            live = calls.cast(_times(layer, calls, lengths) < lengths, y)
+            live = calls.cast(_times(calls, layer.steps, lengths) < lengths, y)
             y = y * calls.reshape(live, (layer.steps, layer.batch, 1))
         return y, calls.stack(finals)
 
@@ -204,7 +224,7 @@ def flipping(layer: Layer, calls: Calls, lengths: Any) -> Function:
     if lengths is None:
         return calls.flip
     steps, batch = layer.steps, layer.batch
-    source = lengths - 1 - _times(layer, calls, lengths)
+    source = lengths - 1 - _times(calls, layer.steps, lengths)
     source = source + calls.cast(source < 0, lengths) * steps
     rows = calls.reshape(source * batch + calls.arange(batch, lengths), (steps * batch,))
     return lambda x: calls.reshape(
@@ -212,5 +232,5 @@ def flipping(layer: Layer, calls: Calls, lengths: Any) -> Function:
     )
 
 
-def _times(layer: Layer, calls: Calls, like: Any) -> Any:
-    return calls.reshape(calls.arange(layer.steps, like), (layer.steps, 1))
+def _times(calls: Calls, steps: int, like: Any) -> Any:
+    return calls.reshape(calls.arange(steps, like), (steps, 1))

@@ -23,6 +23,7 @@ CALLS = recurrence.Calls(
     stack=jnp.stack,
     unstack=jnp.unstack,
     flip=lambda x: jnp.flip(x, 0),
+    sum=lambda x: jnp.sum(x, 0),
     take=lambda x, indices: jnp.take(x, indices, 0, mode="clip", unique_indices=True),
     zeros=lambda shape, like: jnp.zeros(shape, like.dtype),
     arange=lambda count, like: jnp.arange(count, dtype=like.dtype),
@@ -45,4 +46,7 @@ def recurrent(node: Node) -> Function:
     return recurrence.operator(layer, CALLS, recurrence.stepped(layer, CALLS, scan))
 
 
-OPERATORS = dict.fromkeys(recurrence.OPERATORS, recurrent)
+OPERATORS = {
+    **dict.fromkeys(recurrence.OPERATORS, recurrent),
+    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
+}

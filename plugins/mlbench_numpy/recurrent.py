@@ -34,6 +34,7 @@ CALLS = recurrence.Calls(
     stack=np.stack,
     unstack=list,
     flip=lambda x: x[::-1].copy(),
+    sum=lambda x: x.sum(0, np.promote_types(x.dtype, np.float32)).astype(x.dtype, copy=False),
     take=lambda x, indices: x.take(indices, 0),
     zeros=lambda shape, like: np.zeros(shape, like.dtype),
     arange=lambda count, like: np.arange(count, dtype=like.dtype),
@@ -46,4 +47,7 @@ def recurrent(node: Node) -> Function:
     return recurrence.operator(layer, CALLS, recurrence.stepped(layer, CALLS))
 
 
-OPERATORS = dict.fromkeys(recurrence.OPERATORS, recurrent)
+OPERATORS = {
+    **dict.fromkeys(recurrence.OPERATORS, recurrent),
+    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
+}

@@ -32,6 +32,7 @@ CALLS = recurrence.Calls(
     stack=tf.stack,
     unstack=tf.unstack,
     flip=partial(tf.reverse, axis=[0]),
+    sum=partial(tf.reduce_sum, axis=0),
     take=tf.gather,
     zeros=lambda shape, like: tf.zeros(shape, like.dtype),
     arange=lambda count, like: tf.range(count, dtype=like.dtype),
@@ -114,4 +115,7 @@ def recurrent(node: Node, kernels: Kernels) -> Function:
 
 
 def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
-    return dict.fromkeys(recurrence.OPERATORS, partial(recurrent, kernels=kernels))
+    return {
+        **dict.fromkeys(recurrence.OPERATORS, partial(recurrent, kernels=kernels)),
+        "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
+    }

@@ -25,6 +25,7 @@ CALLS = recurrence.Calls(
     stack=torch.stack,
     unstack=torch.unbind,
     flip=lambda x: x.flip(0),
+    sum=lambda x: x.sum(0),
     take=lambda x, indices: x.index_select(0, indices),
     zeros=lambda shape, like: like.new_zeros(shape),
     arange=lambda count, like: torch.arange(count, dtype=like.dtype, device=like.device),
@@ -33,7 +34,7 @@ CALLS = recurrence.Calls(
 
 
 def _scanning() -> recurrence.Scan:
-    # Releases before 2.6 do not have it, and need it for nothing else.
+    # It is a prototype, which older releases lack.
     from torch._higher_order_ops.scan import scan
 
     def loop(step: Function, state: tuple[Any, ...], sequence: torch.Tensor) -> Pair:
@@ -88,6 +89,7 @@ def recurrent(node: Node, device: torch.device) -> Function:
     if layer.impl in ("unrolled", "loop"):
         kernel = recurrence.stepped(layer, CALLS, _scanning() if layer.impl == "loop" else None)
     elif layer.masked and device.type == "cpu":
+        # Packed sequences miss oneDNN, and each step's gradient is as large as the whole sequence's.
         kernel = _padded(layer)
     else:
         kernel = _one_call(layer)
@@ -95,4 +97,7 @@ def recurrent(node: Node, device: torch.device) -> Function:
 
 
 def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
-    return dict.fromkeys(recurrence.OPERATORS, lambda node: recurrent(node, device))
+    return {
+        **dict.fromkeys(recurrence.OPERATORS, lambda node: recurrent(node, device)),
+        "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
+    }

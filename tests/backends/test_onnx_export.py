@@ -59,6 +59,7 @@ EXAMPLES = [
     ("attention", [X, (2, 4, 7, 3), (2, 4, 7, 3)], {"scale": 0.3}),
     ("recurrent", [(4, 5, 2), (1, 4, 3, 2), (1, 4, 3, 3), (1, 2, 4, 3), (1, 5, 3)], {"cell": "lstm"}),
     ("recurrent", GRU, {"cell": "gru", "direction": "bidirectional"}),
+    ("sequence_mean", [(4, 5, 2), LENGTHS], {}),
     ("masked_recurrent", [*GRU, LENGTHS], {"cell": "gru", "direction": "bidirectional"}),
 ]
 

@@ -230,6 +230,11 @@ def recurrent(draw, masked=False):
     return inputs, {"cell": cell, "direction": direction}
 
 
+def sequence_mean(draw):
+    x = draw(shapes(3, 3))
+    return {"x": x, "lengths": index(draw, x[1:2])}, {}
+
+
 DRAWS = {
     "conv2d": convolution,
     "conv2d_transpose": lambda draw: convolution(draw, transposed=True),
@@ -265,6 +270,7 @@ DRAWS = {
     "topk": topk,
     "recurrent": recurrent,
     "masked_recurrent": lambda draw: recurrent(draw, masked=True),
+    "sequence_mean": sequence_mean,
 }
 assert DRAWS.keys() == OPERATORS.keys(), "every operator needs a way to draw its benchmarks"
 

@@ -144,6 +144,7 @@ KNOWN = [
     # h = relu(2 x + 10 h + 3 + 4), from h = 1.
     ("recurrent", [[[[1.0]]], *RELU_CELL, [[[1.0]]]], {"cell": "rnn_relu"}, [[[[19]]]] * 2),
     ("masked_recurrent", [[[[1.0]]], *RELU_CELL, [1]], {"cell": "rnn_relu"}, [[[[9]]]] * 2),
+    ("sequence_mean", [[[[1.0], [2]], [[3], [4]], [[99], [9]]], [2, 3]], {}, [[2], [5]]),
 ]
 
 

@@ -1,4 +1,4 @@
-"""One recurrent layer over whole sequences."""
+"""One recurrent layer over whole sequences, and their pooling."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mlbench.worker import Node
 from mlbench.worker.recurrence import GATES, Layer
 from mlbench.workloads.operators import arguments as read
 from mlbench.workloads.operators.arguments import Argument
-from mlbench.workloads.operators.record import Fit, Lane, Operator, Shape, need
+from mlbench.workloads.operators.record import Fit, Lane, Operator, Shape, need, per_input
 
 State = tuple[np.ndarray, np.ndarray]
 
@@ -101,6 +101,20 @@ def _kinked(node: Node) -> bool:
     return node.args["cell"] == "rnn_relu"
 
 
+def _fit_mean(x: Shape, lengths: Shape) -> Fit:
+    need(len(x) == 3, f"x has the shape {list(x)}, but needs three axes: steps, batch, width")
+    need(lengths == x[1:2], f"lengths has the shape {list(lengths)}, but needs [{x[1]}]")
+    return [x[1:]], {}
+
+
+def _mean(x: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.array([x[: max(length, 1), row].mean(0) for row, length in enumerate(lengths)])
+
+
+def _length_limit(node: Node) -> int:
+    return node.inputs[0].shape[0] + 1
+
+
 ARGUMENTS = {
     "cell": Argument(read.word(*GATES)),
     "direction": Argument(read.word("forward", "reverse", "bidirectional"), "forward"),
@@ -127,7 +141,16 @@ OPERATORS = (
         flops=_flops,
         backward=2,
         lanes=_lanes,
-        index_limit=lambda node: node.inputs[0].shape[0] + 1,
+        index_limit=_length_limit,
         kinked=_kinked,
+    ),
+    Operator(
+        "sequence_mean",
+        ("x", "lengths"),
+        _fit_mean,
+        _mean,
+        flops=per_input(1),
+        lanes=lambda node: [Lane((1, 0), 0), Lane((2, None), 1)],
+        index_limit=_length_limit,
     ),
 )

@@ -48,6 +48,9 @@ class Value:
     def __mul__(self, other: Value | int) -> Value:
         return self.apply("Mul", other)
 
+    def __truediv__(self, other: Value | int) -> Value:
+        return self.apply("Div", other)
+
     def __lt__(self, other: Value | int) -> Value:
         return self.apply("Less", other)
 
@@ -62,7 +65,7 @@ class Value:
         return self.apply("Gather", self.named(self.builder.constant(indices)), axis=axis)
 
 
-def _calls(b: Builder, layer: Layer) -> Calls:
+def _calls(b: Builder, steps: int) -> Calls:
     def along_first(op_type: str, x: Value) -> Value:
         return x.named(b.add_with_operand(op_type, x.name, "axes", (0,), since=13))
 
@@ -80,7 +83,8 @@ def _calls(b: Builder, layer: Layer) -> Calls:
         concat=concat,
         stack=lambda parts: concat([along_first("Unsqueeze", part) for part in parts], 0),
         unstack=lambda x: [along_first("Squeeze", part) for part in x.split(x.rows, 0)],
-        flip=lambda x: x.gather(range(layer.steps)[::-1], 0),
+        flip=lambda x: x.gather(range(steps)[::-1], 0),
+        sum=lambda x: x.named(b.reduce("ReduceSum", x.name, (0,), keepdims=False)),
         take=lambda x, indices: x.apply("Gather", indices, axis=0),
         zeros=lambda shape, like: like.named(b.constant(np.zeros(shape), like.dtype)),
         arange=lambda count, like: like.named(b.constant(range(count), like.dtype)),
@@ -156,15 +160,26 @@ def _forwards_only(layer: Layer, calls: Calls) -> Kernel:
 
 def recurrent(b: Builder, node: Node, *names: str) -> list[str]:
     layer = Layer.of(node)
-    calls = _calls(b, layer)
+    calls = _calls(b, layer.steps)
     if layer.impl in ("unrolled", "loop"):
         kernel = recurrence.stepped(layer, calls, _scan if layer.impl == "loop" else None)
     elif b.opset == POPART_OPSET and (layer.masked or layer.direction != "forward"):
         kernel = _forwards_only(layer, calls)
     else:
         kernel = _fused(layer)
-    inputs = [Value(b, name, b.stored(tensor.dtype)) for name, tensor in zip(names, node.inputs)]
-    return [value.name for value in recurrence.operator(layer, calls, kernel)(*inputs)]
+    return [value.name for value in recurrence.operator(layer, calls, kernel)(*_values(b, node, names))]
 
 
-OPERATORS: dict[str, Callable[..., Any]] = dict.fromkeys(recurrence.OPERATORS, recurrent)
+def sequence_mean(b: Builder, node: Node, *names: str) -> str:
+    calls = _calls(b, node.inputs[0].shape[0])
+    return recurrence.sequence_mean(node, calls)(*_values(b, node, names)).name
+
+
+def _values(b: Builder, node: Node, names: Sequence[str]) -> list[Value]:
+    return [Value(b, name, b.stored(tensor.dtype)) for name, tensor in zip(names, node.inputs)]
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(recurrence.OPERATORS, recurrent),
+    "sequence_mean": sequence_mean,
+}

@@ -1,0 +1,49 @@
+"""Choosing how a backend runs a graph's recurrent layers.
+
+A plugin says what it has in its part `rnn_impls`, which imports no framework: `offers(layer, settings)` maps
+each value of `rnn_impl`, best first, to None or to the reason why it lacks that one.
+"""
+
+from dataclasses import replace
+
+from mlbench.worker import Backend, Graph, Settings, Unsupported, recurrence
+
+
+def layers(graph: Graph) -> list[recurrence.Layer]:
+    return [recurrence.Layer.of(node) for node in graph.nodes if node.op in recurrence.OPERATORS]
+
+
+def refusal(graph: Graph, settings: Settings, backend: Backend) -> str | None:
+    """Why the backend cannot run the graph's recurrent layers as asked."""
+    if not layers(graph):
+        return None
+    if not backend.has_part("rnn_impls"):
+        return f"{backend.name} has no rnn_impl setting; leave it unset" if settings.rnn_impl else None
+    offers = _offers(graph, settings, backend)
+    had = [impl for impl, reason in offers.items() if reason is None]
+    if not had:
+        return offers[settings.rnn_impl or next(iter(offers))]
+    if settings.rnn_impl and settings.rnn_impl not in had:
+        return f"{offers[settings.rnn_impl]}; use rnn_impl={' or '.join(had)}"
+    return None
+
+
+def applied(graph: Graph, settings: Settings, backend: Backend) -> Graph:
+    """The graph for a worker: each recurrent node names the `rnn_impl` asked for, or else the best."""
+    if reason := refusal(graph, settings, backend):
+        raise Unsupported(reason)
+    if not (layers(graph) and backend.has_part("rnn_impls")):
+        return graph
+    best = next(impl for impl, reason in _offers(graph, settings, backend).items() if reason is None)
+    chosen = {"rnn_impl": settings.rnn_impl or best}
+    nodes = (replace(n, args=n.args | chosen) if n.op in recurrence.OPERATORS else n for n in graph.nodes)
+    return replace(graph, nodes=tuple(nodes))
+
+
+def _offers(graph: Graph, settings: Settings, backend: Backend) -> dict[str, str | None]:
+    """The record names one implementation, so every layer must have it."""
+    found: dict[str, str | None] = {}
+    for layer in layers(graph):
+        for impl, reason in backend.part("rnn_impls").offers(layer, settings).items():
+            found[impl] = found.get(impl) or reason
+    return found

@@ -1,0 +1,14 @@
+"""The values of `rnn_impl` that NumPy has, best first. The controller reads this."""
+
+from __future__ import annotations
+
+from mlbench.worker import Settings
+from mlbench.worker.recurrence import Layer
+
+
+def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
+    return {
+        "unrolled": None,
+        "loop": "NumPy has no loop but Python's",
+        "fused": "NumPy has no recurrent kernel",
+    }
