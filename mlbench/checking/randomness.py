@@ -1,0 +1,92 @@
+"""Holding random results against a peer's, by the statistics that `mlbench.worker.keras_draws` takes.
+
+Each statistic gets a two-sample Kolmogorov-Smirnov test. That assumes no distribution, and those of a layer
+that drops a few whole channels, or turns a whole image, are far from normal.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from mlbench.checking import closeness, tolerances
+from mlbench.checking.verdict import Evidence, Verdict
+from mlbench.worker.keras_draws import STATISTICS
+
+PREFIX = "draws."
+# The chance that one statistic of two correct contenders fails. A model has a thousand statistics.
+FALSE_ALARM = 1e-7
+RMS = STATISTICS.index("root mean square")
+
+
+def is_random(evidence: Evidence) -> bool:
+    return any(name.startswith(PREFIX) for name in evidence)
+
+
+def agree(found: Evidence, expected: Evidence, dtypes: Iterable[str], tolerance: float | None) -> Verdict:
+    if problem := _unlike(found, expected):
+        return Verdict("statistics", problem=problem)
+    dtype = tolerances.coarsest(dtypes)
+    names = [name for name in expected if name.startswith(PREFIX)]
+    sizes = {name: float(np.median(expected[name][:, RMS])) for name in names}
+    gradients = [name for name in names if name.startswith(f"{PREFIX}grad.")]
+    # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise of this size.
+    noise = tolerances.VALUES[dtype] * max((sizes[name] for name in gradients), default=0.0)
+
+    verdicts = []
+    for name in names:
+        share = (tolerances.KINKED_GRADIENTS if name in gradients else tolerances.VALUES)[dtype]
+        slack = max(share, tolerance or 0.0) * sizes[name] + (noise if name in gradients else 0.0)
+        for statistic, mine, theirs in zip(STATISTICS, found[name].T, expected[name].T, strict=True):
+            verdicts.append(_test(f"the {statistic} of {name.removeprefix(PREFIX)}", mine, theirs, slack))
+    return closeness.worst(verdicts)
+
+
+def _unlike(found: Evidence, expected: Evidence) -> str | None:
+    """What is wrong before any statistic is looked at."""
+    if is_random(found) != is_random(expected):
+        who, other = ("it", "its peer") if is_random(found) else ("its peer", "it")
+        return f"{who} draws random numbers, and {other} draws none"
+    shapes = {name: array.shape for name, array in expected.items() if not name.startswith("steps.")}
+    if problem := closeness.misshapen(found, shapes):
+        return problem
+    for side, whose in ((found, ""), (expected, "its peer's ")):
+        for name, array in side.items():
+            if problem := closeness.non_finite(whose + name, array):
+                return problem
+    varies = [
+        any(np.ptp(array, axis=0).any() for name, array in side.items() if name.startswith(PREFIX))
+        for side in (found, expected)
+    ]
+    if varies[0] != varies[1]:
+        return f"{'its peer' if varies[0] else 'it'} gives the same results on every call"
+    return None
+
+
+def _test(what: str, mine: np.ndarray, theirs: np.ndarray, slack: float) -> Verdict:
+    """The error is how far apart the two distribution functions lie, beyond a shift of `slack`."""
+    count = len(mine)
+    apart = max(_lead(mine + slack, theirs), _lead(theirs + slack, mine))
+    allowed = _most_apart(count)
+    problem = None
+    if apart > allowed:
+        problem = f"{what} is {_range(mine)} over {count} calls, but its peer's is {_range(theirs)}"
+    scope = f"{len(STATISTICS)} statistics of each result over {count} calls, against peers"
+    return Verdict("statistics", apart / count, allowed / count, scope, problem)
+
+
+def _lead(low: np.ndarray, high: np.ndarray) -> int:
+    """The most by which the values of `low` up to some bound outnumber those of `high`."""
+    low, high = np.sort(low), np.sort(high)
+    return int(max(0, *(np.searchsorted(low, low, "right") - np.searchsorted(high, low, "right"))))
+
+
+def _most_apart(count: int) -> int:
+    """The lead that two samples of one distribution exceed only with the chance FALSE_ALARM."""
+    ways = math.comb(2 * count, count)
+    leads = range(count)
+    return next(lead for lead in leads if 2 * math.comb(2 * count, count - lead - 1) <= FALSE_ALARM * ways)
+
+
+def _range(values: np.ndarray) -> str:
+    return f"{np.median(values):.5g} (from {values.min():.5g} to {values.max():.5g})"

@@ -1,0 +1,142 @@
+"""Running any Keras layer or model in a job's mode. `mlbench.checking.keras` judges the evidence.
+
+The job needs KERAS_BACKEND in its environment. It should preload this module and the plugin's `keras_steps`.
+"""
+
+from __future__ import annotations
+
+import random
+import warnings
+from typing import Any, Callable, Mapping, Sequence
+
+import keras
+import numpy as np
+
+from mlbench.worker import keras_loop, keras_training, values
+from mlbench.worker.keras_draws import draws
+from mlbench.worker.keras_steps import Steps
+from mlbench.worker.keras_subject import Subject
+from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.program import Program, leaves
+from mlbench.worker.runtime import Runtime
+
+
+def start(runtime: Runtime) -> None:
+    """Apply the job's settings to Keras, whatever keras.json says. Call it before making a layer."""
+    dtype = runtime.settings.dtype
+    if keras.backend.backend() != runtime.backend.keras:
+        raise Unsupported(f"Keras runs on {keras.backend.backend()} here, not on {runtime.backend.name}")
+    keras.config.set_image_data_format("channels_last")
+    # Losses and learning rates are held in this.
+    keras.config.set_floatx("float64" if dtype == "float64" else "float32")
+    keras.config.set_dtype_policy(dtype)
+    if dtype == "float64" and hasattr(keras.config, "set_x64_mode"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*does not match Keras's `x64_mode")
+            keras.config.set_x64_mode("explicit_x64")
+    # Layers take their seeds from here. keras.utils.set_random_seed would import TensorFlow.
+    random.seed(runtime.settings.seed)
+    runtime.backend.part("keras_steps").steps.start(runtime)
+
+
+def prepare(
+    runtime: Runtime,
+    layer: Any,
+    input_names: Sequence[str],
+    as_list: bool = False,
+    keep_weights: bool = False,
+    dtypes: Mapping[str, str] | None = None,
+) -> Program:
+    """Build the layer, seed its weights unless `keep_weights`, and prepare the step or Keras's own loop.
+
+    The inputs are its arguments, or with `as_list` one list. A functional model gets the nest that it
+    was made with. `dtypes` are the inputs', where their files do not tell.
+    """
+    settings = runtime.settings
+    if settings.mode not in STEPS or (settings.loop == "keras" and settings.mode == "grad"):
+        raise Unsupported(f"Keras has no mode={settings.mode} with loop={settings.loop}; use infer or train")
+    start(runtime)
+    types = {name: dtypes[name] if dtypes else _stored_dtype(runtime, name) for name in input_names}
+    subject = Subject(runtime, layer, types, as_list)
+    if not keep_weights:
+        subject.seed_weights()
+    if settings.mode != "infer" and not (subject.float_outputs and (subject.floats or subject.trainable)):
+        raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
+    notes = _allow_jit(subject) if settings.compile == "jit" else []
+
+    steps = runtime.backend.part("keras_steps").steps(subject)
+    program = keras_loop.prepare(steps) if settings.loop == "keras" else STEPS[settings.mode](steps)
+    program.notes += notes
+    program.details["parameters"] = sum(int(np.prod(weight.shape)) for weight in subject.weights.values())
+    evidence = program.evidence
+
+    def confirmed(result: Any) -> dict[str, np.ndarray]:
+        steps.confirm_compiled()
+        return evidence(result)
+
+    program.evidence = confirmed
+    return program
+
+
+def _stored_dtype(runtime: Runtime, name: str) -> str:
+    stored = np.load(runtime.job.arrays[name], mmap_mode="r").dtype.name
+    return "bfloat16" if (stored, runtime.settings.dtype) == ("float32", "bfloat16") else stored
+
+
+def _allow_jit(subject: Subject) -> list[str]:
+    """Keras answers `jit_compile=True` with a warning and no compiler if any layer says that it cannot."""
+    opposed = [layer for layer in subject.layers() if not layer.supports_jit]
+    for layer in opposed:
+        layer.supports_jit = True
+    names = ", ".join(sorted({type(layer).__name__ for layer in opposed}))
+    return [f"Keras would not jit-compile {names} by itself; it was made to"] if opposed else []
+
+
+def _infer(steps: Steps) -> Program:
+    subject = steps.subject
+    inputs = subject.place()
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        if any(steps.is_view(output, given) for output in leaves(result) for given in inputs):
+            program.notes.append("its output is its input or a view of it, so no data is moved")
+        return _with_draws(steps, program, subject.fetch_outputs, result)
+
+    program = Program(steps.forward(), inputs, evidence, fresh_args=subject.place)
+    return program
+
+
+def _grad(steps: Steps) -> Program:
+    subject, runtime = steps.subject, steps.runtime
+    names = [*(list(subject.dtypes)[index] for index in subject.floats), *subject.trainable]
+
+    def cotangent(index: int) -> Any:
+        shape, dtype = subject.outputs[index]
+        return runtime.put(values.cotangent(runtime.settings.seed, index, shape, dtype), dtype)
+
+    def build() -> tuple[Any, tuple[Any, ...]]:
+        return steps.backward(subject.place(), [cotangent(index) for index in subject.float_outputs])
+
+    def fetch(result: Any) -> dict[str, np.ndarray]:
+        outputs, gradients = result
+        found = {f"grad.{name}": subject.host(gradient) for name, gradient in zip(names, gradients)}
+        return {**subject.fetch_outputs(outputs), **found}
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        return _with_draws(steps, program, fetch, result)
+
+    # New arguments go through `backward` too, since it may have to mark them.
+    program = Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+    return program
+
+
+def _with_draws(
+    steps: Steps, program: Program, fetch: Callable[[Any], dict[str, np.ndarray]], result: Any
+) -> dict[str, np.ndarray]:
+    found = fetch(result)
+    steps.store()
+    if steps.subject.drew_random_numbers():
+        found.update(draws(lambda: fetch(program.call(*program.args)), steps.subject.arrays))
+    return found
+
+
+STEPS = {"infer": _infer, "grad": _grad, "train": keras_training.prepare}

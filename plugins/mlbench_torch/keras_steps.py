@@ -1,0 +1,70 @@
+"""Keras on PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Sequence
+
+import keras
+import torch
+
+from mlbench.worker import Unsupported
+from mlbench.worker.keras_steps import Steps
+from mlbench.worker.runtime import Function
+
+# Holds Keras on the runtime's device for the whole process. By itself it takes a GPU if there is one.
+_device = contextlib.ExitStack()
+
+
+class TorchSteps(Steps):
+    @staticmethod
+    def start(runtime: Any) -> None:
+        _device.close()
+        _device.enter_context(keras.device(str(runtime.device)))
+
+    def forward(self) -> Function:
+        self.subject.layer.eval()
+        return super().forward()
+
+    def backward(self, inputs: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Function, tuple[Any, ...]]:
+        subject, function, count = self.subject, self.subject.function(training=True), len(inputs)
+        args = (*inputs, *(weight.value for weight in subject.trainable.values()))
+        wrt = [*subject.floats, *range(count, len(args))]
+        step = self.runtime.backward(lambda *args: function(*args[:count]), args, wrt, subject.float_outputs)
+        return step, (*args, *cotangents)
+
+    def differentiate(self, model: Any) -> Function:
+        weights = [weight.value for weight in model.trainable_weights]
+        return lambda batch: _loss_and_gradients(model, *batch, weights)
+
+    def differentiate_inputs(self, model: Any) -> Function:
+        floats = self.subject.floats
+        kept: list[torch.Tensor] = []
+
+        def train_step(batch: Any) -> dict[str, Any]:
+            inputs, targets = batch[:2]
+            sources = [inputs[index].requires_grad_() for index in floats]
+            loss, kept[:] = _loss_and_gradients(model, inputs, targets, sources)
+            return {"loss": loss.detach()}
+
+        model.train_step = train_step
+        return lambda: kept
+
+    def is_view(self, output: Any, source: Any) -> bool:
+        if not isinstance(output, torch.Tensor):
+            return False
+        return output.untyped_storage().data_ptr() == source.untyped_storage().data_ptr()
+
+    def confirm_compiled(self) -> None:
+        if self.runtime.settings.compile == "jit" and not self.runtime.backend.part("compiler").graphs():
+            raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
+
+
+def _loss_and_gradients(model: Any, inputs: Any, targets: Any, sources: list[Any]) -> tuple[Any, Any]:
+    loss = model.compute_loss(inputs, targets, model(inputs, training=True))
+    if not loss.requires_grad:
+        raise Unsupported("on torch no gradient flows through this layer; use mode=infer")
+    return loss, torch.autograd.grad(loss, sources, materialize_grads=True)
+
+
+steps = TorchSteps
