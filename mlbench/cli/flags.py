@@ -8,7 +8,7 @@ from mlbench.errors import ConfigError, unknown
 
 FLAGS = (
     ("-m, --multirun", "accepted for Hydra's sake: every run is a sweep"),
-    ("-cd, --config-dir DIR", "search DIR for configs, before ./conf and the shipped ones"),
+    ("-cd, --config-dir DIR", "search DIR for configs, before ./conf"),
     ("-c, --cfg job|hydra|all", "print the composed config, running nothing"),
     ("-p, --package KEY", "with --cfg, print this key only"),
     ("--version", "print the version"),

@@ -1,6 +1,7 @@
 """One entry of `benchmarks`: its keys, its variants, and its definitions at a point of the matrix."""
 
 import contextlib
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -72,12 +73,13 @@ class Benchmark:
     name: str
     variants: tuple[Variant, ...]
 
-    @property
-    def key(self) -> str:
-        return f"benchmarks.{self.name}"
+    @functools.cached_property
+    def mentions(self) -> set[str]:
+        return mentions([variant.written for variant in self.variants])
 
-    def mentions(self, swept: dict[str, Any]) -> set[str]:
-        return mentions([variant.overridden(swept) for variant in self.variants])
+    def mentions_under(self, swept: dict[str, Any]) -> set[str]:
+        """The names that it still refers to once `args.<name>=` has replaced some arguments."""
+        return mentions([variant.overridden(swept) for variant in self.variants]) if swept else self.mentions
 
 
 def parse(name: str, written: Any) -> Benchmark:

@@ -10,7 +10,8 @@ from mlbench.cases import Case, Comparison
 from mlbench.planning import settings
 from mlbench.planning.contenders import Contender, Interpreter
 from mlbench.planning.options import Options
-from mlbench.planning.workloads import Resolved, Workload, changed, digest, is_idle
+from mlbench.planning.workloads import Resolved, Workload, digest
+from mlbench.worker import Settings
 
 
 class Candidate:
@@ -18,14 +19,11 @@ class Candidate:
 
     def __init__(self, workload: Workload, resolved: Resolved, contender: Contender) -> None:
         self.resolved = resolved
-        self.contender = contender
-        idle = {key: settings.PLAIN[key] for key in contender.values if is_idle(key, resolved.uses)}
-        self.values = contender.values | idle
-        self.settings = settings.from_flat(self.values | workload.values)
-        identity = changed(self.values)
-        if contender.interpreter:
-            identity["python"] = contender.interpreter.identity
-        self.id = digest([workload.id, identity])
+        self.rank = contender.rank
+        self.interpreter = contender.interpreter
+        self.applied = contender.applied(resolved.variant.name, resolved.uses)
+        self.settings = Settings(**self.applied.fields, **workload.values)
+        self.id = digest([workload.id, self.applied.identity])
 
     def can_run(self) -> bool:
         backend = backends.backend(self.settings.backend)
@@ -35,13 +33,12 @@ class Candidate:
             return not (refusal or kinds.kind(definition.kind).refusal(definition, self.settings, backend))
 
     def case(self, varying: list[str]) -> Case:
-        interpreter = self.contender.interpreter
         return Case(
             id=self.id,
             definition=self.resolved.definition,
             settings=self.settings,
-            contender={key: self.values[key] for key in varying},
-            interpreter=interpreter.path if interpreter else None,
+            contender={key: self.applied.values[key] for key in varying},
+            interpreter=self.interpreter.path if self.interpreter else None,
         )
 
 
@@ -60,15 +57,13 @@ class Draft:
 
     def offer(self, candidate: Candidate, excluded: bool) -> None:
         """An excluded contender may still be the baseline: ratios to another would pass for ratios to it."""
-        if self.baseline is None and self.options.baseline.picks(candidate.contender):
+        if self.baseline is None and self.options.baseline.picks(candidate.applied):
             self.baseline = candidate.id
         if not excluded:
             self.candidates.setdefault(candidate.id, candidate)
 
     def comparison(self, experiment: str, varying: list[str]) -> Comparison:
-        ordered = sorted(
-            self.candidates.values(), key=lambda each: (each.id != self.baseline, each.contender.rank)
-        )
+        ordered = sorted(self.candidates.values(), key=lambda each: (each.id != self.baseline, each.rank))
         return Comparison(
             workload=self.workload.id,
             experiment=experiment,
@@ -102,11 +97,10 @@ class Gathering:
     def _varying(self) -> list[str]:
         """`backend`, and the settings that differ both as asked for and as they will run."""
         asked, final = defaultdict(set), defaultdict(set)
-        for draft in self.drafts.values():
-            for candidate in draft.candidates.values():
-                for key, value in candidate.values.items():
-                    final[key].add(value)
-                    asked[key].add(candidate.contender.asked[key])
+        for applied in {each.applied for draft in self.drafts.values() for each in draft.candidates.values()}:
+            for key, value in applied.values.items():
+                final[key].add(value)
+                asked[key].add(applied.asked[key])
         return [
             key for key in settings.CONTENDER if key == "backend" or min(len(asked[key]), len(final[key])) > 1
         ]

@@ -15,6 +15,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
@@ -119,7 +120,7 @@ class Composer:
         search_path = create_config_search_path(None)
         SourcesRegistry.instance().register(Source)
         for folder in reversed(library.folders):
-            search_path.append(PRIMARY, f"{Source.scheme()}://{folder}", anchor="hydra")
+            search_path.append(PRIMARY, f"{Source.scheme()}://{folder}", SearchPathQuery("hydra"))
         self.loader = ConfigLoaderImpl(search_path)
         for source in self.loader.get_sources():
             if isinstance(source, Source):

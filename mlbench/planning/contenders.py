@@ -1,12 +1,11 @@
 """The contenders that the C axes span, before any benchmark has its say."""
 
-import functools
 import itertools
 import math
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mlbench import backends
@@ -16,6 +15,7 @@ from mlbench.planning.composing import Configs
 from mlbench.planning.matrix import Matrix
 from mlbench.planning.names import Scope, mentions
 from mlbench.planning.nested import leaves
+from mlbench.planning.workloads import changed, is_idle
 
 # Not a drive letter, as in C:\Python.
 LABELLED = re.compile(r"(?![A-Za-z]:\\)([\w.+-]+):(.+)")
@@ -28,6 +28,27 @@ class Interpreter:
     identity: str | int
 
 
+class Applied:
+    """A contender on one variant of a benchmark."""
+
+    def __init__(self, asked: dict[str, Any], uses: frozenset[str], interpreter: Interpreter | None) -> None:
+        self.asked = asked
+        self.decided = dict(asked)
+        if asked["compile"] == settings.AUTO:
+            self.decided["compile"] = backends.backend(asked["backend"]).compile[0]
+        # As it will run: what the benchmark does not use is back at its default.
+        self.values = self.decided | {key: settings.PLAIN[key] for key in asked if is_idle(key, uses)}
+        self.fields = settings.fields(self.values)
+        self.identity = changed(self.values) | ({"python": interpreter.identity} if interpreter else {})
+
+    def has(self, key: str, wanted: list[Any]) -> bool:
+        return self.asked[key] in wanted or self.decided[key] in wanted
+
+    def words(self) -> set[str]:
+        """What a bare `baseline=` may call it. Many settings share the numbers and switches."""
+        return {value for value in (*self.asked.values(), self.decided["compile"]) if isinstance(value, str)}
+
+
 @dataclass(frozen=True)
 class Contender:
     # Every C setting as it was asked for, with `backend` one backend and `python` a label.
@@ -35,21 +56,12 @@ class Contender:
     interpreter: Interpreter | None
     # The position of its backend on the backend axis.
     rank: int
+    _applied: dict[tuple[str | None, frozenset[str]], Applied] = field(default_factory=dict)
 
-    @functools.cached_property
-    def values(self) -> dict[str, Any]:
-        """The same, with `compile=auto` decided."""
-        if self.asked["compile"] != settings.AUTO:
-            return self.asked
-        return {**self.asked, "compile": backends.backend(self.asked["backend"]).compile[0]}
-
-    @functools.cached_property
-    def words(self) -> set[str]:
-        """What a bare `baseline=` may call it. Many settings share the numbers and switches."""
-        return {value for value in (*self.asked.values(), self.values["compile"]) if isinstance(value, str)}
-
-    def has(self, key: str, wanted: list[Any]) -> bool:
-        return self.asked[key] in wanted or self.values[key] in wanted
+    def applied(self, variant: str | None, uses: frozenset[str]) -> Applied:
+        if (variant, uses) not in self._applied:
+            self._applied[variant, uses] = Applied(self.asked | {"variant": variant}, uses, self.interpreter)
+        return self._applied[variant, uses]
 
 
 @dataclass(frozen=True)
@@ -104,7 +116,8 @@ class Contenders:
         defaults = {key: settings.DEFAULTS[key] for key in settings.CONTENDER}
         choices = []
         for name, *assignments in itertools.product(names, *options.values()):
-            asked, wins = dict(defaults), {}
+            asked = dict(defaults)
+            wins: dict[str, Any] = {}
             for key, assignment in zip(options, assignments, strict=True):
                 asked |= assignment
                 wins |= assignment if key in typed else {}

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -27,7 +26,7 @@ class Expansion:
         self.gathering = gathering
         with self._located():
             self.benchmarks = [benchmarks.parse(*entry) for entry in experiment.benchmarks.items()]
-            written = mentions(experiment.exclude).union(*(each.mentions({}) for each in self.benchmarks))
+            written = mentions(experiment.exclude).union(*(each.mentions for each in self.benchmarks))
             self.matrix = matrix = Matrix(experiment, written)
             self.options = options.read(matrix, configs)
             self.contenders = Contenders(matrix, configs, gathering.interpreters)
@@ -74,14 +73,14 @@ class Expansion:
 
     def _spanned(self, benchmark: Benchmark) -> set[str]:
         excluding = set().union(*(rule.names() for rule in self.rules))
-        return self.matrix.reach(benchmark.mentions({}) | excluding) | self.matrix.of_settings()
+        return self.matrix.reach(benchmark.mentions | excluding) | self.matrix.of_settings()
 
     def _expand(self, resolver: Resolver, scope: Scope) -> None:
         benchmark = resolver.benchmark
         swept = scope.fill(scope.written.get("args", {}), "args")
         if not isinstance(swept, dict):
             raise Invalid("args", f"expected names and values, as in args.size=18, not {swept!r}")
-        names = self.matrix.reach(benchmark.mentions(swept))
+        names = self.matrix.reach(benchmark.mentions_under(swept))
         self.used |= names
         covering = [rule for rule in self.rules if rule.covers(benchmark.name, scope)]
         if any(not rule.contender for rule in covering):
@@ -114,14 +113,8 @@ class Expansion:
         """Each contender, in the order of the axes, with whether it is excluded."""
         for choice in choices:
             for resolved in self._variants(workload, choice.contenders[0]):
-                offers = []
-                for contender in choice.contenders:
-                    if contender.asked["variant"] != resolved.variant.name:
-                        contender = replace(
-                            contender, asked=contender.asked | {"variant": resolved.variant.name}
-                        )
-                    excluded = any(rule.picks(contender) for rule in covering)
-                    offers.append((Candidate(workload, resolved, contender), excluded))
+                candidates = [Candidate(workload, resolved, contender) for contender in choice.contenders]
+                offers = [(each, any(rule.picks(each.applied) for rule in covering)) for each in candidates]
                 if choice.is_all:
                     # Where none can run, they all stay, and their records say why.
                     offers = [offer for offer in offers if offer[0].can_run()] or offers

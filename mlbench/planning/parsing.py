@@ -93,7 +93,7 @@ class Builder:
         return data
 
     def error(self, event: Any, key: str, problem: str) -> ConfigError:
-        return Place(self.path, event.start_mark.line + 1).error(key, problem)
+        return Place(self.path, _line(event)).error(key, problem)
 
     def node(self, event: Any, key: str, depth: int, within: Any = None) -> Built:
         before = self.values
@@ -131,8 +131,8 @@ class Builder:
         below = 0
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             inner = f"{key}.{len(items)}"
-            if event.start_mark.line != start.start_mark.line:
-                self.lines[inner] = event.start_mark.line + 1
+            if _line(event) != _line(start):
+                self.lines[inner] = _line(event)
             built = self.node(event, inner, depth, start)
             items.append(built.value)
             below = max(below, built.depth)
@@ -150,7 +150,7 @@ class Builder:
             if name in items:
                 problem = f"duplicate key, first given on line {self.lines[inner]}; delete or rename one"
                 raise self.error(event, inner, problem)
-            self.lines[inner] = event.start_mark.line + 1
+            self.lines[inner] = _line(event)
             built = self.node(next(self.events), inner, depth, start)
             below = max(below, built.depth)
             if name != "<<":
@@ -194,6 +194,10 @@ class Builder:
         return ", ".join(parts)
 
 
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
     lines = text.split("\n")
     marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
@@ -204,8 +208,13 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
             return place.error("", TOO_DEEP)
         if re.match(r"[ -]*\t", lines[number]) or r"'\t'" in str(error.problem):
             return place.error("", "YAML does not allow tabs here; use spaces")
+        if lines[number].startswith("```"):
+            return place.error("", "this is a Markdown fence, not YAML; delete the line")
         if bare := UNQUOTED_REFERENCE.search(lines[number]):
             return place.error("", f'inside [...] or {{...}}, {bare[1]} needs quotes: "{bare[1]}"')
+    if space := re.search(r"^ *[\w.-]+:\u00a0", text, re.MULTILINE):
+        line = text.count("\n", 0, space.start()) + 1
+        return Place(path, line).error("", "a no-break space follows the colon; use a plain one")
     problem = f"this is not valid YAML: {error.problem}"
     if error.context and len(set(marks)) > 1:
         problem += f" ({error.context} that starts on line {marks[1] + 1})"

@@ -7,7 +7,7 @@ from typing import Any
 from mlbench import backends
 from mlbench.errors import Invalid, unknown
 from mlbench.planning import settings
-from mlbench.planning.contenders import Contender, interpreter_label
+from mlbench.planning.contenders import Applied, interpreter_label
 from mlbench.planning.names import Scope
 from mlbench.planning.nested import leaves, listed, root
 
@@ -26,7 +26,7 @@ class Rule:
     def covers(self, benchmark: str, scope: Scope) -> bool:
         return all(self._value(key, benchmark, scope) in wanted for key, wanted in self.workload.items())
 
-    def picks(self, contender: Contender) -> bool:
+    def picks(self, contender: Applied) -> bool:
         return all(contender.has(key, wanted) for key, wanted in self.contender.items())
 
     def _value(self, key: str, benchmark: str, scope: Scope) -> Any:
@@ -76,9 +76,9 @@ class Baseline:
                 raise Invalid("baseline", unknown("contender setting", key, settings.CONTENDER))
         return cls(None, {key: _spelt(key, value, "baseline") for key, value in leaves(written)})
 
-    def picks(self, contender: Contender) -> bool:
+    def picks(self, contender: Applied) -> bool:
         if self.word is not None:
-            return not contender.words.isdisjoint(self._spellings(self.word))
+            return not contender.words().isdisjoint(self._spellings(self.word))
         # A benchmark without variants has its baseline whichever variant the others take.
         return all(
             contender.has(key, [value])

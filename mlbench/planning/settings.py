@@ -56,9 +56,10 @@ def flat(settings: Settings) -> dict[str, Any]:
     return dict(leaves({**vars(settings), "ipu": vars(settings.ipu)}))
 
 
-def from_flat(values: dict[str, Any]) -> Settings:
+def fields(values: dict[str, Any]) -> dict[str, Any]:
+    """Settings by their dotted keys, as keyword arguments of `Settings`."""
     ipu = {key.removeprefix("ipu."): value for key, value in values.items() if key.startswith("ipu.")}
-    return Settings(ipu=Ipu(**ipu), **{key: value for key, value in values.items() if "." not in key})
+    return {"ipu": Ipu(**ipu), **{key: value for key, value in values.items() if "." not in key}}
 
 
 # What a case's id leaves out.
@@ -106,6 +107,7 @@ SPELLINGS: dict[str, dict[str, Any]] = {
 TEXT = ("python", "tag", "variant", "out", "backend", "baseline")
 
 
+@functools.cache
 def choices(key: str) -> tuple[str, ...]:
     """The words that a setting takes, if it takes only certain words."""
     for hint in (TYPES[key], *get_args(TYPES[key])):
@@ -118,7 +120,7 @@ def checked(key: str, value: Any) -> Any:
     """A setting's value in its one spelling. Raises Invalid."""
     if key not in TYPES:
         raise Invalid(key, unknown("setting", key, TYPES))
-    if value is None:
+    if value is None or (type(value) is type(DEFAULTS[key]) and value == DEFAULTS[key]):
         return DEFAULTS[key]
     if key == "only":
         return [_text(key, pattern) for pattern in listed(value)]

@@ -62,13 +62,13 @@ class Workload:
     uses: frozenset[str]
     _sizes: dict[tuple[str | None, str], tuple[int | None, int]] = field(default_factory=dict)
 
-    def size(self, resolved: Resolved, dtype: str) -> tuple[int | None, int]:
+    def size(self, resolved: Resolved, dtype: Any) -> tuple[int | None, int]:
         """A case's FLOPs, where they are known, and its bytes."""
         key = resolved.variant.name, dtype
         if key not in self._sizes:
             definition = resolved.definition
             with resolved.variant.blamed():
-                work = kinds.kind(definition.kind).work(definition, Settings("", dtype=dtype, **self.values))  # type: ignore[arg-type]
+                work = kinds.kind(definition.kind).work(definition, Settings("", dtype=dtype, **self.values))
             specs = definition.inputs.values()
             inputs = sum(math.prod(spec.shape) * _item_size(spec.dtype or dtype) for spec in specs)
             self._sizes[key] = work.flops, max(work.memory or 0, inputs)

@@ -85,6 +85,12 @@ def test_names_may_have_any_letters(project):
 BROKEN = {
     "tab": (CLEAN.replace("    op: conv2d", "\top: conv2d"), "line 9", "tabs"),
     "no-break space": (CLEAN.replace("    tolerance", "  \u00a0\u00a0tolerance"), "line 14", "no-break"),
+    "no-break space after a key": (
+        CLEAN.replace("description: ", "description:\u00a0"),
+        "line 2",
+        "no-break",
+    ),
+    "pasted from a page": (f"```yaml\n{CLEAN}```\n", "line 1", "Markdown"),
     "duplicate key": (CLEAN.replace("w:", "x:"), "line 12", "benchmarks.conv.inputs.x: duplicate", "line 11"),
     "unquoted reference": (CLEAN.replace("[batch_size,", "[${batch_size},"), "line 11", '"${batch_size}"'),
     "empty": ("", "empty"),
