@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 APART := --net --pid --fork --kill-child --mount-proc
 
-.PHONY: demo test lint bench slurm ray clean
+.PHONY: demo test lint bench installs slurm ray clean
 
 demo: .venv/demo.installed
 	$(BIN)/mlbench +experiment=conv_sweep backend=tf,jax -m
@@ -20,6 +20,9 @@ lint: .venv/test.installed
 bench: .venv/test.installed
 	$(INSTALL) pyperf
 	$(BIN)/python -m bench $(ROWS)
+
+installs:
+	tests/packaging/installs.sh $(PYTHON)
 
 # Needs root and Debian or Ubuntu.
 slurm: .venv/test.installed
