@@ -75,14 +75,14 @@ def slopes(
     """Differentiate `forward`, which works in float64, by the input `name`.
 
     `cotangents` are by the number of the output. `kinked` says that computed values may meet a kink.
-    `keep_order` is for an input whose own values meet one: see `_directions`.
+    `keep_order` is for an input whose own values meet one: see `directions`.
     """
     x = np.asarray(arrays[name], np.float64)
     size = rms(x) or 1.0
     step = (KINKED_STEP if kinked else STEP) * size
-    directions = list(_directions(x, seed, name, keep_order))
+    drawn = list(directions(x, seed, name, keep_order))
     expected, squares = np.zeros(DIRECTIONS), 0.0
-    for number, direction in enumerate(directions):
+    for number, direction in enumerate(drawn):
         move = step * direction.astype(np.float64)
         ahead, behind = forward({**arrays, name: x + move}), forward({**arrays, name: x - move})
         for index, cotangent in cotangents.items():
@@ -99,10 +99,10 @@ def slopes(
     # Where the slopes came out small, the scale follows them some way, so that twice as much still fails.
     floor = typical / (16 if kinked else 4)
     scale = suggested if vanishes else max(min(typical, 2 * rms(expected)), floor)
-    return Slopes(name, directions, expected, scale, vanishes, kinked)
+    return Slopes(name, drawn, expected, scale, vanishes, kinked)
 
 
-def _directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
+def directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
     """Directions whose entries have a mean square of about 1.
 
     One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero

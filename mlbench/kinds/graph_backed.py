@@ -1,20 +1,23 @@
 """What the kinds whose mathematics is a graph have in common."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, replace
 
 import numpy as np
 
+from mlbench import backends
 from mlbench.cases import Case, Definition
-from mlbench.checking.verdict import Oracle
+from mlbench.checking import training
+from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.kinds.base import Kind, Trial, Work
-from mlbench.worker import Backend, Graph, Job, Settings, layout
+from mlbench.worker import Backend, Graph, Job, Settings, layout, values
 from mlbench.worker.graph import FLOATS
-from mlbench.workloads import oracle, work
+from mlbench.worker.optimizers import OPTIMIZERS, Optimizer
+from mlbench.workloads import losses, oracle, placement, rnn_impl, training_oracle, work
 from mlbench.workloads.builder import MixedDtypes
 from mlbench.workloads.operators import OPERATORS
 
-# The values that these kinds apply, of the settings that they do not apply in full.
-APPLIED = {"mode": ("infer", "grad"), "shards": (1,), "batches_per_step": (1,), "loop": ("step",)}
+WITH_LOSS = ("eval", "train")
 
 
 class GraphBacked(Kind):
@@ -36,53 +39,94 @@ class GraphBacked(Kind):
                     continue
             raise mixed from None
 
+    def complete(self, graph: Graph, settings: Settings) -> Graph:
+        """What runs in the settings' mode. Lacking a loss and weights of its own, it trains its inputs."""
+        if settings.mode not in WITH_LOSS or not any(tensor.is_float for tensor in graph.outputs):
+            return graph
+        if settings.mode == "train":
+            graph = replace(graph, weights=tuple(tensor.name for tensor in work.differentiated(graph)))
+        return losses.appended(graph)
+
+    def optimizer(self, definition: Definition, settings: Settings) -> Optimizer:
+        return OPTIMIZERS[settings.optimizer]
+
+    def _running(self, definition: Definition, settings: Settings) -> Graph:
+        return self.complete(self.graph(definition, settings, settings.dtype), settings)
+
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         graph = self.outline(definition, settings)
         last = (node for node in graph.nodes if any(tensor in graph.outputs for tensor in node.outputs))
         matters = {"layout": layout.images(graph), "view": any(OPERATORS[n.op].views(n) for n in last)}
+        matters |= {"optimizer": settings.mode == "train", "rnn_impl": rnn_impl.layers(graph)}
         return [key for key, value in matters.items() if value]
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        for key, applied in APPLIED.items():
-            if getattr(settings, key) not in applied:
-                value, choices = getattr(settings, key), " or ".join(map(str, applied))
-                return f"{definition.kind} benchmarks have no {key}={value}; use {key}={choices}"
+        if settings.loop != "step":
+            return f"{definition.kind} benchmarks have no loop={settings.loop}; use loop=step"
         try:
-            graph = self.graph(definition, settings, settings.dtype)
+            graph = self._running(definition, settings)
         except MixedDtypes as mixed:
             return f"with dtype={settings.dtype}, {mixed.problem}"
         if backend.operators is not None:
             lacking = sorted({node.op for node in graph.nodes}.difference(backend.operators))
             if lacking:
                 return f"the {backend.name} backend has no operator {', '.join(lacking)}"
-        if settings.mode == "grad" and not work.differentiated(graph):
+        if settings.mode == "eval" and not any(tensor.is_float for tensor in graph.outputs):
+            return "there is no float output to take a loss of; use mode=infer"
+        if settings.mode in ("grad", "train") and not work.differentiated(graph):
             return "there is nothing to differentiate: no float input leads to a float output; use mode=infer"
-        return None
+        if settings.cache == "cold" and settings.batches_per_step > 1:
+            return "the batches of a step share their inputs; use cache=warm or batches_per_step=1"
+        return placement.refusal(graph, settings.shards) or rnn_impl.refusal(graph, settings, backend)
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         graph = self.outline(definition, settings)
+        items = settings.batch_size or _leading_axis(graph)
+        graph = self.complete(graph, settings)
+        if settings.mode == "train":
+            state = work.state_bytes(graph, settings.optimizer)
+            traffic, memory = work.traffic(graph, False) + state, work.memory(graph, True) + state
+            return Work(work.training_flops(graph), traffic, items, memory)
         backward = settings.mode == "grad"
         viewed = settings.view and "view" in self.uses(definition, settings)
         return Work(
             flops=work.flops(graph, backward),
             # Whether a view moves anything is up to the framework.
             bytes=None if viewed else work.traffic(graph, backward),
-            items=settings.batch_size or _leading_axis(graph),
+            items=items,
             memory=work.memory(graph, backward),
         )
 
+    def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
+        yield from super().arrays(definition, settings)
+        if settings.mode in WITH_LOSS:
+            for tensor in self._running(definition, settings).inputs[len(definition.inputs) :]:
+                yield tensor.name, values.draw(settings.seed, tensor.name, tensor.shape, tensor.dtype)
+
     def job(self, trial: Trial) -> Job:
-        return trial.job(
-            "graph", graph=self.graph(trial.case.definition, trial.settings, trial.settings.dtype)
-        )
+        definition, settings = trial.case.definition, trial.settings
+        graph = placement.placed(self._running(definition, settings), settings.shards)
+        graph = rnn_impl.applied(graph, settings, backends.backend(settings.backend))
+        payload = {"optimizer": asdict(self.optimizer(definition, settings))}
+        return trial.job("graph", graph=graph, payload=payload if settings.mode == "train" else {})
 
     def oracle(self, trial: Trial) -> Oracle | None:
-        definition = trial.case.definition
-        graph = self.graph(definition, trial.settings, trial.settings.dtype)
+        definition, settings = trial.case.definition, trial.settings
+        graph = self._running(definition, settings)
         arrays = {
             t.name: np.load(trial.arrays[t.name], mmap_mode="r", allow_pickle=False) for t in graph.inputs
         }
-        return oracle.oracle(graph, arrays, trial.settings, definition.tolerance)
+        if settings.mode == "train":
+            optimizer = self.optimizer(definition, settings)
+            return training_oracle.oracle(graph, arrays, settings, optimizer, definition.tolerance)
+        return oracle.oracle(graph, arrays, settings, definition.tolerance)
+
+    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+        if case.settings.mode != "train":
+            return super().agree(case, found, peer, expected)
+        optimizer = self.optimizer(case.definition, case.settings)
+        dtypes = (case.settings.dtype, peer.settings.dtype)
+        return training.agree(found, expected, optimizer, dtypes, case.definition.tolerance)
 
     def unchecked(self, case: Case) -> str:
         return "too large for the reference, and no other contender to compare with"

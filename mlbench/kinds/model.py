@@ -10,8 +10,9 @@ import numpy as np
 from mlbench.cases import Definition
 from mlbench.errors import Invalid
 from mlbench.kinds.base import Work
-from mlbench.kinds.graph_backed import GraphBacked
+from mlbench.kinds.graph_backed import WITH_LOSS, GraphBacked
 from mlbench.worker import Graph, Settings, values
+from mlbench.worker.optimizers import Optimizer
 from mlbench.workloads.models import MODELS, model
 from mlbench.workloads.models.network import Draw, Network
 from mlbench.workloads.operators.arguments import one_spelling
@@ -34,6 +35,13 @@ class ShippedModel(GraphBacked):
 
     def graph(self, definition: Definition, settings: Settings, dtype: str) -> Graph:
         return _network(definition, settings, dtype)[0]
+
+    def complete(self, graph: Graph, settings: Settings) -> Graph:
+        return graph
+
+    def optimizer(self, definition: Definition, settings: Settings) -> Optimizer:
+        optimizer, rate = super().optimizer(definition, settings), MODELS[definition.target].learning_rate
+        return replace(optimizer, learning_rate=rate) if rate and not optimizer.epsilon else optimizer
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         return ["batch_size", *super().uses(definition, settings)]
@@ -67,7 +75,7 @@ def _built(
 ) -> tuple[Graph, Mapping[str, Draw]]:
     record, net = MODELS[name], Network(dtype, training=mode in ("grad", "train"))
     output = record.build(net, batch_size, **record.read(json.loads(args)))
-    if mode in ("eval", "train"):
+    if mode in WITH_LOSS:
         with net.scope("loss"):
             output = record.loss(net, output)
     return net.finish([output], view), net.draws

@@ -45,7 +45,7 @@ class JaxRuntime(Runtime):
         super().__init__(backend, job)
         # XLA sizes its pool from this when the client starts, and only otherwise from the CPU affinity.
         os.environ["PJRT_NPROC"] = str(self.settings.threads)
-        self.device = _select_device(self.settings.device)
+        self.device = _select_device(self.settings.device, self.settings.shards)
         self.on_gpu = self.device.platform != "cpu"
         self.ampere = self.on_gpu and float(self.device.compute_capability) >= AMPERE
         self._apply_precision()
@@ -143,15 +143,20 @@ class JaxRuntime(Runtime):
         return None
 
     def device_peak(self) -> int | None:
-        return self.device.memory_stats()["peak_bytes_in_use"] if self.on_gpu else None
+        if not self.on_gpu:
+            return None
+        used = jax.devices("cuda")[self.device.id :][: self.settings.shards]
+        return sum(device.memory_stats()["peak_bytes_in_use"] for device in used)
 
 
-def _select_device(name: str) -> Any:
+def _select_device(name: str, shards: int) -> Any:
     """Start the client, and make the device JAX's default."""
     platform, _, number = name.partition(":")
     if platform == "cpu":
         # With no other platform started, nothing can land on a GPU.
         jax.config.update("jax_platforms", "cpu")
+        if shards > 1:
+            jax.config.update("jax_num_cpu_devices", shards)
         return jax.devices()[0]
     try:
         devices = jax.devices("cuda")

@@ -19,6 +19,7 @@ class NumpyBackend(Backend):
     aliases = ("np",)
     modules = ("numpy",)
     packages = ("numpy", "scipy", "threadpoolctl")
+    modes = ("infer", "eval")
 
     def start(self, job: Job) -> Runtime:
         from mlbench_numpy.runtime import NumpyRuntime

@@ -41,7 +41,7 @@ class TensorFlowRuntime(Runtime):
         super().__init__(backend, job)
         tf.config.threading.set_intra_op_parallelism_threads(self.settings.threads)
         tf.config.threading.set_inter_op_parallelism_threads(self.settings.threads)
-        self.gpu = _select_device(self.settings.device)
+        self.gpu = _select_device(self.settings.device, self.settings.shards)
         self.ampere = self.gpu is not None and _capability(self.gpu) >= AMPERE
         if self.settings.tf32 and not self.ampere:
             raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
@@ -89,7 +89,10 @@ class TensorFlowRuntime(Runtime):
             tf.test.experimental.sync_devices()
 
     def function(self, graph: Graph) -> Function:
-        function = super().function(graph)
+        return self.straight(super().function(graph))
+
+    def straight(self, function: Function) -> Function:
+        """Note that a function has no Python control flow on tensors."""
         if self.settings.compile == "eager":
             return function
 
@@ -101,19 +104,23 @@ class TensorFlowRuntime(Runtime):
         return step
 
     def forward(self, function: Function) -> Function:
-        return self._compiled(function, autograph=function not in self._straight)
+        return self.compiled(function, around=function)
 
-    def _compiled(self, function: Function, autograph: bool) -> Function:
+    def compiled(self, function: Function, around: Function | None = None) -> Function:
+        """`function` as `settings.compile` says. `around` is what it calls that may need AutoGraph."""
         if self.settings.compile == "eager":
             return function
-        return tf.function(function, autograph=autograph, jit_compile=self.kernels.xla or None)
+        autograph = around is not None and around not in self._straight
+        # XLA compiles each shard by itself.
+        xla = self.kernels.xla and self.settings.shards == 1
+        return tf.function(function, autograph=autograph, jit_compile=xla or None)
 
     def backward(
         self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
     ) -> Function:
         copy_views = not (self.settings.view or self.kernels.xla)
         step = with_gradients(function, len(args), wrt, floats, copy_views)
-        return self._compiled(step, autograph=function not in self._straight)
+        return self.compiled(step, around=function)
 
     def arrange(self, graph: Graph) -> Graph:
         if self.settings.view:
@@ -135,18 +142,22 @@ class TensorFlowRuntime(Runtime):
         return None
 
     def device_peak(self) -> int | None:
-        return None if self.gpu is None else tf.config.experimental.get_memory_info("GPU:0")["peak"]
+        gpus = [device.name for device in tf.config.list_logical_devices("GPU")]
+        return sum(tf.config.experimental.get_memory_info(gpu)["peak"] for gpu in gpus) if gpus else None
 
     def reset_device_peak(self) -> None:
-        if self.gpu is not None:
-            tf.config.experimental.reset_memory_stats("GPU:0")
+        for device in tf.config.list_logical_devices("GPU"):
+            tf.config.experimental.reset_memory_stats(device.name)
 
 
-def _select_device(name: str) -> Any:
-    """Hide every GPU but the one asked for, which becomes GPU:0, and return that one."""
+def _select_device(name: str, shards: int) -> Any:
+    """Hide every GPU but one for each shard. The one asked for becomes GPU:0, and is returned."""
     platform, _, number = name.partition(":")
     if platform == "cpu":
         tf.config.set_visible_devices([], "GPU")
+        if shards > 1:
+            logical = [tf.config.LogicalDeviceConfiguration()] * shards
+            tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
         return None
     gpus, index = tf.config.list_physical_devices("GPU"), int(number or 0)
     if not gpus:
@@ -155,9 +166,15 @@ def _select_device(name: str) -> Any:
         )
     if index >= len(gpus):
         raise Unavailable(f"there is no {name}: TensorFlow finds {len(gpus)} CUDA device(s), numbered from 0")
-    tf.config.set_visible_devices(gpus[index], "GPU")
+    chosen = gpus[index : index + shards]
+    if len(chosen) < shards:
+        raise Unavailable(
+            f"shards={shards}, but TensorFlow finds {len(chosen)} CUDA device(s) from {name} on"
+        )
+    tf.config.set_visible_devices(chosen, "GPU")
     # By default TensorFlow takes all of a GPU's memory, which would starve the other contenders.
-    tf.config.experimental.set_memory_growth(gpus[index], True)
+    for gpu in chosen:
+        tf.config.experimental.set_memory_growth(gpu, True)
     return gpus[index]
 
 

@@ -106,9 +106,8 @@ class TensorFlowTrainer(Trainer):
             updates.apply(gradients)
             return value
 
-        autograph = loss not in runtime._straight
-        self.call = runtime._compiled(step, autograph)
-        self._differentiate = runtime._compiled(differentiate, autograph)
+        self.call = runtime.compiled(step, around=loss)
+        self._differentiate = runtime.compiled(differentiate, around=loss)
 
     def weights(self) -> Sequence[Any]:
         return self._variables

@@ -21,7 +21,9 @@ class Torch(Backend):
         return {} if job.settings.device == "cpu" else {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
     def preload(self, job: Job) -> tuple[str, ...]:
-        modules = (*self.modules, "mlbench_torch.runtime")
+        modules: tuple[str, ...] = (*self.modules, "mlbench_torch.runtime")
+        if job.settings.mode == "train":
+            modules += ("mlbench_torch.training",)
         if job.settings.compile == "jit":
             # Inductor imports the second on its first compilation, and setuptools with it.
             return (*modules, "mlbench_torch.compiler", "torch.utils.cpp_extension")

@@ -30,7 +30,8 @@ _autograd_off = contextlib.ExitStack()
 class TorchRuntime(Runtime):
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
-        self.device = _device(self.settings.device)
+        self.devices = _devices(self.settings.device, self.settings.shards)
+        self.device = self.devices[0]
         self.cuda = self.device.type == "cuda"
         self.operators = table(self.device)
         # Tensors by name: those placed as channels_last, and those that the graph must reorder itself.
@@ -99,7 +100,8 @@ class TorchRuntime(Runtime):
 
     def wait(self, result: Any) -> None:
         if self.cuda:
-            torch.cuda.synchronize()
+            for device in self.devices:
+                torch.cuda.synchronize(device)
 
     def record_gradients(self, record: bool) -> None:
         """Turn autograd on or off for the process. It is on until `forward` is called."""
@@ -174,14 +176,16 @@ class TorchRuntime(Runtime):
         return None
 
     def device_peak(self) -> int | None:
-        return torch.cuda.max_memory_allocated() if self.cuda else None
+        return sum(map(torch.cuda.max_memory_allocated, self.devices)) if self.cuda else None
 
     def reset_device_peak(self) -> None:
         if self.cuda:
-            torch.cuda.reset_peak_memory_stats()
+            for device in self.devices:
+                torch.cuda.reset_peak_memory_stats(device)
 
     def device_seconds(self, work: Callable[[], Any]) -> float | None:
-        if not self.cuda:
+        # An event belongs to one device.
+        if not self.cuda or len(self.devices) > 1:
             return None
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record()
@@ -191,17 +195,23 @@ class TorchRuntime(Runtime):
         return start.elapsed_time(end) / 1000
 
 
-def _device(name: str) -> torch.device:
-    """The device that `name` means, made the current one."""
+def _devices(name: str, shards: int) -> list[torch.device]:
+    """A device for each shard. The first is the one that `name` means, and is made the current one."""
     if name == "cpu":
-        return torch.device("cpu")
+        if shards > 1:
+            raise Unavailable(
+                f"torch has one CPU device, so shards={shards} needs device=cuda and {shards} GPUs"
+            )
+        return [torch.device("cpu")]
     if not torch.backends.cuda.is_built():
         raise Unavailable(f"torch {torch.__version__} was built without CUDA; install a CUDA build")
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= count:
         raise Unavailable(f"there is no {name}: torch sees {count} CUDA devices")
+    if index + shards > count:
+        raise Unavailable(f"shards={shards}, but torch sees {count - index} CUDA device(s) from {name} on")
     torch.cuda.set_device(index)
-    return torch.device("cuda", index)
+    return [torch.device("cuda", index + shard) for shard in range(shards)]
 
 
 def _with_long_labels(graph: Graph) -> Graph:

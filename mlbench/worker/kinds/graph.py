@@ -21,6 +21,7 @@ def prepare(runtime: Runtime) -> Program:
     graph = runtime.arrange(runtime.job.graph)
     program = runtime.session(graph) or _native(runtime, graph)
     program.settings["layout"] = runtime.layout
+    program.settings.update(("rnn_impl", n.args["rnn_impl"]) for n in graph.nodes if "rnn_impl" in n.args)
     return program
 
 

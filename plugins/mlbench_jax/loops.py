@@ -1,0 +1,48 @@
+"""Several batches in one compiled loop."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from mlbench.worker.runtime import Function
+from mlbench_jax.runtime import JaxRuntime
+from mlbench_jax.training import JaxTrainer
+
+DESCRIPTION = "lax.scan"
+
+
+def _scan(runtime: JaxRuntime, step: Function, state: Any, args: Sequence[Any], count: int) -> Any:
+    """`step(state, *args)` gives the next state, and something that is kept of every batch."""
+    keys = runtime.keys
+
+    def body(carry: Any, _: None) -> Any:
+        state, turn, keys.key = carry
+        # XLA would compute once what is the same in every turn. It cannot see through a barrier, and this
+        # one cannot leave the loop because the turn passes through it.
+        turn, batch = lax.optimization_barrier((turn, args))
+        state, kept = step(state, *batch)
+        return (state, turn + 1, keys.key), kept
+
+    (state, turns, keys.key), kept = lax.scan(body, (state, jnp.int32(0), keys.key), length=count)
+    # The turns must be returned, or XLA would drop them from the barrier.
+    return state, (kept, turns)
+
+
+def repeated(runtime: JaxRuntime, call: Function, args: Sequence[Any], count: int) -> Function:
+    def batches(*args: Any) -> Any:
+        key = runtime.keys.key
+        shapes = jax.eval_shape(call, *args)
+        runtime.keys.key = key
+        empty = jax.tree.map(lambda spec: jnp.zeros(spec.shape, spec.dtype), shapes)
+        return _scan(runtime, lambda _, *batch: (call(*batch), None), empty, args, count)
+
+    compiled = runtime.forward(batches)
+    return lambda *args: compiled(*args)[0]
+
+
+def training(runtime: JaxRuntime, trainer: JaxTrainer, count: int) -> Function:
+    return trainer.stateful(lambda state, *data: _scan(runtime, trainer.step, state, data, count))

@@ -1,0 +1,30 @@
+"""Parts of a graph on consecutive GPUs. Autograd carries the gradients back between them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from mlbench.worker import Graph, placement
+from mlbench.worker.runtime import Function
+from mlbench_torch.operators import table
+from mlbench_torch.runtime import TorchRuntime
+
+
+class Shards(placement.Shards):
+    runtime: TorchRuntime
+
+    def find_devices(self, count: int) -> list[Any]:
+        return self.runtime.devices
+
+    def mover(self, device: Any) -> Function:
+        return lambda tensor: tensor.to(device, non_blocking=True)
+
+    def on(self, device: Any, part: Graph) -> Function:
+        # Some operators keep constants on their device.
+        self.runtime.operators = table(device)
+        return self.runtime.function(part)
+
+    def where(self, tensor: torch.Tensor) -> str:
+        return str(tensor.device)
