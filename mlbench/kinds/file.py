@@ -11,17 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from mlbench import backends
 from mlbench.cases import Case, Definition, Frozen
+from mlbench.checking import keras
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.errors import Invalid
-from mlbench.kinds import file_keras, file_onnx
+from mlbench.kinds import file_keras, file_onnx, layer_keras
 from mlbench.kinds.base import Kind, Trial, Work
 from mlbench.kinds.file_signature import Signature, Unsuitable, fill
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.outcomes import Failure
 
 READERS = {".onnx": file_onnx.read, ".keras": file_keras.read}
-MODES = {".onnx": ("infer",), ".keras": ("infer", "grad", "train")}
+MODES = {".onnx": ("infer",), ".keras": layer_keras.MODES}
 
 # The evaluator keeps every intermediate tensor. This many values are a dozen ImageNet pictures.
 MOST_REFERENCE_INPUTS = 2_000_000
@@ -59,8 +61,8 @@ class File(Kind):
         return written.model_copy(update={"inputs": filled.inputs, "options": facts.model_dump(mode="json")})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
-        used = {"batch_size": _facts(definition).batched, "optimizer": settings.mode == "train"}
-        return [key for key, is_used in used.items() if is_used]
+        batch = ["batch_size"] if _facts(definition).batched else []
+        return batch + (layer_keras.uses(settings) if _format(definition) == ".keras" else [])
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         suffix = _format(definition)
@@ -74,6 +76,8 @@ class File(Kind):
             if precision is None:
                 return "the model has no floats; leave dtype at its default"
             return f"the model computes in {precision} and is run as it was saved; use dtype={precision}"
+        if suffix == ".keras":
+            return layer_keras.refusal(settings, backend)
         for key in ("layout", "loop", "shards", "batches_per_step", "rnn_impl"):
             if getattr(settings, key) != getattr(plain, key):
                 return f"a model is run as it was saved; leave {key} at its default"
@@ -94,8 +98,9 @@ class File(Kind):
         definition = trial.case.definition
         path = self._path(trial)
         if _format(definition) == ".keras":
-            payload = {"path": path, "inputs": list(definition.inputs)}
-            return trial.job("keras_file", payload=payload, preload=("keras",))
+            payload = {"path": path, "inputs": layer_keras.dtypes(definition, trial.settings)}
+            preload = layer_keras.preload(backends.backend(trial.settings.backend))
+            return trial.job("keras_file", payload=payload, preload=preload)
         facts = _facts(definition)
         dtypes = {name: spec.dtype or trial.settings.dtype for name, spec in definition.inputs.items()}
         real_dtype = facts.precision or next(iter(dtypes.values()), None)
@@ -103,7 +108,7 @@ class File(Kind):
         return trial.job("onnx_file", payload={"path": path, **fields})
 
     def environment(self, job: Job, backend: Backend) -> dict[str, str]:
-        return {"KERAS_BACKEND": backend.keras} if job.kind == "keras_file" and backend.keras else {}
+        return layer_keras.environment(backend) if job.kind == "keras_file" else {}
 
     def oracle(self, trial: Trial) -> Oracle | None:
         case = trial.case
@@ -133,6 +138,12 @@ class File(Kind):
 
     def peer_group(self, case: Case) -> str:
         return case.id if _facts(case.definition).random else ""
+
+    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+        if _format(case.definition) == ".keras":
+            # Whether such a model is random depends on the mode, so its evidence says.
+            return keras.agree(case, found, peer, expected)
+        return super().agree(case, found, peer, expected)
 
     def unchecked(self, case: Case) -> str:
         if _facts(case.definition).random:

@@ -1,4 +1,4 @@
-"""`loop=keras`: timing `predict` or `fit` on NumPy arrays, from the end of the first batch to that of the last."""
+"""`loop=keras`: timing `predict` or `fit` on NumPy arrays, without the first batch."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ import keras
 import numpy as np
 
 from mlbench.worker.keras_draws import draws
-from mlbench.worker.keras_steps import Steps
+from mlbench.worker.keras_steps import DEFAULT_SAMPLES, Steps
 from mlbench.worker.keras_training import Training, compiled
 from mlbench.worker.outcomes import Mismatch, Unsupported
 from mlbench.worker.program import Program, leaves
-
-DEFAULT_SAMPLES = 1000
 
 
 class Stopwatch(keras.callbacks.CallbackList):
@@ -85,7 +83,7 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         found = last_batch(result[1])
-        if subject.drew_random_numbers():
+        if steps.drew_random_numbers():
             found.update(draws(lambda: last_batch(model.predict(batch, size, verbose=0)), batch))
         return found
 

@@ -133,8 +133,7 @@ def _with_draws(
     steps: Steps, program: Program, fetch: Callable[[Any], dict[str, np.ndarray]], result: Any
 ) -> dict[str, np.ndarray]:
     found = fetch(result)
-    steps.store()
-    if steps.subject.drew_random_numbers():
+    if steps.drew_random_numbers():
         found.update(draws(lambda: fetch(program.call(*program.args)), steps.subject.arrays))
     return found
 

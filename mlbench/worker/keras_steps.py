@@ -9,6 +9,9 @@ from mlbench.worker.runtime import Function
 if TYPE_CHECKING:
     from mlbench.worker.keras_subject import Subject
 
+# What `loop=keras` goes through unless `num_samples` is set, as in Keras's own layer benchmark.
+DEFAULT_SAMPLES = 1000
+
 
 class Steps:
     """A `model` is a compiled Keras model around the subject. A `batch` is its (inputs, targets)."""
@@ -53,6 +56,14 @@ class Steps:
 
     def load(self) -> None:
         """The reverse of `store`."""
+
+    def drew_random_numbers(self) -> bool:
+        """Whether any call so far did."""
+        self.store()
+        return self.subject.seeds_advanced()
+
+    def rewind(self) -> None:
+        """Put back the framework's own generator, if Keras draws from it."""
 
     def is_view(self, output: Any, source: Any) -> bool:
         """Whether an output lies in an input's memory."""

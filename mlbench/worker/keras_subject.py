@@ -74,7 +74,7 @@ class Subject:
         for variable, array in zip(variables, arrays):
             variable.assign(self.runtime.put(array, self.runtime.dtype(variable.value)))
 
-    def drew_random_numbers(self) -> bool:
+    def seeds_advanced(self) -> bool:
         """Whether a call so far has advanced one of the layer's seed generators."""
         return not all(map(np.array_equal, self._first_seeds, self.read(self._seeds)))
 

@@ -101,6 +101,7 @@ class Training:
         self.steps.store()
         self.subject.write(self._variables, self._initial)
         self.steps.load()
+        self.steps.rewind()
 
     def evidence(self, _: Any) -> dict[str, np.ndarray]:
         """Of a first step taken afresh, as `mlbench.worker.training.evidence` names it.
@@ -111,7 +112,7 @@ class Training:
         self.reset()
         observe = self._weight_gradients() if subject.trainable else self._step
         found = observe()
-        random = subject.drew_random_numbers()
+        random = self.steps.drew_random_numbers()
         drawn = draws(observe, subject.arrays) if random else {}
         if subject.trainable:
             self.reset()
@@ -133,7 +134,6 @@ class Training:
 
         def observe() -> dict[str, np.ndarray]:
             loss, gradients = differentiate(self.args[0][0])
-            self.steps.store()
             found = {f"grad.{name}": subject.host(g) for name, g in zip(subject.trainable, gradients)}
             return {"loss": subject.host(loss), **found}
 

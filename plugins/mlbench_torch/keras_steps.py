@@ -10,6 +10,7 @@ import torch
 
 from mlbench.worker import Unsupported
 from mlbench.worker.keras_steps import Steps
+from mlbench.worker.keras_subject import Subject
 from mlbench.worker.runtime import Function
 
 # Holds Keras on the runtime's device for the whole process. By itself it takes a GPU if there is one.
@@ -17,6 +18,14 @@ _device = contextlib.ExitStack()
 
 
 class TorchSteps(Steps):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        # Keras's Dropout draws from torch's own generator, and leaves its seed generator as it is.
+        self._generator = torch.default_generator
+        if self.runtime.cuda:
+            self._generator = torch.cuda.default_generators[self.runtime.device.index]
+        self._first_state = self._generator.get_state()
+
     @staticmethod
     def start(runtime: Any) -> None:
         _device.close()
@@ -49,6 +58,12 @@ class TorchSteps(Steps):
 
         model.train_step = train_step
         return lambda: kept
+
+    def drew_random_numbers(self) -> bool:
+        return super().drew_random_numbers() or not self._generator.get_state().equal(self._first_state)
+
+    def rewind(self) -> None:
+        self._generator.set_state(self._first_state)
 
     def is_view(self, output: Any, source: Any) -> bool:
         if not isinstance(output, torch.Tensor):
