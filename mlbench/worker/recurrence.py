@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
-from mlbench.worker.graph import Graph, Node
+from mlbench.worker.graph import Node
 
 OPERATORS = ("recurrent", "masked_recurrent")
 # In the order that cuDNN, PyTorch and Paddle share: input, forget, cell, output; reset, update, new.
@@ -51,11 +51,6 @@ class Layer:
         sizes = (steps, batch, width, directions, gates, hidden)
         kind = (node.args["cell"], node.args["direction"], node.inputs[0].dtype)
         return cls(*kind, *sizes, initial, masked, node.args.get("rnn_impl"))
-
-
-def impl(graph: Graph) -> str | None:
-    """The `rnn_impl` that a job's graph runs with, for the record."""
-    return next((Layer.of(node).impl for node in graph.nodes if node.op in OPERATORS), None)
 
 
 @dataclass(frozen=True)

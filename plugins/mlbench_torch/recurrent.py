@@ -40,8 +40,8 @@ def _scanning() -> recurrence.Scan:
     def loop(step: Function, state: tuple[Any, ...], sequence: torch.Tensor) -> Pair:
         def body(state: tuple[Any, ...], item: torch.Tensor) -> Pair:
             state = step(state, item)
-            # scan refuses two results that share memory.
-            return state, state[0].clone()
+            # scan refuses results that share memory with each other, or with what the gradient keeps.
+            return tuple(part.clone() for part in state), state[0].clone()
 
         state, outputs = scan(body, state, sequence)
         return outputs, state
