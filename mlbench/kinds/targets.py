@@ -1,0 +1,75 @@
+"""How a benchmark names the user's code: "file.py:name" or "package.module:name", for each backend."""
+
+from pathlib import PurePath
+from typing import Any
+
+from mlbench import backends
+from mlbench.errors import Invalid, unknown
+
+FORMS = '"file.py:name" or "package.module:name"'
+ENTRY_KEYS = ("call", "args")
+
+
+def split(target: str) -> tuple[str, str]:
+    """The file or module, and the name in it."""
+    source, _, name = target.rpartition(":")
+    return source, name
+
+
+def is_file(source: str) -> bool:
+    return source.endswith(".py")
+
+
+def checked(target: Any, key: str) -> str:
+    source, name = split(target.strip()) if isinstance(target, str) else ("", "")
+    if not (_is_dotted(name) and (is_file(source) or _is_dotted(source))):
+        raise Invalid(key, f"expected {FORMS}, not {target!r}")
+    return f"{source}:{name}"
+
+
+def _is_dotted(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
+
+
+def without_folders(target: str) -> str:
+    source, name = split(target)
+    return f"{PurePath(source).name}:{name}"
+
+
+def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The `call` and the own `args` of each backend, under its proper name. `shared` are everyone's args."""
+    if not isinstance(written, dict) or not written:
+        example = written if isinstance(written, str) else "file.py:name"
+        raise Invalid(key, f'say which backend it is for, as in {{torch: "{example}"}}, not {written!r}')
+    entries = {}
+    for word, entry in written.items():
+        name = _backend(str(word), f"{key}.{word}")
+        if name in entries:
+            raise Invalid(f"{key}.{word}", f"{name} is given twice; to compare the two, use `variants`")
+        entries[name] = _entry(entry, f"{key}.{word}", shared)
+    return dict(sorted(entries.items()))
+
+
+def _backend(word: str, key: str) -> str:
+    names, plain = backends.registered(), word.strip().lower()
+    if word in names or plain in names:
+        return word if word in names else plain
+    for name in names:
+        if plain in backends.backend(name).aliases:
+            return name
+    raise Invalid(key, unknown("backend", word, names))
+
+
+def _entry(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(written, dict):
+        return {"call": checked(written, key), "args": {}}
+    for name in written:
+        if name not in ENTRY_KEYS:
+            raise Invalid(f"{key}.{name}", unknown("key", name, ENTRY_KEYS))
+    args = {} if written.get("args") is None else written["args"]
+    if not isinstance(args, dict):
+        raise Invalid(f"{key}.args", f"expected names and values, as in {{axis: 1}}, not {args!r}")
+    for name in args:
+        if name in shared:
+            raise Invalid(f"{key}.args.{name}", "is in the benchmark's `args` too; give it in one place")
+    return {"call": checked(written.get("call"), f"{key}.call"), "args": args}

@@ -1,0 +1,122 @@
+"""Importing the user's code, which happens in workers only."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import importlib
+import importlib.util
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Callable
+
+from mlbench.worker import errors
+from mlbench.worker.job import Job
+from mlbench.worker.outcomes import Failure, Unavailable
+
+PEERS_FILE = "peers.txt"
+
+
+@dataclass(frozen=True)
+class Code:
+    # The path of a file, or the dotted name of a module.
+    source: str
+    name: str
+    args: dict[str, Any]
+    # The working directory, or its copy in an archive.
+    home: str
+    # It is in the user's own files, not in an installed library.
+    own: bool
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.source)}:{self.name}"
+
+    def bound(self) -> Callable[..., Any]:
+        """The function with its arguments. Without any, it is the function itself."""
+        function = self.load()
+        # YAML has no tuples, and libraries want them for axes and shapes.
+        args = self.args if self.own else _with_tuples(self.args)
+        return functools.partial(function, **args) if args else function
+
+    def load(self) -> Callable[..., Any]:
+        found: Any = self._module()
+        for part in self.name.split("."):
+            if not hasattr(found, part):
+                public = [name for name in dir(found) if not name.startswith("_")]
+                nearest = difflib.get_close_matches(part, public, n=1)
+                hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+                raise Failure(f"{os.path.basename(self.source)} has no {self.name!r}.{hint}")
+            found = getattr(found, part)
+        if not callable(found):
+            raise Failure(f"{self} is of the type {type(found).__name__}, which cannot be called")
+        return found
+
+    def _module(self) -> ModuleType:
+        # The files may be an archive's, and an archive is not to change.
+        sys.dont_write_bytecode = True
+        _search_first(self.home)
+        try:
+            if self.source.endswith(".py"):
+                return _import_file(Path(self.source))
+            return importlib.import_module(self.source)
+        except SyntaxError as error:
+            where = f"{os.path.basename(error.filename or self.source)}:{error.lineno}"
+            line = (error.text or "").strip()
+            raise Failure(f"{type(error).__name__}: {error.msg} (at {where}: {line})") from error
+        except ModuleNotFoundError as error:
+            raise Unavailable(
+                f"{errors.summary(error)}{errors.users_line(error)}. "
+                f"Install it for {sys.executable}, or put it in the working directory"
+            ) from error
+
+
+def import_root(file: Path) -> tuple[Path, str]:
+    """The folder from which a file is imported, above any package that it is in, and its dotted name."""
+    folder, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    while (folder / "__init__.py").is_file() and (name := Path(os.path.abspath(folder)).name).isidentifier():
+        parts.insert(0, name)
+        folder = Path(os.path.normpath(folder / ".."))
+    return folder, ".".join(parts)
+
+
+def _import_file(file: Path) -> ModuleType:
+    if not file.is_file():
+        raise Failure(f"there is no file {file}")
+    root, name = import_root(file)
+    _search_first(str(file.parent))
+    _search_first(str(root))
+    package = name.rpartition(".")[0]
+    if package and _file_of(importlib.import_module(package)) != (file.parent / "__init__.py").resolve():
+        name = ""
+    if name in sys.modules and _file_of(sys.modules[name]) == file.resolve():
+        return sys.modules[name]
+    if not name or name in sys.modules:
+        # Such as a file called random.py. The module that has its name must stay.
+        name = f"users_{file.stem}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _file_of(module: ModuleType) -> Path:
+    return Path(getattr(module, "__file__", None) or "").resolve()
+
+
+def _search_first(folder: str) -> None:
+    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def report_peers(job: Job, description: str) -> None:
+    """Say what a contender has in common with its peers, where that is known only once its code has run."""
+    Path(job.folder, PEERS_FILE).write_text(description)

@@ -1,0 +1,58 @@
+"""A user's paddle.nn.Layer."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Callable, Sequence
+
+import paddle
+
+from mlbench.worker import Runtime
+from mlbench.worker.graph import FLOATS
+from mlbench.worker.modules import Module
+
+
+class Adapter(Module):
+    native = paddle.nn.Layer
+    seed = staticmethod(paddle.seed)
+
+    def __init__(self, runtime: Runtime, module: paddle.nn.Layer) -> None:
+        super().__init__(runtime, module)
+        dtype = runtime.settings.dtype
+        dtypes = {runtime.dtype(tensor) for tensor in (*module.parameters(), *module.buffers())}
+        if dtypes.intersection(FLOATS) - {dtype}:
+            # `to` would cast integer buffers too.
+            module._to_impl(dtype=dtype, floating_only=True)
+
+    def weights(self) -> list[Any]:
+        return self.module.parameters()
+
+    def is_trainable(self, weight: Any) -> bool:
+        return not weight.stop_gradient
+
+    def fan_in(self, shape: Sequence[int]) -> int:
+        # Linear holds its matrix as (in, out), and a convolution its filter as (out, in, ...).
+        return shape[0] if len(shape) == 2 else math.prod(shape[1:])
+
+    def assign(self, weight: Any, value: Any) -> None:
+        weight.set_value(value)
+
+    def snapshot(self) -> Callable[[], None]:
+        # Moving means are parameters that stop the gradient.
+        fixed = [weight for weight in self.weights() if weight.stop_gradient]
+        saved = [(tensor, tensor.numpy()) for tensor in (*fixed, *self.module.buffers())]
+
+        def restore() -> None:
+            for tensor, initial in saved:
+                tensor.set_value(initial)
+
+        return restore
+
+    def train(self, training: bool) -> None:
+        if training:
+            self.module.train()
+        else:
+            self.module.eval()
+
+    def random_state(self) -> Any:
+        return [str(state) for state in paddle.get_rng_state()]
