@@ -37,7 +37,7 @@ def dispatch(assignment: Assignment, launcher: Launcher | None, watcher: Watcher
     if launcher is None or not assignment.comparisons:
         execute(assignment, watcher)
         return
-    count = min(MOST_JOBS, len(assignment.comparisons))
+    count = min(launcher.config.hydra.sweeper.max_batch_size or MOST_JOBS, len(assignment.comparisons))
     # Neighbours in a plan tend to be alike in size, so dealing them out in turn balances the jobs.
     shares = [replace(assignment, comparisons=assignment.comparisons[job::count]) for job in range(count)]
     with _following(assignment.archive, watcher):

@@ -7,6 +7,6 @@ work=$(mktemp -d) && cd "$work"
 trap 'rm -rf "$work"' EXIT
 ip link set lo up
 
-export RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_TMPDIR=$work
+export RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_TMPDIR=$work HOME=$work
 "$bin/python" "$here/spread.py" hydra/launcher=ray +hydra.launcher.ray.init.include_dashboard=false \
     +hydra.launcher.ray.init._node_ip_address=127.0.0.1

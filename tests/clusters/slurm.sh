@@ -6,6 +6,8 @@ bin=$(realpath "$1") here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d) && chmod 755 "$work" && cd "$work"
 trap 'rm -rf "$work"' EXIT
 ip link set lo up
+# Slurm resolves with AI_ADDRCONFIG, which gives no IPv4 answer on a machine whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 
 mungekey --create --keyfile="$work/munge.key"
 munged --force --key-file="$work/munge.key" --socket="$work/munge.socket" --pid-file="$work/munge.pid" \
