@@ -1,0 +1,1 @@
+"""Training to a target accuracy: its data, its models and its check."""
