@@ -54,9 +54,10 @@ def _convolutions(settings: Settings, graph: Graph) -> dict[str, str]:
     chosen = {
         "availableMemoryProportion": memory,
         "partialsType": ipu.partials,
-        "enableConvDithering": ipu.dithering,
+        # PopART reads this one as a number.
+        "enableConvDithering": None if ipu.dithering is None else int(ipu.dithering),
     }
-    return {key: str(value).lower() for key, value in chosen.items() if value is not None}
+    return {key: str(value) for key, value in chosen.items() if value is not None}
 
 
 def read_back(settings: Settings, options: Any) -> dict[str, Any]:
@@ -72,5 +73,5 @@ def read_back(settings: Settings, options: Any) -> dict[str, Any]:
         "data": "streamed" if options.syntheticDataMode == popart.SyntheticDataMode.Off else "synthetic",
         "available_memory": memory and float(memory),
         "partials": convolutions.get("partialsType"),
-        "dithering": dithering and dithering == "true",
+        "dithering": dithering and dithering != "0",
     }

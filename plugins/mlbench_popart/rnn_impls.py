@@ -7,5 +7,5 @@ from mlbench.worker.recurrence import Layer
 
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
-    loop = "the exported Scan leaves its body's shapes open, and PopART compiles only static ones"
+    loop = "the popart backend exports no dynamic loop, which PopART could not differentiate"
     return {"fused": None, "unrolled": None, "loop": loop}

@@ -44,13 +44,19 @@ def _trailing_axes(node: Node) -> range:
 
 def batch_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:
     shape, dtype = node.inputs[0].shape, node.inputs[0].dtype
-    if _fuses(b, node, since=15):
-        # Only training mode uses the batch's statistics. A momentum of 1 leaves the running ones alone.
-        running = (b.constant(np.zeros(shape[1]), dtype), b.constant(np.ones(shape[1]), dtype))
-        attributes = {"epsilon": float(node.args["epsilon"]), "momentum": 1.0, "training_mode": 1}
-        return b.add_many(3, "BatchNormalization", x, scale, bias, *running, **attributes)[0]
-    axes = (0, *range(2, len(shape)))
-    return _per_channel(b, node, _standardised(b, node, x, axes), scale, bias)
+    if not _fuses(b, node, since=11):
+        axes = (0, *range(2, len(shape)))
+        return _per_channel(b, node, _standardised(b, node, x, axes), scale, bias)
+    # Only training mode uses the batch's statistics. A momentum of 1 leaves the running ones alone.
+    operands = (scale, bias, b.constant(np.zeros(shape[1]), dtype), b.constant(np.ones(shape[1]), dtype))
+    attributes = {"epsilon": float(node.args["epsilon"]), "momentum": 1.0}
+    if b.opset >= 15:
+        return b.add_many(3, "BatchNormalization", x, *operands, training_mode=1, **attributes)[0]
+    # In the old one, having five outputs is what means training mode. PopART's needs a third axis.
+    if len(shape) > 2:
+        return b.add_many(5, "BatchNormalization", x, *operands, **attributes)[0]
+    columns = b.reshape(x, (*shape, 1))
+    return b.reshape(b.add_many(5, "BatchNormalization", columns, *operands, **attributes)[0], shape)
 
 
 def group_norm(b: Builder, node: Node, x: str, scale: str, bias: str) -> str:

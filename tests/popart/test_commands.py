@@ -1,0 +1,67 @@
+"""What a user sees with the SDK, without it, and with PyPI's unrelated `popart`."""
+
+import fcntl
+
+import pytest
+
+from tests.harness import check, definition
+from tests.popart.sdk import DOUBLE, interpreter
+
+CHAIN = "benchmarks: {chain: {model: multi_shard, args: {hidden_size: 4}}}"
+
+
+@pytest.fixture
+def namesake(user):
+    return user.write("other/popart/__init__.py", "def paint(): ...").parents[1]
+
+
+def test_without_the_sdk_it_is_unavailable(user):
+    (record,) = user.sweeps("+experiment=tiny", "backend=popart", "measure=quick", status=1)
+    assert record["status"] == "unavailable"
+    assert "Poplar SDK" in record["reason"] and "pip install" not in record["reason"]
+
+
+def test_a_namesake_is_unavailable_and_not_among_all(user, namesake):
+    user.variables["PYTHONPATH"] = str(namesake)
+    printed = user.types("doctor", "popart")
+    assert "unavailable" in printed and "is not Graphcore's" in printed
+    assert "never been run on an IPU" in printed
+    assert "popart" not in user.types("plan", "+experiment=tiny", "device=ipu")
+
+
+def test_an_sdk_for_another_python_is_unavailable(tmp_path):
+    (tmp_path / "popart.py").write_text("raise RuntimeError(\"No module named 'popart_core'\")")
+    written = definition("relu", {"x": (2,)})
+    outcome = check(written, "popart", interpreter=interpreter(tmp_path, tmp_path), device="ipu")
+    assert (outcome.status, "python=" in outcome.reason) == ("unavailable", True)
+
+
+def test_with_the_sdk_it_waits_for_device_ipu(user):
+    user.variables["PYTHONPATH"] = str(DOUBLE)
+    (record,) = user.sweeps("+experiment=tiny", "backend=popart", "measure=quick", status=1)
+    assert (record["status"], "use device=ipu" in record["reason"]) == ("unsupported", True)
+    assert "popart" not in user.types("plan", "+experiment=tiny")
+
+
+def test_contenders_that_need_the_same_ipus_alternate_and_leave_reports(user):
+    user.write("conf/experiment/chain.yaml", CHAIN)
+    user.variables = {
+        "PYTHONPATH": str(DOUBLE),
+        "POPART_DOUBLE_IPUS": "2",
+        "POPART_DOUBLE_RACK": str(user.folder),
+    }
+    overrides = ["device=ipu", "mode=train", "shards=1,2", "ipu.report=true"]
+    records = user.sweeps("+experiment=chain", *overrides, "measure=quick", "measure.processes=2")
+    assert [(r["backend"], r["status"], r["interleaved"]) for r in records] == [("popart", "ok", False)] * 2
+    assert records[1]["details"]["shard 1"].endswith("to loss")
+    for record in records:
+        reports = user.folder / "out" / record["details"]["reports"]
+        assert (reports / "summary.txt").read_text() and (reports / "training/profile.pop").exists()
+
+
+def test_ipus_that_someone_else_holds_are_unavailable(tmp_path):
+    python = interpreter(tmp_path, ipus=1, rack=tmp_path)
+    with open(tmp_path / "0", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        outcome = check(definition("relu", {"x": (2,)}), "popart", interpreter=python, device="ipu")
+    assert (outcome.status, "in use" in outcome.reason) == ("unavailable", True)
