@@ -12,7 +12,7 @@ from mlbench.errors import Invalid
 from mlbench.kinds.base import Trial
 from mlbench.kinds.user_code import UserCode, parts
 from mlbench.worker import Settings
-from mlbench.worker.kinds.factory import RANDOM, WITHOUT_DROPOUT
+from mlbench.worker.kinds.factory import RANDOM, WEIGHTLESS, WITHOUT_DROPOUT
 
 
 class Factory(UserCode):
@@ -43,20 +43,25 @@ class Factory(UserCode):
     def peer_group(self, case: Case) -> str:
         """Each framework holds its weights in its own order and layout."""
         reported = self.reported_peers(case)
+        if reported == WEIGHTLESS and case.settings.variant is not None:
+            # It is as good as a function, and another variant may be one.
+            return super().peer_group(case)
         return case.id if reported == RANDOM else f"factory {case.settings.backend} {reported}"
 
     def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         verdict = keras.agree(case, found, peer, expected)
+        if self.peer_group(case) == super().peer_group(case):
+            return verdict
         dropout = "in eval mode, to turn its randomness off" * (WITHOUT_DROPOUT in self.reported_peers(case))
         within = f"within {case.settings.backend}, not across backends"
         return replace(verdict, scope="; ".join(filter(None, (within, dropout, verdict.scope))))
 
     def unchecked(self, case: Case) -> str:
         if self.reported_peers(case) == RANDOM:
-            return "not checked: its outputs are random even in eval mode"
+            return "not checked: its outputs are random, and no eval mode turns that off"
         return (
             "not checked: a factory is not compared across backends, and no other contender on "
-            f"{case.settings.backend} has weights of the same shapes"
+            f"{case.settings.backend} has the same weights"
         )
 
 

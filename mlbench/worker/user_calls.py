@@ -58,10 +58,10 @@ class Calls:
                     f"{self.code} gave {what}; it must give {backend.name} tensors, "
                     "alone or in a tuple, list or dict"
                 )
-            self._require_dtype(self.runtime.dtype(leaf))
+            self.require_dtype(self.runtime.dtype(leaf))
         return found
 
-    def _require_dtype(self, dtype: str) -> None:
+    def require_dtype(self, dtype: str) -> None:
         asked = self.runtime.settings.dtype
         # An argument such as `to: float16` asks for a dtype too.
         named = (asked, *self.dtypes.values(), *self.code.args.values())

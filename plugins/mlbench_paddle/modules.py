@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, Callable, Sequence
 
 import paddle
@@ -55,4 +56,5 @@ class Adapter(Module):
             self.module.eval()
 
     def random_state(self) -> Any:
-        return [str(state) for state in paddle.get_rng_state()]
+        # A state can only be printed, and the text holds an address that differs every time.
+        return [re.sub(r"0x\w+", "", str(state)) for state in paddle.get_rng_state()]

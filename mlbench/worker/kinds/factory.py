@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import random
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from mlbench.worker.user_programs import Programs
 
 # What a contender may report about its peers, besides the shapes of its weights.
 RANDOM = "random"
+WEIGHTLESS = "weightless"
 WITHOUT_DROPOUT = "without dropout"
 
 
@@ -35,7 +38,7 @@ def prepare(runtime: Runtime) -> Program:
     if not isinstance(owner, adapter.native):
         adapter = Module
     _require_layout(calls, adapter)
-    return _native(calls, made, adapter(runtime, owner))
+    return _Native(calls, made, adapter(runtime, owner)).program()
 
 
 def _seed(runtime: Runtime, adapter: type[Module]) -> None:
@@ -93,50 +96,72 @@ def _keras(calls: Calls, layer: Any) -> Program:
     return calls.guard(program)
 
 
-def _native(calls: Calls, function: Any, module: Module) -> Program:
-    runtime, keep = calls.runtime, _keeps_weights(calls)
-    training = runtime.settings.mode != "infer"
-    calls.put = module.put
-    module.train(False)
-    module.build(lambda: function(*calls.inputs()))
-    if not keep:
-        modules.seed_weights(module)
-    restore = module.snapshot()
-    weights = modules.named_weights(module)
-    trainable = {name: weight for name, weight in weights.items() if module.is_trainable(weight)}
-    module.train(training)
-    before = module.random_state()
-    programs = Programs(calls, function, trainable)
-    program = programs.build()
-    restore()
-    evidence, reset = program.evidence, program.reset
+class _Native:
+    """A framework's own module, or any other callable."""
 
-    def reset_all() -> None:
-        restore()
-        if reset:
-            reset()
+    def __init__(self, calls: Calls, function: Any, module: Module) -> None:
+        self.calls, self.function, self.module = calls, function, module
+        self.training = calls.runtime.settings.mode != "infer"
+        calls.put = module.put
+        module.train(False)
+        module.build(lambda: function(*calls.inputs()))
+        if not _keeps_weights(calls):
+            modules.seed_weights(module)
+        self.restore = module.snapshot()
+        self.weights = modules.named_weights(module)
+        self.trainable = {name: w for name, w in self.weights.items() if module.is_trainable(w)}
+        module.train(self.training)
+        self.random_state = module.random_state()
+        self.programs = Programs(calls, function, self.trainable)
+        self.timed = self.programs.build()
+        self.restore()
 
-    def evidence_without_randomness(result: Any) -> dict[str, np.ndarray]:
-        # Variants with their own weights claim to compute the same, whatever shapes those have.
-        peers = ["own" if keep else str(sorted(weights)), str(sorted(trainable)) if training else ""]
-        if training and module.random_state() != before:
+    def program(self) -> Program:
+        program = replace(self.timed, evidence=self.evidence, reset=self.reset)
+        has_images = any(len(tensor.shape) == 4 for tensor in program.args[: len(self.calls.dtypes)])
+        program.settings["layout"] = self.module.layout if has_images else None
+        if type(self.module) is not Module:
+            program.details["parameters"] = sum(math.prod(map(int, w.shape)) for w in self.weights.values())
+        elif self.training:
+            program.notes.append(
+                "it is no module and shows no weights, so only its inputs are differentiated"
+            )
+        return program
+
+    def reset(self) -> None:
+        self.restore()
+        if self.timed.reset:
+            self.timed.reset()
+
+    def evidence(self, result: Any) -> dict[str, np.ndarray]:
+        module, peers = self.module, self._peers()
+        if self.training and module.random_state() != self.random_state:
             # No two compilers draw the same masks, so the check takes a second program, in eval mode.
-            peers.append(WITHOUT_DROPOUT)
-            reset_all()
+            peers = f"{peers} {WITHOUT_DROPOUT}"
+            self.reset()
             module.train(False)
-            state, calm = module.random_state(), programs.build()
+            self.random_state = module.random_state()
+            calm = self.programs.build()
             found = calm.evidence(calm.call(*calm.args))
         else:
-            state, found = before, evidence(result)
-        still_random = module.random_state() != state
-        module.train(training)
-        report_peers(runtime.job, RANDOM if still_random else " ".join(peers).strip())
+            found = self.timed.evidence(result)
+        report_peers(self.calls.runtime.job, RANDOM if self._is_random() else peers)
+        module.train(self.training)
         return found
 
-    program.evidence, program.reset = evidence_without_randomness, reset_all
-    has_images = any(len(tensor.shape) == 4 for tensor in program.args[: len(calls.dtypes)])
-    program.settings["layout"] = module.layout if has_images else None
-    program.details["parameters"] = sum(int(np.prod(tuple(w.shape))) for w in weights.values()) or None
-    if training and type(module) is Module:
-        program.notes.append("it is no module and shows no weights, so only its inputs are differentiated")
-    return program
+    def _peers(self) -> str:
+        if not self.weights and type(self.module) is not Module:
+            return WEIGHTLESS
+        # Variants that keep their weights claim to compute the same, whatever shapes those have.
+        weights = "own" if _keeps_weights(self.calls) else sorted(self.weights)
+        return f"{weights} {sorted(self.trainable) if self.training else ''}"
+
+    def _is_random(self) -> bool:
+        if self.random_state is not None and self.module.random_state() == self.random_state:
+            return False
+        outputs = []
+        for _ in range(2):
+            self.restore()
+            found = self.calls.outputs(self.function(*self.calls.inputs()))
+            outputs.append([array.tobytes() for array in found.values()])
+        return outputs[0] != outputs[1]

@@ -1,0 +1,44 @@
+"""`micro`: a set-up function for each backend, which returns the callable of no arguments that is timed."""
+
+from mlbench import backends
+from mlbench.cases import Case, Definition
+from mlbench.errors import Invalid
+from mlbench.kinds import targets
+from mlbench.kinds.base import Trial, Work
+from mlbench.kinds.user_code import UserCode, parts
+from mlbench.worker import Settings
+from mlbench.worker.kinds.micro import SETTINGS, VALUES
+
+
+class Micro(UserCode):
+    times_overhead = True
+    applied = {**UserCode.applied, "mode": ("infer",), "layout": ("native",), "cache": ("warm",)}
+
+    def resolve(self, written: Definition, settings: Settings) -> Definition:
+        if written.inputs:
+            raise Invalid(
+                "inputs", "a micro benchmark makes its own data; remove `inputs`, or use `function`"
+            )
+        definition = super().resolve(written, settings)
+        for args in (definition.args, *(entry["args"] for entry in definition.target.values())):
+            for name in sorted(args.keys() & SETTINGS):
+                raise Invalid("args", f"`{name}` is a setting, which the set-up function gets if it takes it")
+        return definition
+
+    def work(self, definition: Definition, settings: Settings) -> Work:
+        return Work()
+
+    def preload(self, trial: Trial, target: str) -> tuple[str, ...]:
+        package = type(backends.backend(trial.settings.backend)).__module__
+        if targets.split(target)[0] == f"{package}.micro":
+            return tuple(parts(trial, ["micro"]))
+        return super().preload(trial, target)
+
+    def peer_group(self, case: Case) -> str:
+        return super().peer_group(case) if self.reported_peers(case) == VALUES else case.id
+
+    def unchecked(self, case: Case) -> str:
+        return super().unchecked(case) if self.reported_peers(case) == VALUES else "it returns no values"
+
+
+KIND = Micro()

@@ -1,0 +1,68 @@
+"""Preparing the callable that a set-up function returns. It is timed as it is."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from mlbench.worker.loading import report_peers
+from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.program import Program, leaves
+from mlbench.worker.runtime import Runtime
+from mlbench.worker.settings import Settings
+from mlbench.worker.user_calls import Calls
+
+# The settings that only the set-up function can apply. It gets those that it has a parameter for.
+SETTINGS = ("device", "dtype", "compile")
+# What a contender reports about its peers if it gives values to compare.
+VALUES = "values"
+
+
+def prepare(runtime: Runtime) -> Program:
+    calls = Calls(runtime)
+    setup = calls.code.bound()
+    parameters = inspect.signature(setup).parameters
+    given = {key: getattr(runtime.settings, key) for key in SETTINGS if key in parameters}
+    # What a shipped set-up function always does: see `mlbench.worker.micro.runs`.
+    applied = {"compile": getattr(calls.code.load(), "runs", None), **given}
+    _require_applied(calls, applied)
+    call = setup(**given)
+    if not callable(call):
+        raise Failure(
+            f"{calls.code} returned {type(call).__name__}; it must return a callable of no arguments"
+        )
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        numbers = [leaf for leaf in leaves(result) if _is_numeric(leaf)]
+        dtypes = {runtime.dtype(leaf) for leaf in numbers if hasattr(leaf, "dtype")}
+        for dtype in dtypes:
+            if "dtype" in given:
+                calls.require_dtype(dtype)
+            elif "float" in dtype and runtime.settings.dtype not in dtypes:
+                program.settings["dtype"] = dtype
+        report_peers(runtime.job, VALUES if numbers else "")
+        return {f"out.{index}": calls.host(leaf) for index, leaf in enumerate(numbers)}
+
+    # Nothing outside the callable compiles it, and what it does inside is known only if it says so.
+    program = Program(call, (), evidence, settings={"compile": applied["compile"]})
+    return calls.guard(program)
+
+
+def _require_applied(calls: Calls, applied: dict[str, Any]) -> None:
+    runtime = calls.runtime
+    # The default of `compile` stands for "auto", which leaves the choice to the code.
+    plain = Settings(runtime.backend.name, compile=runtime.backend.compile[0])  # type: ignore[arg-type]
+    for key in SETTINGS:
+        asked = getattr(runtime.settings, key)
+        if asked not in (getattr(plain, key), applied.get(key)):
+            raise Unsupported(
+                f"{calls.code} is timed as it is; give it a parameter `{key}` to apply {key}={asked}"
+            )
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if isinstance(leaf, (np.ndarray, np.generic)):
+        return leaf.dtype.kind in "fciub"
+    return isinstance(leaf, (int, float)) or (hasattr(leaf, "dtype") and hasattr(leaf, "shape"))
