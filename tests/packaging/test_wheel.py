@@ -1,4 +1,4 @@
-"""The wheel by itself, with the checkout out of sight. `make installs` does the same in whole new environments."""
+"""The wheel, with the checkout out of sight. `make installs` does the same in whole new environments."""
 
 import subprocess
 import sys
