@@ -1,0 +1,96 @@
+"""Giving every instant of a step to an operator and a scope, so that each table adds up to the step."""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Hashable, Iterable, Iterator
+
+from mlbench.worker.profiling.events import BETWEEN, DEVICE, NO_SCOPE, STEP, Event, backward, in_order
+
+
+@dataclass
+class Step:
+    mark: Event
+    # Those that started during it, in order.
+    events: list[Event] = field(default_factory=list)
+
+
+def steps(events: Iterable[Event]) -> list[Step]:
+    ordered = sorted(events, key=in_order)
+    found = [Step(event) for event in ordered if event.name == STEP]
+    starts = [step.mark.start for step in found]
+    for event in ordered:
+        index = bisect.bisect_right(starts, event.start) - 1
+        if index >= 0 and event.name != STEP and event.start < found[index].mark.end:
+            found[index].events.append(event)
+    return found
+
+
+def nanoseconds(steps: Iterable[Step]) -> tuple[dict[str, float], dict[str, float]]:
+    """The total time by operator and by scope. Operators that run at once share the time equally."""
+    operators: dict[str, float] = defaultdict(float)
+    scopes: dict[str, float] = defaultdict(float)
+    for step in steps:
+        for length, owners in _stretches(step):
+            for operator, scope in owners:
+                operators[operator] += length / len(owners)
+                scopes[scope or NO_SCOPE] += length / len(owners)
+    return dict(operators), dict(scopes)
+
+
+def _stretches(step: Step) -> Iterator[tuple[int, list[tuple[str, str | None]]]]:
+    """The step, cut wherever an event starts or ends: each piece's length and whose it is."""
+    changes = [(step.mark.end, False, -1)]
+    for index, event in enumerate(step.events):
+        if (event.operator or event.scope or event.origin or event.backward) and event.end > event.start:
+            changes += [(event.start, True, index), (min(event.end, step.mark.end), False, index)]
+    threads, now = _Threads(step.mark.thread), step.mark.start
+    for time, starts, index in sorted(changes):
+        if time > now:
+            yield time - now, threads.owners()
+            now = time
+        if starts:
+            threads.enter(step.events[index])
+        elif index >= 0:
+            threads.leave(step.events[index])
+
+
+class _Threads:
+    """The events that are running on each thread, outermost first."""
+
+    def __init__(self, caller: Hashable) -> None:
+        self._caller = caller
+        self._running: dict[Hashable, list[Event]] = {}
+
+    def enter(self, event: Event) -> None:
+        """This also settles the event's scope."""
+        if event.scope is None and event.origin is not None:
+            event.scope = event.origin.scope
+        elif event.scope is None and event.rank != DEVICE:
+            # A pool's thread works for the caller, who waits. A device lags behind the caller.
+            event.scope = self._scope(event.thread) or self._scope(self._caller)
+        if event.backward:
+            event.scope = backward(event.scope)
+        self._running.setdefault(event.thread, []).append(event)
+
+    def leave(self, event: Event) -> None:
+        self._running[event.thread].remove(event)
+        if not self._running[event.thread]:
+            del self._running[event.thread]
+
+    def owners(self) -> list[tuple[str, str | None]]:
+        working = []
+        for stack in self._running.values():
+            for event in reversed(stack):
+                if event.operator:
+                    working.append((event.rank, event.operator, stack[-1].scope))
+                    break
+        if not working:
+            return [(BETWEEN, self._scope(self._caller))]
+        highest = max(rank for rank, _, _ in working)
+        return [(operator, scope) for rank, operator, scope in working if rank == highest]
+
+    def _scope(self, thread: Hashable) -> str | None:
+        return self._running[thread][-1].scope if thread in self._running else None

@@ -1,0 +1,87 @@
+"""Profiles from ONNX Runtime's enable_profiling."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+import time
+from typing import Any, ContextManager, Iterator
+
+import onnxruntime as ort
+
+from mlbench.worker.profiling import chrome
+from mlbench.worker.profiling.events import DEVICE, Event
+from mlbench.worker.profiling.profiler import Profiler
+from mlbench_onnx import value_name
+from mlbench_onnxruntime.runtime import OrtRuntime
+
+KERNEL = "_kernel_time"
+# The number of our node, in the exporter's names for ONNX nodes and for the values between them.
+NUMBER = re.compile(r"#(\d+)\.\d+|\bpart:(\d+)\.")
+
+
+class OrtProfiler(Profiler):
+    # A session records from its creation, and stops for good at a million events.
+    warm_up_seconds = 0.03
+
+    def __init__(self, runtime: OrtRuntime, folder: str) -> None:
+        super().__init__(runtime, folder)
+        self._sessions: list[Any] = []
+        self._marks: list[Event] = []
+        create = ort.InferenceSession.__init__
+
+        # On the class, since users' code makes its own sessions.
+        def profiled(
+            session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **named: Any
+        ) -> None:
+            options = sess_options or ort.SessionOptions()
+            options.enable_profiling = True
+            options.profile_file_prefix = os.path.join(folder, f"session{len(self._sessions)}")
+            create(session, path_or_bytes, options, *args, **named)
+            self._sessions.append(session)
+
+        ort.InferenceSession.__init__ = profiled
+
+    def recording(self) -> ContextManager[Any]:
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def mark(self, name: str) -> Iterator[None]:
+        """ONNX Runtime takes no marks, but its clock is the system's."""
+        start = time.time_ns()
+        yield
+        end = time.time_ns()
+        self._marks.append(Event(name, f"thread {threading.get_native_id()}", start, end))
+
+    def events(self) -> list[Event]:
+        found = list(self._marks)
+        scopes: dict[str, str | None] = {}
+        for session in self._sessions:
+            zero = session.get_profiling_start_time_ns()
+            for event, category, args in chrome.read(session.end_profiling(), zero):
+                if category == "Node" and event.name.endswith(KERNEL):
+                    event.name, event.operator = event.name[: -len(KERNEL)], args["op_name"]
+                    if event.name not in scopes:
+                        scopes[event.name] = self._scope(event.name)
+                    event.scope = scopes[event.name]
+                elif category == "Kernel":
+                    event.thread, event.rank, event.operator = "device", DEVICE, event.name
+                    event.scope = self._scope(args.get("parent_name", "")[: -len(KERNEL)])
+                found.append(event)
+        return found
+
+    def _scope(self, name: str) -> str | None:
+        """The optimiser names its own nodes after one that they replace, or after its output."""
+        graph = self.runtime.job.graph
+        if graph is None:
+            return name or None
+        if number := NUMBER.search(name):
+            return self.scopes.name(graph.nodes[int(number[1] or number[2])])
+        makers = {value_name(tensor): node for node in graph.nodes for tensor in node.outputs}
+        named = [value for value in makers if value in name]
+        return self.scopes.name(makers[max(named, key=len)]) if named else None
+
+
+profiler = OrtProfiler
