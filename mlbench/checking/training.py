@@ -45,7 +45,11 @@ def updates(optimizer: Optimizer, gradients: np.ndarray, epsilon_outside: bool =
 
 def non_finite(found: Evidence) -> str | None:
     """Where training met a NaN or an infinity, if it did."""
-    return next(filter(None, (closeness.non_finite(*item) for item in found.items())), None)
+    flaws = {name: closeness.non_finite(name, array) for name, array in found.items()}
+    first = next((flaw for name, flaw in flaws.items() if flaw and not name.startswith(OWN)), None)
+    later = next(filter(None, flaws.values()), None)
+    hint = "; if training diverges, give the inputs a narrower range or use optimizer=adam"
+    return first or (later and f"after the first step, {later}{hint}")
 
 
 def follows(

@@ -7,11 +7,12 @@ import numpy as np
 
 from mlbench import backends
 from mlbench.cases import Case, Definition
-from mlbench.checking import training
+from mlbench.checking import tolerances, training
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.kinds.base import Kind, Trial, Work
 from mlbench.worker import Backend, Graph, Job, Settings, layout, values
 from mlbench.worker.graph import FLOATS
+from mlbench.worker.kinds.graph import trained
 from mlbench.worker.optimizers import OPTIMIZERS, Optimizer
 from mlbench.workloads import losses, oracle, placement, rnn_impl, training_oracle, work
 from mlbench.workloads.builder import MixedDtypes
@@ -73,7 +74,8 @@ class GraphBacked(Kind):
                 return f"the {backend.name} backend has no operator {', '.join(lacking)}"
         if settings.mode == "eval" and not any(tensor.is_float for tensor in graph.outputs):
             return "there is no float output to take a loss of; use mode=infer"
-        if settings.mode in ("grad", "train") and not work.differentiated(graph):
+        sources = {"grad": work.differentiated, "train": trained}.get(settings.mode)
+        if sources and not sources(graph):
             return "there is nothing to differentiate: no float input leads to a float output; use mode=infer"
         if settings.cache == "cold" and settings.batches_per_step > 1:
             return "the batches of a step share their inputs; use cache=warm or batches_per_step=1"
@@ -125,8 +127,18 @@ class GraphBacked(Kind):
         if case.settings.mode != "train":
             return super().agree(case, found, peer, expected)
         optimizer = self.optimizer(case.definition, case.settings)
-        dtypes = (case.settings.dtype, peer.settings.dtype)
+        dtypes = [tolerances.TF32 if c.settings.tf32 else c.settings.dtype for c in (case, peer)]
         return training.agree(found, expected, optimizer, dtypes, case.definition.tolerance)
+
+    def alone(self, case: Case, found: Evidence) -> Verdict:
+        """For a contender with neither an oracle nor a peer. Its optimizer can be checked all the same."""
+        if case.settings.mode != "train":
+            return Verdict("none", scope=self.unchecked(case))
+        optimizer, tolerance = self.optimizer(case.definition, case.settings), case.definition.tolerance
+        dtype = tolerances.TF32 if case.settings.tf32 else case.settings.dtype
+        verdict = training.follows(found, optimizer, dtype, tolerance=tolerance)
+        scope = f"{training.updates_scope(verdict)}; its gradients are {self.unchecked(case)}"
+        return replace(verdict, scope=scope)
 
     def unchecked(self, case: Case) -> str:
         return "too large for the reference, and no other contender to compare with"

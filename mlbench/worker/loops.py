@@ -1,7 +1,7 @@
 """Running `batches_per_step` batches in one call.
 
-A plugin's part `loops` has DESCRIPTION, `repeated(runtime, call, args, count)`, which returns the last batch's
-result, and `training(runtime, trainer, count)`, whose result starts with the loss of every step.
+A plugin's part `loops` has DESCRIPTION, `repeated(runtime, call, args, count)`, which returns the last
+batch's result, and `training(runtime, trainer, count)`, whose result starts with the loss of every step.
 """
 
 from __future__ import annotations

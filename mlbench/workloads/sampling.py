@@ -14,6 +14,8 @@ from mlbench.workloads.operators.record import size
 FLOPS_PER_VALUE = 150
 # The first and the last, which is where blocked kernels go wrong.
 FEWEST = 2
+# An axis is left whole if that raises the cost by no more than this factor.
+SPARED = 1.1
 
 # For each tensor that has it, the number of one axis that runs through the graph.
 Thread = dict[str, int]
@@ -60,6 +62,12 @@ def choose(graph: Graph, budget: float, seed: int, gradient: str | None = None) 
     while cost() > budget and max(counts, default=0) > FEWEST:
         longest = counts.index(max(counts))
         counts[longest] = max(FEWEST, counts[longest] // 2)
+    # Cutting an axis that only the last layer has, such as a classifier's classes, saves next to nothing.
+    limit = SPARED * cost()
+    for number, count in enumerate(list(counts)):
+        counts[number] = lengths[number]
+        if cost() > limit:
+            counts[number] = count
 
     kept: dict[str, dict[int, np.ndarray]] = {}
     random = values.generator(seed, f"sample.{gradient}")

@@ -23,8 +23,9 @@ from mlbench.workloads.reference import evaluate, widened
 RANDOM_DIRECTIONS = 2
 # A step changes the loss by this share over the tolerance, which is some hundred times float64's rounding.
 RESOLUTION = 1e-13
-# A gradient this far below what the sizes of the loss and the weight suggest counts as vanishing.
-VANISHING = 1e-3
+# Even where every gradient vanishes, rounding noise goes with this share of the norm that the sizes of the
+# loss and the weight suggest.
+VANISHING = 1e-2
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -32,7 +33,7 @@ Arrays = Mapping[str, np.ndarray]
 def oracle(
     graph: Graph, arrays: Arrays, settings: Settings, optimizer: Optimizer, tolerance: float | None = None
 ) -> Oracle | None:
-    """The judge of `mode=train` on a graph that ends in its loss. None if the reference would take too long."""
+    """The judge of `mode=train` on a graph that ends in its loss, if the reference is affordable."""
     if hidden := hazards.hidden_choice(graph):
         unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
         return lambda found: _unsound(graph, found) or unchecked
@@ -115,14 +116,14 @@ class _Judge:
     def _norms(self, shown: Arrays, from_update: bool) -> dict[str, float]:
         """Each gradient's norm, or else the least at which rounding noise would stay within the tolerance."""
         sizes = {name: closeness.rms(gradient) for name, gradient in shown.items()}
-        noise = tolerances.GRADIENTS[self.dtype] * max(sizes.values()) / self.allowed
-        least = max(noise, tolerances.SMALLEST_NORMAL[self.dtype] / 16)
+        noise = tolerances.GRADIENTS[self.dtype] / self.allowed
+        least = max(noise * max(sizes.values()), tolerances.SMALLEST_NORMAL[self.dtype] / 16)
         norms = {}
         for name, size in sizes.items():
             weight, root = closeness.rms(self.arrays[name]) or 1.0, math.sqrt(shown[name].size)
             rounding = from_update * training.ROUNDING[self.dtype] * weight / self.optimizer.learning_rate
             suggested = self.size / (weight * root)
-            norms[name] = max(root * max(size, least, rounding / self.allowed), VANISHING * suggested)
+            norms[name] = max(root * max(size, least, rounding / self.allowed), noise * VANISHING * suggested)
         return norms
 
     def _probes(self, shown: Arrays, norms: Mapping[str, float]) -> list[_Probe]:

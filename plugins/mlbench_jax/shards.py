@@ -1,7 +1,7 @@
 """Parts of a graph on GPUs or logical CPU devices.
 
-A compiled function keeps to one set of devices, so each part is compiled by itself, backward too, and the host
-hands values on. Differentiating across the compiled parts instead would trace them again on every call.
+A compiled function keeps to one set of devices, so each part is compiled by itself, backward too, and the
+host hands values on. Differentiating across the compiled parts instead would trace them again on every call.
 """
 
 from __future__ import annotations

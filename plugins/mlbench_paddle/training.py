@@ -16,10 +16,11 @@ from mlbench_paddle.runtime import PaddleRuntime
 def _native(o: Optimizer, weights: list[Any]) -> Any:
     """With one kernel call for all the weights, where the optimizer has that."""
     rate, optimizers = o.learning_rate, paddle.optimizer
+    merged = all(weight.dtype != paddle.float64 for weight in weights)
     if o.name == "momentum":
-        return optimizers.Momentum(rate, o.momentum, weights, use_multi_tensor=True)
+        return optimizers.Momentum(rate, o.momentum, weights, use_multi_tensor=merged)
     if o.name == "adam":
-        return optimizers.Adam(rate, o.momentum, o.decay, o.epsilon, weights, use_multi_tensor=True)
+        return optimizers.Adam(rate, o.momentum, o.decay, o.epsilon, weights, use_multi_tensor=merged)
     if o.name == "rmsprop":
         return optimizers.RMSProp(rate, rho=o.decay, epsilon=o.epsilon, parameters=weights)
     if o.name == "adadelta":

@@ -18,18 +18,22 @@ def _loop(runtime: TensorFlowRuntime, step: Function, first: Function, count: in
     """`step(turn, state, *args)` gives the next state, and `first()` the one to start from."""
 
     def batches(*args: Any) -> Any:
-        def body(turn: Any, state: Any) -> Any:
+        def body(turn: Any, ticket: Any, state: Any) -> Any:
             batch = args
             if runtime.kernels.xla:
-                # XLA would compute once what is the same in every turn, but cannot see through a barrier.
-                turn, *batch = xla.optimization_barrier(turn, *args)
+                # XLA would compute once what is the same in every turn. It cannot see through a barrier, and
+                # this one cannot leave the loop. Passing `turn` itself through would hide the loop's length.
+                ticket, *batch = xla.optimization_barrier(ticket, *args)
+                ticket += 1
             with tf.control_dependencies([turn]):
-                return turn + 1, step(turn, state, *batch)
+                return turn + 1, ticket, step(turn, state, *batch)
 
         # One batch at a time, as on the other backends.
-        return tf.while_loop(lambda turn, _: turn < count, body, (0, first()), parallel_iterations=1)[1]
+        return tf.while_loop(lambda turn, *_: turn < count, body, (0, 0, first()), parallel_iterations=1)[1:]
 
-    return runtime.compiled(batches)
+    # The ticket must be returned, or XLA would drop it from the barrier.
+    compiled = runtime.compiled(batches)
+    return lambda *args: compiled(*args)[1]
 
 
 def repeated(runtime: TensorFlowRuntime, call: Any, args: Sequence[Any], count: int) -> Function:

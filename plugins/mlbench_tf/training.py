@@ -117,7 +117,9 @@ class TensorFlowTrainer(Trainer):
 
     def reset(self) -> None:
         for variable, initial in zip(self._variables, self._initial):
-            variable.assign(initial)
+            # Memory that is borrowed from NumPy would be copied by the next step, which is timed.
+            with tf.device(variable.device):
+                variable.assign(tf.raw_ops.DeepCopy(x=initial))
         self._updates.reset()
 
 

@@ -23,7 +23,9 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor]) -> torch.optim.Optimi
         return torch.optim.RMSprop(weights, o.learning_rate, alpha=o.decay, eps=o.epsilon)
     if o.name == "adadelta":
         return torch.optim.Adadelta(weights, o.learning_rate, rho=o.decay, eps=o.epsilon)
-    return torch.optim.SGD(weights, o.learning_rate, momentum=o.momentum, fused=True)
+    # On the CPU the fused kernel leaves half-precision weights as they were.
+    fused = all(weight.is_cuda or weight.dtype in (torch.float32, torch.float64) for weight in weights)
+    return torch.optim.SGD(weights, o.learning_rate, momentum=o.momentum, fused=fused or None)
 
 
 class TorchTrainer(Trainer):
