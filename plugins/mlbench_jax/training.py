@@ -73,6 +73,9 @@ def updated(optimizer: Optimizer, state: Any, gradients: Sequence[Any]) -> Any:
 
 
 class JaxTrainer(Trainer):
+    # See `initial_state`.
+    state: Any
+
     def __init__(
         self,
         runtime: JaxRuntime,
