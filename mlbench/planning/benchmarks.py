@@ -114,9 +114,7 @@ def _entry(written: Any, key: str) -> dict[str, Any]:
 
 
 def _variant(name: str | None, shared: dict[str, Any], outer: str, own: dict[str, Any], key: str) -> Variant:
-    named = [each for each in own if each in kinds.NAMES] or [each for each in shared if each in kinds.NAMES]
-    # One kind may take another's key as an option, as a task takes a `model`.
-    found = [each for each in named if not any(each in kinds.kind(other).options for other in named)]
+    found = [each for each in own if each in kinds.NAMES] or [each for each in shared if each in kinds.NAMES]
     if len(found) > 1:
         raise Invalid(key, f"it has both `{found[0]}` and `{found[1]}`. To compare them, use `variants`")
     if not found:

@@ -17,7 +17,7 @@ from mlbench.running.recording import records
 from mlbench.running.replicates import Crowded, Replicates
 from mlbench.running.staging import Stage
 from mlbench.running.yardsticks import Yardsticks
-from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker.outcomes import Failure, OutOfMemory, Unsupported
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Runner:
         trace = self.pool.logs.parent / name
         trace.parent.mkdir(exist_ok=True)
         try:
+            if contender.whole_run:
+                raise Unsupported("a whole run is too long to trace")
             worker = contender.start()
             worker.answer()
             contender.facts["profile"] = Profile(trace=name, **worker.ask("profile", trace=str(trace)))
@@ -103,5 +105,7 @@ class Runner:
             contenders.append(contender)
             if contender.failure is None:
                 with contender.attempt():
+                    if comparison.steps and contender.whole_run:
+                        raise Unsupported("it is timed as one whole run, which has no `steps`; leave that out")
                     contender.staged = stage.add(case)
         return contenders

@@ -53,6 +53,9 @@ class Runtime:
     def wait(self, result: Any) -> None:
         """Return when every call so far has finished; `result` is the last one's. Copy nothing."""
 
+    def record_gradients(self, record: bool) -> None:
+        """Turn autograd on or off for the process, in a framework that records by default."""
+
     def forward(self, function: Function) -> Function:
         """`function` compiled as `settings.compile` says, to be called with no gradient recorded."""
         return function

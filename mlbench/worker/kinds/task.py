@@ -147,11 +147,10 @@ class Task:
 
     def _infer(self, predict: Any, weights: Sequence[Any], batches: Sequence[tuple[Any, ...]]) -> list[Any]:
         # Some frameworks have one switch for autograd, which `forward` turns off and training needs on.
-        record_gradients = getattr(self.runtime, "record_gradients", lambda record: None)
-        record_gradients(False)
+        self.runtime.record_gradients(False)
         outputs = [predict(*weights, *batch) for batch in batches]
         self.runtime.wait(outputs)
-        record_gradients(True)
+        self.runtime.record_gradients(True)
         return outputs
 
     def _batches(self, graph: Graph, split: str, rows: np.ndarray) -> list[tuple[Any, ...]]:
