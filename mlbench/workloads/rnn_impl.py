@@ -22,7 +22,7 @@ def refusal(graph: Graph, settings: Settings, backend: Backend) -> str | None:
     offers = _offers(graph, settings, backend)
     had = [impl for impl, reason in offers.items() if reason is None]
     if not had:
-        return offers[settings.rnn_impl or next(iter(offers))]
+        return offers[settings.rnn_impl] if settings.rnn_impl else next(iter(offers.values()))
     if settings.rnn_impl and settings.rnn_impl not in had:
         return f"{offers[settings.rnn_impl]}; use rnn_impl={' or '.join(had)}"
     return None

@@ -9,4 +9,9 @@ from mlbench.worker.recurrence import Layer
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
     if settings.compile == "eager":
         return {"fused": None, "unrolled": None, "loop": "torch has no loop but Python's unless compile=jit"}
-    return {"loop": None, "unrolled": None, "fused": "torch.compile takes the recurrent kernels apart"}
+    fused = "torch.compile takes the recurrent kernels apart"
+    if settings.mode not in ("grad", "train"):
+        return {"loop": None, "unrolled": None, "fused": fused}
+    # Seen in PyTorch 2.13 with two plain scans side by side. So `scan` is no safe default for a gradient.
+    loop = "torch.compile gets the gradient of two scans wrong" if layer.directions == 2 else None
+    return {"unrolled": None, "loop": loop, "fused": fused}

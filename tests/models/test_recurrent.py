@@ -135,6 +135,17 @@ def test_what_a_framework_lacks_is_refused_and_never_replaced(backend, cell, cho
     assert words in which.refusal(resolved, chosen, backends.backend(backend))
 
 
+def test_torchs_scan_is_refused_for_a_bidirectional_gradient_only():
+    def refusal(direction, mode):
+        which, resolved, chosen = planned(
+            layer("gru", direction), "torch", compile="jit", mode=mode, rnn_impl="loop"
+        )
+        return which.refusal(resolved, chosen, backends.backend("torch"))
+
+    assert "two scans" in refusal("bidirectional", "train")
+    assert refusal("bidirectional", "infer") is refusal("forward", "train") is None
+
+
 def test_rnn_impl_counts_only_where_there_is_a_recurrence():
     for written, expected in ((LAYERS[0], True), (definition("relu", {"x": (2,)}), False)):
         which, resolved, chosen = planned(written, "numpy")
