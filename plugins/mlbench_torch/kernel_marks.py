@@ -13,6 +13,7 @@ from typing import Any, Iterator
 import torch._functorch.config
 from torch._inductor import config, ir, scheduler, utils
 from torch._inductor.codegen import cpp
+from torch._inductor.virtualized import V
 
 _serial = itertools.count()
 
@@ -34,8 +35,8 @@ def install() -> None:
         with _marked(wrapper, "while_loop" if isinstance(node.node, ir.WhileLoop) else "call", [node]):
             return call_extern(node, wrapper)
 
-    cpp.KernelGroup.call_kernel = kernel  # type: ignore[method-assign, assignment]
-    scheduler.ExternKernelSchedulerNode.codegen = extern  # type: ignore[method-assign, assignment]
+    cpp.KernelGroup.call_kernel = kernel
+    scheduler.ExternKernelSchedulerNode.codegen = extern
 
 
 @contextlib.contextmanager
@@ -44,6 +45,8 @@ def _marked(wrapper: Any, name: str, nodes: list[Any]) -> Iterator[None]:
     # A library call's `origins` also has the views and copies that feed it, whatever their scope.
     own = getattr(nodes[0].node, "fx_node", None)
     origins = [own] if own is not None and _tag(own) else utils.aggregate_origins(nodes)
+    # In a loop's body they also have whatever led to the loop. With no tag, a mark has the loop's scope.
+    origins = [origin for origin in origins if origin.graph is V.graph.graph]
     words = [name, *sorted(set(filter(None, map(_tag, origins))))]
     mark = f"mlbench_mark{next(_serial)}"
     wrapper.writeline(f"{mark} = torch._C._profiler._RecordFunctionFast({' '.join(words)!r})")
