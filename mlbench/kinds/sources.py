@@ -38,7 +38,7 @@ def scan(source: str | Path, home: Path) -> Sources:
         if not pending:
             return Sources((), (source,))
     certain = dict.fromkeys(pending, True)
-    libraries = {}
+    libraries: dict[str, None] = {}
     while pending:
         file = pending.pop()
         for found in _imports(file):
