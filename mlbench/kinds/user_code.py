@@ -12,7 +12,7 @@ from mlbench.kinds.base import Kind, Trial, Work
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.loading import PEERS_FILE
 
-# Slow to import, and known to start no threads while they do. Any other library might, which hangs a fork.
+# Slow to import, and they only define things. Any other library might start threads, which hangs a fork.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
 IMAGE_AXES = 4
 
