@@ -46,7 +46,7 @@ def _unlike(found: Evidence, expected: Evidence) -> str | None:
     """What is wrong before any statistic is looked at."""
     if is_random(found) != is_random(expected):
         who, other = ("it", "its peer") if is_random(found) else ("its peer", "it")
-        return f"{who} draws random numbers, and {other} draws none"
+        return f"{who} gives random results, but {other} gives the same on every call"
     shapes = {name: array.shape for name, array in expected.items() if not name.startswith("steps.")}
     if problem := closeness.misshapen(found, shapes):
         return problem
@@ -54,12 +54,6 @@ def _unlike(found: Evidence, expected: Evidence) -> str | None:
         for name, array in side.items():
             if problem := closeness.non_finite(whose + name, array):
                 return problem
-    varies = [
-        any(np.ptp(array, axis=0).any() for name, array in side.items() if name.startswith(PREFIX))
-        for side in (found, expected)
-    ]
-    if varies[0] != varies[1]:
-        return f"{'its peer' if varies[0] else 'it'} gives the same results on every call"
     return None
 
 

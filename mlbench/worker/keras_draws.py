@@ -16,14 +16,18 @@ STATISTICS = ("mean", "mean size", "root mean square", "component along the inpu
 def draws(
     observe: Callable[[], dict[str, np.ndarray]], inputs: Sequence[np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """For each array that `observe` gives, `draws.<name>`: a row of STATISTICS for each of DRAWS calls."""
+    """For each array that `observe` gives, `draws.<name>`: a row of STATISTICS for each of DRAWS calls.
+
+    There are none if all calls give the same: a recurrent layer draws masks even where it applies none.
+    """
     rows: dict[str, list[list[float]]] = {}
     for _ in range(DRAWS):
         for name, array in observe().items():
             source = next((given for given in inputs if given.shape == array.shape), None)
             if array.size:
                 rows.setdefault(f"draws.{name}", []).append(_statistics(array, source))
-    return {name: np.array(found) for name, found in rows.items()}
+    varies = any(row != found[0] for found in rows.values() for row in found)
+    return {name: np.array(found) for name, found in rows.items()} if varies else {}
 
 
 def _statistics(array: np.ndarray, source: np.ndarray | None) -> list[float]:

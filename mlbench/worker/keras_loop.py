@@ -83,8 +83,11 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         found = last_batch(result[1])
+        # A data loader draws random numbers of its own, so ask about a call without one.
+        steps.rewind()
+        model.predict_on_batch(batch)
         if steps.drew_random_numbers():
-            found.update(draws(lambda: last_batch(model.predict(batch, size, verbose=0)), batch))
+            found.update(draws(lambda: last_batch(model.predict_on_batch(batch)), batch))
         return found
 
     return Program(call, (_repeated(batch, batches),), evidence)

@@ -100,6 +100,10 @@ class Training:
     def reset(self) -> None:
         self.steps.store()
         self.subject.write(self._variables, self._initial)
+        for layer in self.subject.layers():
+            # These states are not among a layer's variables.
+            if isinstance(layer, keras.layers.RNN) and layer.stateful:
+                layer.reset_state()
         self.steps.load()
         self.steps.rewind()
 
