@@ -133,7 +133,7 @@ class GraphBacked(Kind):
     def alone(self, case: Case, found: Evidence) -> Verdict:
         """For a contender with neither an oracle nor a peer. Its optimizer can be checked all the same."""
         if case.settings.mode != "train":
-            return Verdict("none", scope=self.unchecked(case))
+            return super().alone(case, found)
         optimizer, tolerance = self.optimizer(case.definition, case.settings), case.definition.tolerance
         dtype = tolerances.TF32 if case.settings.tf32 else case.settings.dtype
         verdict = training.follows(found, optimizer, dtype, tolerance=tolerance)

@@ -166,8 +166,11 @@ def test_beyond_the_reference_peers_decide(monkeypatch):
     assert "grad.head/bias" in agree(torch.evidence | {"grad.head/bias": np.zeros(10)}).problem
 
 
-def test_with_neither_reference_nor_peer_the_formulas_still_hold():
-    evidence, local = trained("adam")[0], Local(RESNET, optimizer="adam", **SMALL)
+def test_with_neither_reference_nor_peer_the_formulas_still_hold(monkeypatch):
+    monkeypatch.setattr(training_oracle, "MOST_AT_ONCE", 0)
+    outcome = check(RESNET, "torch", optimizer="adam", **SMALL)
+    assert (outcome.status, outcome.verdict.against) == ("ok", "reference")
+    assert "gradients are too large" in outcome.verdict.scope
+    local = Local(RESNET, optimizer="adam", **SMALL)
     case = Case(id="lone", definition=local.definition, settings=local.settings, contender={})
-    assert local.kind.alone(case, evidence).problem is None
-    assert "head/bias" in local.kind.alone(case, spoiled(evidence, "head/bias", 2)).problem
+    assert "head/bias" in local.kind.alone(case, spoiled(outcome.evidence, "head/bias", 2)).problem
