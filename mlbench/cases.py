@@ -38,8 +38,9 @@ class Measure(Frozen):
     # Timing per case, shared among `processes`.
     seconds: float = 1.0
     processes: int = 5
-    # Processes are added up to this number while a ratio is less precise than `precision`.
-    max_processes: int = 5
+    # With a `precision`, it stops between these two numbers of processes, once that is reached.
+    min_processes: int = 4
+    max_processes: int = 20
     # The half-width of a ratio's interval, as a share of the ratio, that is good enough.
     precision: float | None = None
     # Each process times at least this many slices, however slow the call.

@@ -1,5 +1,4 @@
 # About a second of timing per case.
 seconds: 1
 processes: 5
-max_processes: 5
 precision: null

@@ -1,5 +1,6 @@
 """Showing a sweep while it runs, and its table when it ends."""
 
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -24,19 +25,25 @@ INTERRUPTED = 130
 def run_and_show(assignment: Assignment, launcher: Any = None) -> int:
     """Returns the command's exit status."""
     interrupted = False
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # These end a sweep as Ctrl-C does, unless they are ignored, as SIGHUP is under nohup.
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    caught = [ending for ending in endings if signal.getsignal(ending) == signal.SIG_DFL]
+    for ending in caught:
+        signal.signal(ending, signal.default_int_handler)
     try:
         with Display(sum(len(comparison.cases) for comparison, _ in assignment.comparisons)) as display:
             dispatch(assignment, launcher, display)
     except KeyboardInterrupt:
         interrupted = True
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for ending in caught:
+            signal.signal(ending, signal.SIG_DFL)
     archive = load(short(assignment.archive))
     show(archive, console())
     console().print(f"Archive: {printable(str(archive.path))}", soft_wrap=True)
     if interrupted:
-        console(stderr=True).print(f"Interrupted. Finish with: mlbench resume {archive.path}", soft_wrap=True)
+        command = shlex.join(["mlbench", "resume", str(archive.path)])
+        console(stderr=True).print(f"Interrupted. Finish with: {printable(command)}", soft_wrap=True)
         return INTERRUPTED
     fine = not archive.missing and not any(record.failed for record in archive.records)
     return 0 if fine and any(record.status == "ok" for record in archive.records) else 1
@@ -51,6 +58,7 @@ class Display(Watcher):
 
     def __init__(self, cases: int) -> None:
         self.cases, self.done, self.started = cases, 0, time.monotonic()
+        self.has_waited = False
         self.console = console(stderr=True)
         self.bar = Progress(
             TextColumn("{task.description}", markup=False, table_column=Column(width=28, no_wrap=True)),
@@ -74,9 +82,14 @@ class Display(Watcher):
             self.bar.stop()
 
     def waiting(self) -> None:
-        self.console.print("Waiting for another mlbench process that is using these CPUs or this GPU.")
+        if not self.has_waited:
+            self.console.print("Waiting for another mlbench process that is using these CPUs or this GPU.")
+        self.has_waited = True
 
     def progress(self, comparison: Comparison, share: float) -> None:
+        if not self.done and not share:
+            # The wait for a first turn on the CPUs says nothing of how long the rest will take.
+            self.started = time.monotonic()
         self._draw(self.done + share * len(comparison.cases), description=printable(comparison.benchmark))
 
     def lost(self, reason: str) -> None:
@@ -98,7 +111,7 @@ class Display(Watcher):
         self.bar.update(self.task, completed=done, count=count, left=self._left(done), refresh=True, **fields)
 
     def _left(self, done: float) -> str:
-        if not self.done or done >= self.cases:
+        if not done or done >= self.cases:
             return ""
         minutes, seconds = divmod(round((time.monotonic() - self.started) * (self.cases / done - 1)), 60)
         return f"({minutes}:{seconds:02} left)"

@@ -115,6 +115,10 @@ class Kind:
         dtypes = (case.settings.dtype, peer.settings.dtype)
         return closeness.between_peers(found, expected, dtypes, case.definition.tolerance)
 
+    def alone(self, case: Case, found: Evidence) -> Verdict:
+        """What can be said of a contender that has neither a reference nor a peer."""
+        return Verdict("none", scope=self.unchecked(case))
+
     def unchecked(self, case: Case) -> str:
-        """The record's `check.scope` for a contender that has neither a reference nor a peer."""
+        """The record's `check.scope` for such a contender."""
         return "no reference, and no other contender to compare with"

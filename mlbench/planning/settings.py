@@ -45,7 +45,8 @@ TYPES: dict[str, Any] = {
     "measure.precision": Share | None,
     "measure.warmup_seconds": Annotated[float, Field(ge=0, allow_inf_nan=False)],
     **dict.fromkeys(("measure.seconds", "measure.slice_seconds"), Positive),
-    **dict.fromkeys(("measure.processes", "measure.max_processes", "measure.min_slices"), PositiveInt),
+    **dict.fromkeys(("measure.processes", "measure.min_processes", "measure.max_processes"), PositiveInt),
+    "measure.min_slices": PositiveInt,
     **dict.fromkeys(("shards", "batches_per_step", "ipu.replicas"), PositiveInt),
     **dict.fromkeys(("threads", "batch_size", "num_samples"), PositiveInt | None),
 }

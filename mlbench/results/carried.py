@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,19 @@ FOLDER = "files"
 LARGEST_COPY = 1 << 30
 
 
-@dataclass(frozen=True)
 class Locator:
     """Leads a path, as the plan has it, to the file that should be read now."""
 
-    known: Mapping[str, Path]
-    working_directory: Path
+    def __init__(self, known: Mapping[str, Path], working_directory: Path) -> None:
+        self.known, self.working_directory = known, working_directory
+        self._stamps = {path: _stamp(path) for path in known.values()}
 
     def __call__(self, written: str) -> Path:
         return self.known.get(written) or self.working_directory / written
+
+    def changed(self) -> list[Path]:
+        """The files that have been written to since they were found to be the archive's."""
+        return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
 
 
 def copy_in(files: Mapping[str, bool], folder: Path) -> dict[str, Any]:
@@ -73,9 +76,11 @@ def locator(source: Archive, prefer_originals: bool) -> Locator:
     entries, home = _entries(source), source.manifest.get("working_directory")
     if home is None:
         raise ArchiveError(f"{source.path} has lost its manifest, so its files cannot be found")
-    unchanged = (_checksum(Path(entry["original"])) == entry["sha256"] for entry in entries.values())
+    # The plan has all that the YAML said, so editing that changes nothing.
+    read = {name: entry for name, entry in entries.items() if not name.lower().endswith((".yaml", ".yml"))}
+    unchanged = (_checksum(Path(entry["original"])) == entry["sha256"] for entry in read.values())
     if prefer_originals and os.path.isdir(home["original"]) and all(unchanged):
-        return Locator({name: Path(e["original"]) for name, e in entries.items()}, Path(home["original"]))
+        return Locator({name: Path(e["original"]) for name, e in read.items()}, Path(home["original"]))
     known = {}
     for written, entry in entries.items():
         known[written] = _within(source.path, entry["copy"]) if entry["copy"] else Path(entry["original"])
@@ -95,6 +100,10 @@ def _within(folder: Path, name: str) -> Path:
     if not path.is_relative_to(folder.resolve()):
         raise ArchiveError(f"the archive names {name!r}, which is outside its folder")
     return path
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
 
 
 def _checksum(path: Path) -> str | None:

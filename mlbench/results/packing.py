@@ -25,7 +25,7 @@ def pack(source: archive.Archive, target: Path | None = None) -> Path:
     try:
         with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
             for path in files:
-                if path.name != writing.LOCK and "__pycache__" not in path.relative_to(folder).parts:
+                if not {writing.LOCK, writing.BUSY, "__pycache__"} & set(path.relative_to(folder).parts):
                     packed.write(path, path.relative_to(folder).as_posix())
     except BaseException as error:
         if not isinstance(error, FileExistsError) and target.exists():
@@ -58,5 +58,4 @@ def unpack(file: Path, folder: Path) -> archive.Archive:
             if isinstance(error, OSError):
                 raise
             raise ArchiveError(f"{file} is damaged ({error})") from error
-        (folder / writing.LOGS).mkdir(exist_ok=True)
     return archive.load(folder)

@@ -8,8 +8,6 @@ import numpy as np
 
 Samples = Sequence[Sequence[float]]
 
-# Fewer processes say too little about their own spread to stop on.
-FEWEST_TO_STOP = 4
 # Calls drift if the last third of every process differs from its first by this factor.
 DRIFT = 1.1
 

@@ -5,12 +5,13 @@ import itertools
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from mlbench import __version__
 from mlbench.cases import Plan
@@ -22,7 +23,8 @@ OUTPUTS = Path("outputs")
 LOGS = "logs"
 PROFILES = "profiles"
 REPORTS = "reports"
-LOCK = ".lock"
+# Held while a comparison is appended, and for the whole of a sweep.
+LOCK, BUSY = ".lock", ".busy"
 
 
 def create(
@@ -34,7 +36,6 @@ def create(
     """
     with errors(out or OUTPUTS, ConfigError):
         folder = _claim(out) if out else _new_folder(plan)
-        (folder / LOGS).mkdir()
         _write(folder / archive.PLAN, plan.model_dump_json())
         _write(folder / archive.ENVIRONMENT, json.dumps(environment, indent=1))
         _write(folder / archive.REQUIREMENTS, _requirements(environment))
@@ -74,6 +75,21 @@ def append(folder: Path, records: Sequence[Record]) -> None:
 
 
 @contextlib.contextmanager
+def sole_sweep(folder: Path) -> Iterator[None]:
+    """Keep a `resume` from running the cases that another command is about to."""
+    lock = FileLock(folder / BUSY)
+    with errors(folder):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise ConfigError(f"another mlbench command is still writing {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
 def errors(folder: Path, kind: type[MlbenchError] = MlbenchError) -> Iterator[None]:
     """Say what a full disk or a read-only folder means for the user."""
     try:
@@ -82,7 +98,7 @@ def errors(folder: Path, kind: type[MlbenchError] = MlbenchError) -> Iterator[No
         advice = (
             "Choose another folder with out=DIR."
             if kind is ConfigError
-            else f"The records so far are safe; finish with: mlbench resume {folder}"
+            else f"The records so far are safe; finish with: mlbench resume {shlex.quote(str(folder))}"
         )
         raise kind(
             f"cannot write to {error.filename or folder}: {error.strerror or error}. {advice}"

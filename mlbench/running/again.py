@@ -41,7 +41,7 @@ def resume(source: Archive, failed: bool) -> Rerun:
         if len(found) < len(comparison.cases) or (failed and any(record.failed for record in found)):
             due.append((comparison, 1 + max((record.attempt for record in found), default=0)))
     if not due:
-        return Rerun(Assignment(source.path.absolute(), []), [], [])
+        return Rerun(Assignment(source.path.absolute(), [], carried.Locator({}, Path())), [], [])
     now = describe(source.plan, [])
     _refuse_other_frameworks(source, now)
     locate = carried.locator(source, prefer_originals=True)
@@ -49,8 +49,10 @@ def resume(source: Archive, failed: bool) -> Rerun:
     for record in source.records:
         if record.hardware and record.seconds:
             models.setdefault(record.settings["device"].partition(":")[0], set()).add(record.hardware)
+    unset = {case.id for case in source.plan.cases if case.settings.threads is None}
+    threads = {r.settings["threads"] for r in source.records if r.seconds and r.id in unset} - {None}
     copies = locate.working_directory.is_relative_to(source.path.resolve())
-    assignment = Assignment(source.path.absolute(), due, locate, models)
+    assignment = Assignment(source.path.absolute(), due, locate, models, threads)
     return Rerun(assignment, carried.code(source) if copies else [], [])
 
 

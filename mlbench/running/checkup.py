@@ -17,7 +17,7 @@ from mlbench.running.comparisons import Runner
 from mlbench.running.yardsticks import operator_comparison
 from mlbench.worker import Settings
 
-ONE_CALL = Measure(seconds=0.001, processes=1, max_processes=1, min_slices=1, warmup_seconds=0)
+ONE_CALL = Measure(seconds=0.001, processes=1, min_slices=1, warmup_seconds=0)
 WATCH_SECONDS = 2.0
 # Shares of the CPUs' time from which other work, or other guests of the host, are worth a remark.
 BUSY = 0.05

@@ -2,12 +2,12 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mlbench.cases import Comparison
+from mlbench.cases import Case, Comparison
 from mlbench.kinds import kind
 from mlbench.results.records import Profile, Record
 from mlbench.results.writing import PROFILES, REPORTS
@@ -51,8 +51,6 @@ class Runner:
         trace = self.pool.logs.parent / name
         trace.parent.mkdir(exist_ok=True)
         try:
-            if contender.whole_run:
-                raise Unsupported("a whole run is too long to trace")
             worker = contender.start()
             worker.answer()
             contender.facts["profile"] = Profile(trace=name, **worker.ask("profile", trace=str(trace)))
@@ -72,30 +70,50 @@ class Runner:
         """The finished replicates, while their files still exist."""
         self.pool.prune()
         folder = Path(tempfile.mkdtemp(dir=self.pool.scratch))
-        interleaved = not any(kind(case.definition.kind).whole_run for case in comparison.cases)
-        replicates = Replicates(comparison, self._staged(comparison, folder, {}), interleaved, progress)
+        interleaved = sliced = not any(kind(case.definition.kind).whole_run for case in comparison.cases)
+        settled: dict[str, Failure] = {}
         try:
-            try:
-                replicates.run()
-            except Crowded:
-                failed = {c.case.id: c.failure for c in replicates.contenders if c.failure}
-                settled = {case: why for case, why in failed.items() if not isinstance(why, OutOfMemory)}
-                shutil.rmtree(folder)
-                folder.mkdir()
+            while True:
                 replicates = Replicates(
-                    comparison, self._staged(comparison, folder, settled), False, progress
+                    comparison, self._staged(comparison, folder, settled), interleaved, progress
                 )
+                try:
+                    replicates.run()
+                    break
+                except Crowded:
+                    # If one of them does not fit even by itself, the rest may well fit together.
+                    lost = self._lost_anyway(replicates, settled)
+                    interleaved = any(isinstance(failure, OutOfMemory) for failure in lost.values())
+                    settled |= lost
+                    shutil.rmtree(folder)
+                    folder.mkdir()
+            if sliced and not interleaved:
                 for contender in replicates.contenders:
                     contender.notes["alternated"] = (
                         "the contenders did not fit in memory together, so whole processes alternated"
                     )
-                replicates.run()
             yield replicates
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-            for contender in replicates.contenders:
-                if contender.log.exists() and not contender.log.stat().st_size:
-                    contender.log.unlink()
+            for log in (self.pool.log(case.id) for case in comparison.cases):
+                if log.exists() and not log.stat().st_size:
+                    log.unlink()
+
+    def _lost_anyway(self, replicates: Replicates, known: Collection[str]) -> dict[str, Failure]:
+        """The new failures that are not due to the other contenders' memory."""
+
+        def fails_alone(case: Case) -> bool:
+            once = replicates.comparison.measure.model_copy(update={"processes": 1, "precision": None})
+            alone = replicates.comparison.model_copy(update={"cases": (case,), "measure": once})
+            return self.run_bare(alone)[0].status == OutOfMemory.status
+
+        return {
+            c.case.id: c.failure
+            for c in replicates.contenders
+            if c.failure
+            and c.case.id not in known
+            and (not isinstance(c.failure, OutOfMemory) or fails_alone(c.case))
+        }
 
     def _staged(self, comparison: Comparison, folder: Path, settled: dict[str, Failure]) -> list[Contender]:
         stage = Stage(self.pool, folder, self.locate, comparison.timeout)
@@ -106,6 +124,8 @@ class Runner:
             if contender.failure is None:
                 with contender.attempt():
                     if comparison.steps and contender.whole_run:
-                        raise Unsupported("it is timed as one whole run, which has no `steps`; leave that out")
+                        raise Unsupported(
+                            "it is timed as one whole run, which has no `steps`; leave that out"
+                        )
                     contender.staged = stage.add(case)
         return contenders

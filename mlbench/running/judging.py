@@ -66,7 +66,7 @@ def _among_peers(group: list[Contender]) -> None:
     first = group[0]
     with first.attempt():
         if len(group) == 1:
-            verdicts = [Verdict("none", scope=kind(first.case.definition.kind).unchecked(first.case))]
+            verdicts = [kind(first.case.definition.kind).alone(first.case, evidence(first))]
         else:
             verdicts = peers.judge([" ".join(map(str, c.case.contender.values())) for c in group], agree)
         for contender, verdict in zip(group, verdicts, strict=True):

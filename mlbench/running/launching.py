@@ -5,7 +5,9 @@ A job is a share of whole comparisons. It appends its records to the one archive
 
 import contextlib
 import functools
+import os
 import re
+import socket
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,9 +23,11 @@ from hydra.types import HydraContext
 
 from mlbench.errors import MlbenchError
 from mlbench.planning.composer import Launcher, hydra_version
+from mlbench.results import writing
 from mlbench.results.archive import RESULTS, load
 from mlbench.results.records import Record
 from mlbench.running.sweep import Assignment, Watcher, execute
+from mlbench.worker import system
 from mlbench.worker.errors import summary
 
 JOBS = "jobs"
@@ -34,9 +38,14 @@ WATCH_SECONDS = 2.0
 
 def dispatch(assignment: Assignment, launcher: Launcher | None, watcher: Watcher) -> None:
     """Return when the comparisons have run, or the jobs that had them are lost."""
-    if launcher is None or not assignment.comparisons:
-        execute(assignment, watcher)
-        return
+    with writing.sole_sweep(assignment.archive):
+        if launcher and assignment.comparisons:
+            _spread(assignment, launcher, watcher)
+        else:
+            execute(assignment, watcher)
+
+
+def _spread(assignment: Assignment, launcher: Launcher, watcher: Watcher) -> None:
     count = min(launcher.config.hydra.sweeper.max_batch_size or MOST_JOBS, len(assignment.comparisons))
     # Neighbours in a plan tend to be alike in size, so dealing them out in turn balances the jobs.
     shares = [replace(assignment, comparisons=assignment.comparisons[job::count]) for job in range(count)]
@@ -61,14 +70,19 @@ def _launch(launcher: Launcher, shares: list[Assignment], folder: Path) -> list[
     with hydra_version():
         config = launcher.loader.load_sweep_config(launcher.config, overrides)
         context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(config))
-        stock = Plugins.instance().instantiate_launcher(context, functools.partial(_job, shares), config)
+        stock = Plugins.instance().instantiate_launcher(
+            context, functools.partial(_job, shares, (socket.gethostname(), os.getpid())), config
+        )
         returns = stock.launch([list(launcher.choices)] * len(shares), initial_job_idx=0)
     # A failed job's public `return_value` prints to stderr and raises.
     return [done._return_value for done in returns if done.status != JobStatus.COMPLETED]
 
 
-def _job(shares: list[Assignment], config: Any) -> None:
+def _job(shares: list[Assignment], controller: tuple[str, int], config: Any) -> None:
     """Hydra's task function, on whichever node the launcher chose."""
+    # joblib's processes are the controller's own children, and must not outlive it.
+    if controller == (socket.gethostname(), os.getppid()):
+        system.die_with(os.getppid())
     number = HydraConfig.get().job.num
     share = shares[number]
     with _running(share.archive, number):

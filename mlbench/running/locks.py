@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from mlbench.cases import Comparison
 from mlbench.errors import MlbenchError
@@ -38,18 +38,25 @@ def holding(names: list[str], waiting: Callable[[], None]) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         for name in sorted(names):
             try:
-                lock = FileLock(_shared_folder() / f"{name}.lock", mode=0o666)
-                try:
-                    lock.acquire(blocking=False)
-                except Timeout:
-                    waiting()
-                    lock.acquire(poll_interval=POLL_SECONDS)
+                queue, lock = (
+                    FileLock(_shared_folder() / f"{name}.{end}", mode=0o666) for end in ("next", "lock")
+                )
+                # Whoever waits holds `queue`, so one who has just finished cannot take the lock back.
+                with _acquired(queue, waiting):
+                    held.enter_context(_acquired(lock, waiting))
             except OSError as error:
                 raise MlbenchError(
                     f"cannot lock {name} in {folder()} ({error.strerror}); set MLBENCH_LOCKS to a folder"
                 ) from error
-            held.callback(lock.release)
         yield
+
+
+def _acquired(lock: BaseFileLock, waiting: Callable[[], None]) -> contextlib.AbstractContextManager[object]:
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        waiting()
+        return lock.acquire(poll_interval=POLL_SECONDS)
 
 
 def _shared_folder() -> Path:

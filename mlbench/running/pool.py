@@ -23,6 +23,7 @@ class Pool:
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
+        logs.mkdir(exist_ok=True)
         self._scratch = tempfile.TemporaryDirectory(prefix="mlbench-", ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name)
         self._board = Switchboard(self.scratch)
@@ -36,6 +37,9 @@ class Pool:
             server.close()
         self._board.close()
         self._scratch.cleanup()
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
 
     def server(
         self,
@@ -53,8 +57,7 @@ class Pool:
             orders = {"packages": own_packages(), "preload": list(preload), "fork": fork}
             # CUDA numbers GPUs by speed unless told to agree with NVML, which energy and locks go by.
             variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **os.environ, **environment}
-            log = self.logs / f"{name}.log"
-            server = Server(python or sys.executable, orders, variables, self._board, log)
+            server = Server(python or sys.executable, orders, variables, self._board, self.log(name))
         self._servers[key] = server
         return server
 

@@ -13,7 +13,7 @@ from mlbench.running.judging import judge
 from mlbench.running.turns import take_turns
 from mlbench.worker.outcomes import OutOfMemory
 
-# A contender is started beside others only with this many times the largest footprint so far free.
+# One more process is taken to need this many times the memory, or the time, that those before it did.
 HEADROOM = 1.5
 
 
@@ -100,7 +100,14 @@ class Replicates:
 
     def _enough(self, done: int) -> bool:
         measure = self.comparison.measure
-        if measure.precision is None or done < min(statistics.FEWEST_TO_STOP, measure.processes):
+        # Stopping short keeps what a timeout in the next process would throw away.
+        spent = self.comparison.timeout - min(c.patience for c in running(self.contenders))
+        if done >= 2 and spent * (1 + HEADROOM / done) > self.comparison.timeout:
+            if done < measure.processes:
+                for contender in self.contenders:
+                    contender.notes["cut short"] = "`timeout` left no time for all the processes; raise it"
+            return True
+        if measure.precision is None or done < min(measure.min_processes, measure.processes):
             return done >= measure.processes
         wanted = math.log1p(measure.precision)
         return done >= measure.max_processes or all(e.within(wanted) for e in self._estimates())

@@ -41,7 +41,7 @@ class Stage:
     _names: dict[tuple[str, str], list[str]] = field(default_factory=dict)
 
     def log(self, case: Case) -> Path:
-        return self.pool.logs / f"{case.id}.log"
+        return self.pool.log(case.id)
 
     def add(self, case: Case) -> Staged:
         """Raises the Failure that the case ends in, if that is known by now."""

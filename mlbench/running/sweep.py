@@ -1,17 +1,19 @@
 """Running a sweep: its comparisons one after another, each saved as soon as it ends."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import functools
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlbench.cases import Comparison, Plan
-from mlbench.errors import ConfigError
+from mlbench.errors import ConfigError, MlbenchError
 from mlbench.kinds import kind
 from mlbench.planning.sweep import Sweep, plan
-from mlbench.results import writing
+from mlbench.results import carried, writing
 from mlbench.results.archive import Archive, load
 from mlbench.results.records import Record
-from mlbench.running import environment, locks
+from mlbench.running import environment, locks, machine
 from mlbench.running.comparisons import Runner
 from mlbench.running.pool import Pool
 
@@ -38,9 +40,11 @@ class Assignment:
 
     archive: Path
     comparisons: Sequence[tuple[Comparison, int]]
-    locate: Callable[[str], Path] = Path
+    locate: carried.Locator
     # For each sort of device, the models that the archive's times so far come from.
     hardware: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # What the default number of threads has come to in them.
+    threads: Collection[int] = ()
 
 
 def run(overrides: Sequence[str]) -> Archive:
@@ -61,7 +65,8 @@ def begin(sweep: Sweep, command: Sequence[str]) -> Assignment:
     for case in sweep.plan.cases:
         files |= kind(case.definition.kind).files(case.definition)
     folder = writing.create(sweep.out, sweep.plan, describe(sweep.plan, command), files)
-    return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons])
+    locate = carried.locator(load(folder), prefer_originals=True)
+    return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons], locate)
 
 
 def describe(planned: Plan, command: Sequence[str]) -> dict[str, object]:
@@ -77,13 +82,24 @@ def execute(assignment: Assignment, watcher: Watcher) -> None:
         for comparison, attempt in assignment.comparisons:
             with locks.holding(locks.needs(comparison), watcher.waiting):
                 watcher.progress(comparison, 0.0)
-                records = runner.run(comparison, lambda share, of=comparison: watcher.progress(of, share))  # type: ignore[misc]
+                records = runner.run(comparison, functools.partial(watcher.progress, comparison))
+                # Every process reads the user's files anew, and only the first was checked.
+                if changed := assignment.locate.changed():
+                    raise MlbenchError(
+                        f"{changed[0]} changed during the sweep, so its last comparison is left out. Finish "
+                        f"from the archive's copy with: mlbench resume {shlex.quote(str(assignment.archive))}"
+                    )
                 records = [record.model_copy(update={"attempt": attempt}) for record in records]
                 writing.append(assignment.archive, records)
                 watcher.finished(records)
 
 
 def _refuse_other_hardware(assignment: Assignment) -> None:
+    if assignment.threads and machine.default_threads() not in assignment.threads:
+        raise ConfigError(
+            f"{assignment.archive} was timed on {max(assignment.threads)} CPUs, and this process may use "
+            f"{machine.default_threads()}. Finish it on as many, or use: mlbench replay {assignment.archive}"
+        )
     for device in {
         case.settings.device for comparison, _ in assignment.comparisons for case in comparison.cases
     }:

@@ -18,8 +18,8 @@ SLOWER_THAN_OVERHEAD = 0.002
 # A case is flagged when the empty call is this share of its time.
 MOSTLY_OVERHEAD = 0.5
 
-BRIEF = Measure(seconds=0.03, processes=1, max_processes=1, warmup_seconds=0.05)
-THOROUGH = Measure(seconds=0.5, processes=1, max_processes=1, min_slices=5)
+BRIEF = Measure(seconds=0.03, processes=1, warmup_seconds=0.05)
+THOROUGH = Measure(seconds=0.5, processes=1, min_slices=5)
 # Square matrices large enough for a matrix product to reach its peak.
 PEAK_SIDE = {"cpu": 1536, "cuda": 8192}
 

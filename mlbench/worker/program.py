@@ -13,7 +13,7 @@ class Program:
     # `call(*args)` is all that is timed. It should be the framework's own callable where there is one.
     call: Callable[..., Any]
     args: tuple[Any, ...]
-    # Turns the first call's result into the arrays that are checked, in the written layout:
+    # Turns a call's result (in `train`, the first's) into the arrays that are checked, as written:
     # `out.<index>`, `grad.<input>`, `loss` and `update.<weight>`. It may make further calls.
     evidence: Callable[[Any], dict[str, np.ndarray]]
 

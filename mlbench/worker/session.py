@@ -56,7 +56,7 @@ class Session:
         if isinstance(error, Exception) and not isinstance(error, Failure) and hasattr(self, "runtime"):
             explained = self.runtime.explain(error)
         failure = explained or errors.failure(error)
-        return {"status": failure.status, "reason": str(failure)}
+        return {"status": failure.status, "reason": str(failure).encode(errors="backslashreplace").decode()}
 
     def call(self, function: str, payload: Any) -> Any:
         return named(function)(payload)
@@ -85,13 +85,21 @@ class Session:
         }
         self.verify()
         if evidence and meter:
-            answer.update(self._describe(result, evidence), footprint=meter.footprint())
-            del result
+            answer["footprint"] = meter.footprint()
+            # Training is checked from its first step on. Otherwise the call to check is one like those
+            # that are timed, since code may be right the first time only.
+            from_first = whole_run or self.runtime.settings.mode == "train"
+            if from_first:
+                answer.update(self._describe(result, evidence))
             if not whole_run:
+                del result
                 self._reset()
                 meter.restart()
-                self.timed(1)
+                result = program.call(*program.args)
+                self.runtime.wait(result)
             answer["peak_memory_bytes"] = meter.peak()
+            if not from_first:
+                answer.update(self._describe(result, evidence))
         # What exists by now would otherwise be walked by a full collection in the middle of a slice.
         gc.freeze()
         return answer

@@ -43,6 +43,7 @@ def test_a_killed_sweep_resumes_to_one_record_per_case(user):
     controller = user.start("+experiment=two", *QUICK, "tag=fine,stalls", "out=out")
     try:
         eventually(lambda: user.events("hanging"))
+        assert "still writing" in user.types("resume", "out", status=2)
     finally:
         controller.send_signal(signal.SIGKILL)
         controller.communicate()
@@ -155,3 +156,32 @@ def test_what_is_intact_still_shows(owner, name):
     (owner.folder / "out" / name).write_bytes(b'{"form\xff')
     assert len(mlbench.load(owner.folder / "out").records) == 4
     assert "large" in owner.types("show", "out")
+
+
+def test_resume_refuses_another_number_of_cpus(owner):
+    results = drop_last_comparison(owner)
+    lines = (json.dumps({**r, "settings": {**r["settings"], "threads": 999}}) + "\n" for r in owner.records())
+    results.write_text("".join(lines))
+    assert "timed on 999 CPUs" in owner.types("resume", "out", status=2)
+
+
+def test_code_that_is_edited_during_a_sweep_gives_no_time_and_resumes_from_its_copy(user):
+    user.write(
+        "kernel.py",
+        """
+        import pathlib
+
+        def double(x):
+            pathlib.Path("kernel.py").write_text("def double(x): return x")
+            return 2 * x
+        """,
+    )
+    user.write(
+        "conf/experiment/mine.yaml",
+        "benchmarks: {mine: {function: {numpy: 'kernel.py:double'}, inputs: {x: [4]}}}",
+    )
+    assert user.sweeps("+experiment=mine", "measure=quick", status=1) == []
+    assert "kernel.py changed during the sweep" in user.printed
+    shutil.rmtree(user.folder / "out/logs")
+    assert "files/kernel.py" in user.types("resume", "out")
+    assert [record["status"] for record in user.records()] == ["ok"]

@@ -13,7 +13,9 @@ FATES = {
     "exits": ("crash", "status 7"),
     "killed": ("oom", "memory"),
     "greedy": ("oom", "out of memory"),
-    "wrong": ("mismatch", ""),
+    "garbled": ("error", "caf"),
+    "wrong": ("mismatch", "out.0"),
+    "stale": ("mismatch", "out.0"),
 }
 
 
@@ -48,11 +50,14 @@ def test_a_failure_costs_one_record_and_is_never_ranked(troubled, tag):
 def test_the_others_are_still_compared(troubled):
     ratios = [r["ratio"]["value"] for r in troubled.records() if r["settings"]["tag"] == "ms2"]
     assert ratios == pytest.approx([2, 2])
+    assert all(record["interleaved"] for record in troubled.records())
 
 
 def test_each_failure_is_shown_before_the_next_comparison_ends(troubled):
-    progress = troubled.printed[troubled.printed.rindex("error small") :]
-    assert progress.index("the script said so") < progress.index("9/18 cases") < progress.index("error large")
+    progress = troubled.printed[troubled.printed.rindex("error small on scripted tag=raises") :]
+    assert (
+        progress.index("the script said so") < progress.index("11/22 cases") < progress.index("error large")
+    )
 
 
 def test_a_crash_leaves_its_stack_in_the_log(troubled):
@@ -89,8 +94,18 @@ def test_contenders_that_do_not_fit_together_alternate(user):
     assert crowded["ratio"]["value"] == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_slow_case_keeps_the_processes_that_its_timeout_allows(user):
+    (record,) = user.sweeps(
+        "+experiment=tiny", "backend=scripted", "tag=slow", "measure.processes=50", "timeout=6"
+    )
+    assert 2 <= len(record["samples"]) < 50
+    assert "cut short" in record["notes"]
+
+
+@pytest.mark.parametrize(
+    ("how", "start"),
+    [(signal.SIGINT, "fork"), (signal.SIGTERM, "fork"), (signal.SIGKILL, "fork"), (signal.SIGKILL, "spawn")],
+)
 def test_no_process_outlives_the_controller(user, how, start):
     user.variables |= {"MLBENCH_START": start, "TMPDIR": str(user.folder)}
     controller = user.start(

@@ -92,7 +92,7 @@ def test_stopping_early_keeps_the_coverage(precision):
     random, held = np.random.default_rng(1), 0
     for _ in range(1500):
         logs = tuple(random.normal(0, 0.02, 15))
-        stages = (statistics.Estimate(logs[:count]) for count in range(statistics.FEWEST_TO_STOP, 16))
+        stages = (statistics.Estimate(logs[:count]) for count in range(Measure().min_processes, 16))
         estimate = next((s for s in stages if s.within(math.log1p(precision))), statistics.Estimate(logs))
         low, high = estimate.interval()
         held += low <= 1 <= high

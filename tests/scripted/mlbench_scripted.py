@@ -64,7 +64,9 @@ class ScriptedRuntime(Runtime):
         def call(x):
             self.calls += 1
             self.misbehave(x.size)
-            return relu(x) + (self.script == "wrong"), self.seconds()
+            return relu(x) + (
+                self.script == "wrong" or (self.script == "stale" and self.calls > 1)
+            ), self.seconds()
 
         x = self.job.array("x")
         return Program(call, (x,), lambda result: {"out.0": result[0]}, clock=lambda result: result[1])
@@ -94,6 +96,10 @@ class ScriptedRuntime(Runtime):
             raise ValueError("the script said so")
         if script == "segfaults" or (script == "late" and self.calls == 20):
             os.kill(os.getpid(), signal.SIGSEGV)
+        if script == "garbled":
+            raise ValueError(os.fsdecode(b"caf\xe9"))
+        if script == "slow" and self.calls == 1:
+            time.sleep(1.5)
         if script == "exits":
             os._exit(7)
         if script == "killed":
