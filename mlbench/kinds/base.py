@@ -46,6 +46,13 @@ class Trial:
         return Job(kind, self.settings, str(self.folder), arrays=dict(self.arrays), **fields)
 
 
+class Entrant(Case):
+    """A case that has run, and has no reference to be held against."""
+
+    # See `Runtime.peers`.
+    peers: str
+
+
 class Kind:
     """The controller's side of a kind. It imports no framework, and none of the user's code."""
 
@@ -106,19 +113,19 @@ class Kind:
         """A judge for every contender of the workload in this dtype, or None to rely on peers."""
         return None
 
-    def peer_group(self, case: Case) -> str:
+    def peer_group(self, case: Entrant) -> str:
         """Contenders are held against those with the same group, which must then compute the same."""
         return ""
 
-    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+    def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         """Hold one contender's evidence against a peer's."""
         dtypes = (case.settings.dtype, peer.settings.dtype)
         return closeness.between_peers(found, expected, dtypes, case.definition.tolerance)
 
-    def alone(self, case: Case, found: Evidence) -> Verdict:
+    def alone(self, case: Entrant, found: Evidence) -> Verdict:
         """What can be said of a contender that has neither a reference nor a peer."""
         return Verdict("none", scope=self.unchecked(case))
 
-    def unchecked(self, case: Case) -> str:
+    def unchecked(self, case: Entrant) -> str:
         """The record's `check.scope` for such a contender."""
         return "no reference, and no other contender to compare with"

@@ -9,7 +9,7 @@ from mlbench.cases import Case, Definition
 from mlbench.checking import keras
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.errors import Invalid
-from mlbench.kinds.base import Trial
+from mlbench.kinds.base import Entrant, Trial
 from mlbench.kinds.user_code import UserCode, parts
 from mlbench.worker import Settings
 from mlbench.worker.kinds.factory import RANDOM, WEIGHTLESS, WITHOUT_DROPOUT
@@ -40,24 +40,24 @@ class Factory(UserCode):
             return (*modules, "mlbench.worker.keras_models", *parts(trial, ["keras_steps"]))
         return modules
 
-    def peer_group(self, case: Case) -> str:
+    def peer_group(self, case: Entrant) -> str:
         """Each framework holds its weights in its own order and layout."""
-        reported = self.reported_peers(case)
+        reported = case.peers
         if reported == WEIGHTLESS and case.settings.variant is not None:
             # It is as good as a function, and another variant may be one.
             return super().peer_group(case)
         return case.id if reported == RANDOM else f"factory {case.settings.backend} {reported}"
 
-    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+    def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         verdict = keras.agree(case, found, peer, expected)
         if self.peer_group(case) == super().peer_group(case):
             return verdict
-        dropout = "in eval mode, to turn its randomness off" * (WITHOUT_DROPOUT in self.reported_peers(case))
+        dropout = "in eval mode, to turn its randomness off" * (WITHOUT_DROPOUT in case.peers)
         within = f"within {case.settings.backend}, not across backends"
         return replace(verdict, scope="; ".join(filter(None, (within, dropout, verdict.scope))))
 
-    def unchecked(self, case: Case) -> str:
-        if self.reported_peers(case) == RANDOM:
+    def unchecked(self, case: Entrant) -> str:
+        if case.peers == RANDOM:
             return "not checked: its outputs are random, and no eval mode turns that off"
         return (
             "not checked: a factory is not compared across backends, and no other contender on "

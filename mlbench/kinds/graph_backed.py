@@ -9,7 +9,7 @@ from mlbench import backends
 from mlbench.cases import Case, Definition
 from mlbench.checking import tolerances, training
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
-from mlbench.kinds.base import Kind, Trial, Work
+from mlbench.kinds.base import Entrant, Kind, Trial, Work
 from mlbench.worker import Backend, Graph, Job, Settings, layout, values
 from mlbench.worker.graph import FLOATS
 from mlbench.worker.kinds.graph import trained
@@ -123,14 +123,14 @@ class GraphBacked(Kind):
             return training_oracle.oracle(graph, arrays, settings, optimizer, definition.tolerance)
         return oracle.oracle(graph, arrays, settings, definition.tolerance)
 
-    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+    def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         if case.settings.mode != "train":
             return super().agree(case, found, peer, expected)
         optimizer = self.optimizer(case.definition, case.settings)
         dtypes = [tolerances.TF32 if c.settings.tf32 else c.settings.dtype for c in (case, peer)]
         return training.agree(found, expected, optimizer, dtypes, case.definition.tolerance)
 
-    def alone(self, case: Case, found: Evidence) -> Verdict:
+    def alone(self, case: Entrant, found: Evidence) -> Verdict:
         """For a contender with neither an oracle nor a peer. Its optimizer can be checked all the same."""
         if case.settings.mode != "train":
             return super().alone(case, found)
@@ -140,7 +140,7 @@ class GraphBacked(Kind):
         scope = f"{training.updates_scope(verdict)}; its gradients are {self.unchecked(case)}"
         return replace(verdict, scope=scope)
 
-    def unchecked(self, case: Case) -> str:
+    def unchecked(self, case: Entrant) -> str:
         return "too large for the reference, and no other contender to compare with"
 
 

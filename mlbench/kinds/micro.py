@@ -1,10 +1,10 @@
 """`micro`: a set-up function for each backend, which returns the callable of no arguments that is timed."""
 
 from mlbench import backends
-from mlbench.cases import Case, Definition
+from mlbench.cases import Definition
 from mlbench.errors import Invalid
 from mlbench.kinds import targets
-from mlbench.kinds.base import Trial, Work
+from mlbench.kinds.base import Entrant, Trial, Work
 from mlbench.kinds.user_code import UserCode, parts
 from mlbench.worker import Settings
 from mlbench.worker.kinds.micro import SETTINGS, VALUES
@@ -34,11 +34,11 @@ class Micro(UserCode):
             return tuple(parts(trial, ["micro"]))
         return super().preload(trial, target)
 
-    def peer_group(self, case: Case) -> str:
-        return super().peer_group(case) if self.reported_peers(case) == VALUES else case.id
+    def peer_group(self, case: Entrant) -> str:
+        return super().peer_group(case) if case.peers == VALUES else case.id
 
-    def unchecked(self, case: Case) -> str:
-        return super().unchecked(case) if self.reported_peers(case) == VALUES else "it returns no values"
+    def unchecked(self, case: Entrant) -> str:
+        return super().unchecked(case) if case.peers == VALUES else "it returns no values"
 
 
 KIND = Micro()

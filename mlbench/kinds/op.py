@@ -1,5 +1,8 @@
 """`op`: one operator."""
 
+import functools
+import json
+
 from mlbench.cases import Definition
 from mlbench.errors import Invalid, unknown
 from mlbench.kinds.graph_backed import GraphBacked
@@ -24,11 +27,19 @@ class Op(GraphBacked):
         return known and argument in OPERATORS[written.target].arguments
 
     def graph(self, definition: Definition, settings: Settings, dtype: str) -> Graph:
-        builder = Builder(dtype)
-        names = _in_order(OPERATORS[definition.target], list(definition.inputs))
-        inputs = [builder.input(n, definition.inputs[n].shape, definition.inputs[n].dtype) for n in names]
-        builder.add(definition.target, inputs, definition.args)
-        return builder.finish(view=settings.view)
+        inputs = tuple((name, spec.shape, spec.dtype) for name, spec in definition.inputs.items())
+        return _graph(definition.target, inputs, json.dumps(definition.args), dtype, settings.view)
+
+
+# Planning asks for a workload's graph several times in a row.
+@functools.lru_cache(maxsize=16)
+def _graph(
+    op: str, inputs: tuple[tuple[str, tuple[int, ...], str | None], ...], args: str, dtype: str, view: bool
+) -> Graph:
+    builder, specs = Builder(dtype), {spec[0]: spec for spec in inputs}
+    tensors = [builder.input(*specs[name]) for name in _in_order(OPERATORS[op], list(specs))]
+    builder.add(op, tensors, json.loads(args))
+    return builder.finish(view=view)
 
 
 def _in_order(record: Operator, written: list[str]) -> list[str]:

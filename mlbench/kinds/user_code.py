@@ -2,15 +2,13 @@
 
 import importlib.util
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from mlbench import backends
-from mlbench.cases import Case, Definition
+from mlbench.cases import Definition
 from mlbench.kinds import sources, targets
 from mlbench.kinds.base import Kind, Trial, Work
 from mlbench.worker import Backend, Job, Settings
-from mlbench.worker.loading import PEERS_FILE
 
 # Slow to import, and they only define things. Any other library might start threads, which hangs a fork.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
@@ -28,9 +26,6 @@ class UserCode(Kind):
         "batches_per_step": (1,),
         "loop": ("step",),
     }
-
-    def __init__(self) -> None:
-        self._folders: dict[str, Path] = {}
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         entries = targets.per_backend(written.target, written.kind, written.args)
@@ -69,7 +64,6 @@ class UserCode(Kind):
     def job(self, trial: Trial) -> Job:
         definition, settings = trial.case.definition, trial.settings
         entry = definition.target[settings.backend]
-        self._folders[trial.case.id] = trial.folder
         payload = {
             "code": located(entry["call"], definition.args | entry["args"], trial),
             "inputs": {name: spec.dtype or settings.dtype for name, spec in definition.inputs.items()},
@@ -93,10 +87,6 @@ class UserCode(Kind):
 
     def environment(self, job: Job, backend: Backend) -> dict[str, str]:
         return {"KERAS_BACKEND": backend.keras} if backend.keras else {}
-
-    def reported_peers(self, case: Case) -> str:
-        """What its worker gave `loading.report_peers`."""
-        return (self._folders[case.id] / PEERS_FILE).read_text()
 
 
 def has_images(definition: Definition) -> bool:

@@ -113,16 +113,18 @@ def _profiles(cases: NamedCases, room: int) -> Iterator[Line]:
         yield [Span("Profiles", "bold"), Span("  per step, under the profiler, which slows it", "dim")]
     for name, profile in profiled:
         yield from grid.paragraph(name, room, lead=INDENT)
-        total = sum(profile.operators.values())
-        operators = [
-            f"{operator} {figures.duration(seconds)} ({figures.percent(seconds / total if total else None)})"
-            for operator, seconds in findings.largest(profile.operators, MOST_OPERATORS)
-        ]
-        # Scopes nest, so they have no total to be a share of.
-        scopes = [f"{s} {figures.duration(t)}" for s, t in findings.largest(profile.scopes, MOST_OPERATORS)]
+        operators, scopes = _shares(profile.operators), _shares(profile.scopes)
         for title, entries in ("operators", operators), ("scopes", scopes), ("trace", [profile.trace]):
             for index, line in enumerate(grid.fill(map(names.plain, entries), room - 15, " · ")):
                 yield [Span(f"    {'' if index else title:<11}", "dim"), Span(line)]
+
+
+def _shares(parts: dict[str, float]) -> list[str]:
+    total = sum(parts.values())
+    return [
+        f"{name} {figures.duration(seconds)} ({figures.percent(seconds / total if total else None)})"
+        for name, seconds in findings.largest(parts, MOST_OPERATORS)
+    ]
 
 
 def _roofline(cases: NamedCases, room: int) -> Iterator[Line]:

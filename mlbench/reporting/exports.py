@@ -100,7 +100,7 @@ def _cells(row: Row, contender: str) -> tuple[str, str]:
         return figures.DASH, ""
     if record.seconds is None and record.status != "ok":
         return record.status, ""
-    time, spread = figures.time(record.seconds)
+    time, spread = figures.time(record.seconds, record.kind)
     text = f"{f'**{time}**' if row.fastest is record else time} {spread}".rstrip()
     if record.status != "ok" or record.unranked:
         text += f", {record.status if record.status != 'ok' else 'unranked'}"

@@ -4,8 +4,11 @@ import math
 
 from mlbench.results.records import Record, Seconds
 
+Units = tuple[tuple[str, float], ...]
+
 DASH = "–"
 TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+MICROSECONDS = (("µs", 1e-6),)
 PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
 BYTE_UNITS = (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0))
 # Intervals are symmetric in the logarithm, so beyond this share one "±" would misstate a side.
@@ -48,25 +51,29 @@ def change(ratio: float | None) -> str:
     return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 1 else f"{ratio - 1:+.0%}"
 
 
-def duration(seconds: float | None, margin: float | None = None, fewest: int = 3) -> str:
+def duration(
+    seconds: float | None, margin: float | None = None, fewest: int = 3, units: Units = TIME_UNITS
+) -> str:
     if seconds is None:
         return DASH
-    unit, size = _unit(seconds, TIME_UNITS)
+    unit, size = _unit(seconds, units)
     scaled = seconds / size
     return f"{scaled:.{decimals(scaled, None if margin is None else margin / size, fewest)}f} {unit}"
 
 
-def time(seconds: Seconds | None) -> tuple[str, str]:
+def time(seconds: Seconds | None, kind: str = "") -> tuple[str, str]:
     """A time, and its interval if it has one."""
     if seconds is None:
         return DASH, ""
+    # The costs of calls are read against each other down a column, so they share a unit.
+    units = MICROSECONDS if kind == "micro" else TIME_UNITS
     if seconds.low is None or seconds.high is None or seconds.median <= 0:
-        return duration(seconds.median, fewest=FEWEST_DIGITS), ""
+        return duration(seconds.median, None, FEWEST_DIGITS, units), ""
     margin = max(seconds.high - seconds.median, seconds.median - seconds.low)
-    text = duration(seconds.median, margin, FEWEST_DIGITS)
+    text = duration(seconds.median, margin, FEWEST_DIGITS, units)
     if margin / seconds.median <= WIDEST_PLUS_MINUS:
         return text, f"±{percent(max(margin / seconds.median, 0.001))}"
-    _, size = _unit(seconds.median, TIME_UNITS)
+    _, size = _unit(seconds.median, units)
     return text, _span(seconds.low / size, seconds.high / size, decimals(seconds.median / size))
 
 
@@ -117,7 +124,7 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def _unit(value: float, units: tuple[tuple[str, float], ...]) -> tuple[str, float]:
+def _unit(value: float, units: Units) -> tuple[str, float]:
     return next((unit for unit in units if value >= unit[1] * 0.9995), units[-1])
 
 

@@ -67,7 +67,7 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
     check = figures.check(record.check.against, record.check.error)
     if record.seconds is None and record.status != "ok":
         return Cell(time=status, footnotes=notes, check=Span(check, "red") if record.check.error else BLANK)
-    time, spread = figures.time(record.seconds)
+    time, spread = figures.time(record.seconds, record.kind)
     if not record.ranked:
         verdict = status if record.status != "ok" else Span("unranked" if record.unranked else "", "yellow")
         checked = Span(check, "red" if record.status == "mismatch" else "dim")

@@ -43,7 +43,7 @@ def words(settings: Mapping[str, Any]) -> list[str]:
         ending = key.rpartition(".")[2]
         if key in SELF_EVIDENT and isinstance(item, str) and item != "auto":
             result.append(plain(item))
-        else:
+        elif item is not None or key != "variant":
             result.append(f"{plain(ending if endings[ending] == 1 else key)}={value(item)}")
     return result
 

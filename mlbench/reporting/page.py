@@ -134,7 +134,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
     figure("device", record.device_seconds, figures.duration(record.device_seconds))
     figure("energy", record.energy_joules, f"{figures.number(record.energy_joules)} J")
     if (seconds := record.seconds) and seconds.median > 0:
-        text, spread = figures.time(seconds)
+        text, spread = figures.time(record.seconds, record.kind)
         figure("time", seconds.median, text, spread=spread, low=seconds.low, high=seconds.high)
         scale = SAMPLE_SCALE / seconds.median
         case["samples"] = [[round(sample * scale) for sample in process] for process in record.samples]

@@ -163,7 +163,7 @@ def _bound(ratio: float | None) -> str:
 def _time(record: Record | None) -> str:
     if record and record.status != "ok":
         return record.status
-    return figures.time(record.seconds if record else None)[0]
+    return figures.time(record.seconds, record.kind)[0] if record else figures.DASH
 
 
 def _entries(gate: Gate) -> list[Entry]:

@@ -124,7 +124,7 @@ class Contender:
             and failure.module in self.staged.job.preload
             and failure.module not in backend.modules
         ):
-            return Unavailable(f"{failure}. Install it with: {python} -m pip install {package}")
+            return Unavailable(f"{failure}. If it is missing: {python} -m pip install {package}")
         return Unavailable(backend.missing(python, str(failure)))
 
 

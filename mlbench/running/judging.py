@@ -9,6 +9,7 @@ from mlbench.cases import Case
 from mlbench.checking import peers
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.kinds import kind
+from mlbench.kinds.base import Entrant
 from mlbench.running.contender import Contender, running
 from mlbench.worker.outcomes import Mismatch
 
@@ -26,7 +27,7 @@ def judge(contenders: list[Contender]) -> None:
             if oracle := oracles[key]:
                 contender.verdict = oracle(evidence(contender))
             else:
-                groups[kind(case.definition.kind).peer_group(case)].append(contender)
+                groups[kind(case.definition.kind).peer_group(_entrant(contender))].append(contender)
     for group in groups.values():
         _among_peers(group)
     for contender in contenders:
@@ -36,6 +37,10 @@ def judge(contenders: list[Contender]) -> None:
 
 def evidence(contender: Contender) -> Evidence:
     return {name: np.load(path, mmap_mode="r") for name, path in contender.facts["evidence"].items()}
+
+
+def _entrant(contender: Contender) -> Entrant:
+    return Entrant(**dict(contender.case), peers=contender.facts["peers"])
 
 
 def _standard(case: Case) -> tuple[object, ...]:
@@ -60,13 +65,13 @@ def _oracle(judged: Contender, contenders: list[Contender]) -> Oracle | None:
 
 def _among_peers(group: list[Contender]) -> None:
     def agree(one: int, other: int) -> Verdict:
-        case, peer = group[one].case, group[other].case
+        case, peer = _entrant(group[one]), group[other].case
         return kind(case.definition.kind).agree(case, evidence(group[one]), peer, evidence(group[other]))
 
     first = group[0]
     with first.attempt():
         if len(group) == 1:
-            verdicts = [kind(first.case.definition.kind).alone(first.case, evidence(first))]
+            verdicts = [kind(first.case.definition.kind).alone(_entrant(first), evidence(first))]
         else:
             verdicts = peers.judge([" ".join(map(str, c.case.contender.values())) for c in group], agree)
         for contender, verdict in zip(group, verdicts, strict=True):

@@ -14,10 +14,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from mlbench.worker import errors
-from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, Unavailable
-
-PEERS_FILE = "peers.txt"
 
 
 @dataclass(frozen=True)
@@ -115,8 +112,3 @@ def _with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_tuples(item) for key, item in value.items()}
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
-
-
-def report_peers(job: Job, description: str) -> None:
-    """Say what a contender has in common with its peers, where that is known only once its code has run."""
-    Path(job.folder, PEERS_FILE).write_text(description)

@@ -28,6 +28,8 @@ class Runtime:
     operators: Mapping[str, Callable[[Node], Function]] = {}
     # The layout that `arrange` gave the graph's images, for the record. None without images.
     layout: str | None = None
+    # What the contender has in common with its peers, where a kind learns that only by running it.
+    peers: str = ""
 
     def __init__(self, backend: Backend, job: Job) -> None:
         self.backend = backend

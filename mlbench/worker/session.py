@@ -165,6 +165,7 @@ class Session:
             np.save(files[name], array, allow_pickle=False)
         return {
             "evidence": files,
+            "peers": self.runtime.peers,
             "settings": {**self.runtime.read_back(), **program.settings},
             **{key: getattr(program, key) for key in ("details", "metrics", "notes", "unranked")},
         }

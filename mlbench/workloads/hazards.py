@@ -1,7 +1,7 @@
 """Finding the places in a graph where correct contenders may differ from the reference."""
 
 from mlbench.checking import tolerances
-from mlbench.worker import Graph, Node
+from mlbench.worker import Graph, Node, recurrence
 from mlbench.workloads.operators import OPERATORS
 
 
@@ -19,6 +19,8 @@ def precision(graph: Graph, tf32: bool) -> dict[str, str]:
 def _only_selects(node: Node) -> bool:
     """Whether each value that it gives is one that it took, but for the sign, or zero."""
     record = OPERATORS[node.op]
+    if node.op in recurrence.OPERATORS:
+        return False
     if node.op == "cast":
         return node.inputs[0].dtype == node.args["to"]
     return record.moves or record.picks or (record.kinked(node) and node.op != "dropout")
@@ -35,7 +37,12 @@ def _computed(graph: Graph) -> set[str]:
 
 def computed_values_meet_kinks(graph: Graph) -> bool:
     computed = _computed(graph)
-    return any(OPERATORS[node.op].kinked(node) and node.inputs[0].name in computed for node in graph.nodes)
+    # A recurrence computes what meets its own kink.
+    return any(
+        OPERATORS[node.op].kinked(node)
+        and (node.inputs[0].name in computed or node.op in recurrence.OPERATORS)
+        for node in graph.nodes
+    )
 
 
 def inputs_at_kinks(graph: Graph) -> set[str]:

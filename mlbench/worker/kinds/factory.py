@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from mlbench.worker import modules
-from mlbench.worker.loading import report_peers
 from mlbench.worker.modules import Module
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program
@@ -89,9 +88,7 @@ def _keras(calls: Calls, layer: Any) -> Program:
     _require_layout(calls, Module)
     program = keras_models.prepare(runtime, layer, list(calls.dtypes), keep_weights=keep, dtypes=calls.dtypes)
     shapes = [(tuple(weight.shape), weight.trainable) for weight in layer.weights]
-    report_peers(
-        runtime.job, "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
-    )
+    runtime.peers = "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
     program.settings["layout"] = None
     return calls.guard(program)
 
@@ -145,7 +142,7 @@ class _Native:
             found = calm.evidence(calm.call(*calm.args))
         else:
             found = self.timed.evidence(result)
-        report_peers(self.calls.runtime.job, RANDOM if self._is_random() else peers)
+        self.calls.runtime.peers = RANDOM if self._is_random() else peers
         module.train(self.training)
         return found
 

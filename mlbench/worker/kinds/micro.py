@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker.loading import report_peers
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
@@ -42,7 +41,7 @@ def prepare(runtime: Runtime) -> Program:
                 calls.require_dtype(dtype)
             elif "float" in dtype and runtime.settings.dtype not in dtypes:
                 program.settings["dtype"] = dtype
-        report_peers(runtime.job, VALUES if numbers else "")
+        runtime.peers = VALUES if numbers else ""
         return {f"out.{index}": calls.host(leaf) for index, leaf in enumerate(numbers)}
 
     # Nothing outside the callable compiles it, and what it does inside is known only if it says so.
