@@ -1,0 +1,1 @@
+"""Benchmarks of mlbench itself, each beside its peer. See docs/accuracy.md."""

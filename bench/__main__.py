@@ -1,0 +1,28 @@
+"""`python -m bench [PART...]` prints a Markdown table. Run nothing else meanwhile."""
+
+import argparse
+import contextlib
+import importlib
+import tempfile
+
+from mlbench.running.environment import describe
+
+PARTS = ("ratios", "native", "switching", "overhead", "scale")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+    modules = [importlib.import_module(f"bench.{part}") for part in parser.parse_args().parts or PARTS]
+    here = describe([], {})
+    print(f"{here['cpu']['model']}, {here['cpu']['usable']} CPUs, Python {here['python']}\n")
+    print("| what | mlbench | peer | target | holds |\n|---|---|---|---|---|")
+    for module in modules:
+        with tempfile.TemporaryDirectory(prefix="bench-") as folder, contextlib.chdir(folder):
+            for row in module.rows():
+                verdict = "yes" if row.holds else "**no**"
+                print(f"| {row.what} | {row.ours} | {row.peer} | {row.target} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+import onnx.parser
+import onnxruntime
+
+from bench.by_hand import normal
+
+options = onnxruntime.SessionOptions()
+
+
+def use_threads(count):
+    options.intra_op_num_threads = count
+
+
+def matmul(size):
+    square = f"float[{size},{size}]"
+    graph = f"product ({square} x, {square} y) => ({square} z) {{z = MatMul(x, y)}}"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {graph}')
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(normal(size, size)) for _ in "xyz"]
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", values[0])
+    binding.bind_ortvalue_input("y", values[1])
+    binding.bind_ortvalue_output("z", values[2])
+
+    def loop(calls, alive=values):
+        for _ in range(calls):
+            session.run_with_iobinding(binding)
+
+    return loop

@@ -1,0 +1,55 @@
+"""Whether taking turns biases a time: a slice just after a rival's turn, over one in a long run alone."""
+
+import math
+import random
+from collections.abc import Iterator
+
+from bench.common import Row, experiment
+from bench.contenders import prepared, staged
+from mlbench.results import statistics
+from mlbench.running import turns
+
+EXPERIMENT = """
+benchmarks:
+  matmul 64x64: {op: matmul, inputs: {x: [64, 64], y: [64, 64]}}
+  add of 2 MB tensors, which fit in the cache: {op: elementwise_add, inputs: {x: [512, 1024], y: [512, 1024]}}
+  conv 3x3: {op: conv2d, inputs: {x: [1, 64, 56, 56], w: [64, 64, 3, 3]}, args: {padding: same}}
+"""
+# Its turn empties every cache.
+RIVAL = "benchmarks: {rival: {op: relu, inputs: {x: [6000, 1024]}}}"
+PROCESSES, ROUNDS = 3, 25
+ALONE_SECONDS = 0.03
+
+
+def rows() -> Iterator[Row]:
+    with staged(experiment("rival", RIVAL), "backend=numpy") as rivals:
+        (_, rival), found = next(rivals), {}
+        with prepared(rival), staged(experiment("ours", EXPERIMENT), "backend=torch,jax") as contenders:
+            for comparison, contender in contenders:
+                after, alone = [], []
+                for _ in range(PROCESSES):
+                    with prepared(contender):
+                        turns.take_turns(
+                            [contender], comparison.model_copy(update={"steps": 1}), random.Random()
+                        )
+                        (plan,) = turns.schedule(
+                            [(contender.call_seconds, contender.wait_seconds)], comparison
+                        )
+                        long = math.ceil(ALONE_SECONDS / contender.call_seconds)
+                        after.append([]), alone.append([])
+                        for _ in range(ROUNDS):
+                            rival.turn("time", lead_in=0, calls=1)
+                            after[-1].append(
+                                contender.turn("time", lead_in=plan.lead_in, calls=plan.calls[0])
+                            )
+                            alone[-1].append(contender.turn("time", lead_in=long, calls=plan.calls[0]))
+                ratio = statistics.ratio(after, alone).value
+                found.setdefault(comparison.benchmark, {})[contender.case.settings.backend] = ratio
+    for benchmark, ratios in found.items():
+        yield Row(
+            f"a turn after a rival has emptied the caches: {benchmark}",
+            ", ".join(f"{backend} {ratio:.3f}" for backend, ratio in ratios.items()),
+            "the same process running alone 1",
+            "within 3%",
+            all(abs(ratio - 1) <= 0.03 for ratio in ratios.values()),
+        )
