@@ -1,14 +1,12 @@
 """What mlbench knows about one model."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mlbench.errors import Invalid, unknown
 from mlbench.worker import Tensor
 from mlbench.workloads.models.network import Network
-from mlbench.workloads.operators.arguments import Argument
+from mlbench.workloads.operators.arguments import Argument, read_all, spelt
 
 
 @dataclass(frozen=True)
@@ -27,19 +25,7 @@ class Model:
 
     @property
     def signature(self) -> str:
-        spelt = (f"{name}={json.dumps(argument.default)}" for name, argument in self.arguments.items())
-        return f"{self.name}({', '.join(spelt)})".replace('"', "")
+        return f"{self.name}({spelt(self.arguments)})"
 
     def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
-        """Every argument, validated, with defaults filled in."""
-        found = {name: argument.default for name, argument in self.arguments.items()}
-        for name, value in written.items():
-            if name not in self.arguments:
-                raise Invalid(f"args.{name}", unknown(f"{self.name} argument", name, self.arguments))
-            try:
-                found[name] = found[name] if value is None else self.arguments[name].read(value)
-            except ValueError as error:
-                wish = str(error)
-                problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
-                raise Invalid(f"args.{name}", problem) from None
-        return found
+        return read_all(self.arguments, written, self.name, self.signature)

@@ -1,7 +1,8 @@
 """Reading the arguments that users give operators. A reader raises ValueError with what it wants instead."""
 
+import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,38 @@ class Argument:
     read: Reader
     # As a user would write it. None stands for a default that depends on the shapes.
     default: Any = REQUIRED
+
+
+def spelt(arguments: Mapping[str, Argument]) -> str:
+    """Their names and defaults, for a signature."""
+
+    def one(name: str, default: Any) -> str:
+        if default is REQUIRED:
+            return name
+        return f"{name}={default if isinstance(default, str) else json.dumps(default)}"
+
+    return ", ".join(one(name, argument.default) for name, argument in arguments.items())
+
+
+def read_all(
+    arguments: Mapping[str, Argument], written: Mapping[str, Any], owner: str, signature: str
+) -> dict[str, Any]:
+    """Every argument of the operator or model `owner`, validated, with defaults filled in."""
+    for name in written:
+        if name not in arguments:
+            raise Invalid(f"args.{name}", unknown(f"{owner} argument", name, arguments))
+    found = {}
+    for name, argument in arguments.items():
+        value = argument.default if written.get(name) is None else written[name]
+        if value is REQUIRED:
+            raise Invalid(f"args.{name}", f"is missing; the signature is {signature}")
+        try:
+            found[name] = None if value is None else argument.read(value)
+        except ValueError as error:
+            wish = str(error)
+            problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
+            raise Invalid(f"args.{name}", problem) from None
+    return found
 
 
 def one_spelling(value: Any) -> Any:

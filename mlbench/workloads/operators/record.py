@@ -1,6 +1,6 @@
 """What mlbench knows about one operator."""
 
-import json
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid
 from mlbench.worker import Node, Tensor
-from mlbench.workloads.operators.arguments import REQUIRED, Argument
+from mlbench.workloads.operators.arguments import Argument, read_all, spelt
 
 Shape = tuple[int, ...]
 # The outputs' shapes, and those arguments whose final form depends on the inputs' shapes.
@@ -70,31 +70,13 @@ class Operator:
         """How many come before the first optional one. `fit` asks for any that follow it."""
         return next((i for i, name in enumerate(self.inputs) if name.endswith("?")), len(self.inputs))
 
-    @property
+    @functools.cached_property
     def signature(self) -> str:
-        arguments = ", ".join(
-            name if argument.default is REQUIRED else f"{name}={_spelt(argument.default)}"
-            for name, argument in self.arguments.items()
-        )
-        return f"{self.name}({'; '.join(filter(None, [', '.join(self.inputs), arguments]))})"
+        parts = (", ".join(self.inputs), spelt(self.arguments))
+        return f"{self.name}({'; '.join(filter(None, parts))})"
 
     def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
-        """Every argument, validated, with defaults filled in."""
-        for name in written:
-            if name not in self.arguments:
-                raise Invalid(f"args.{name}", unknown(f"{self.name} argument", name, self.arguments))
-        found = {}
-        for name, argument in self.arguments.items():
-            value = argument.default if written.get(name) is None else written[name]
-            if value is REQUIRED:
-                raise Invalid(f"args.{name}", f"is missing; the signature is {self.signature}")
-            try:
-                found[name] = None if value is None else argument.read(value)
-            except ValueError as error:
-                wish = str(error)
-                problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
-                raise Invalid(f"args.{name}", problem) from None
-        return found
+        return read_all(self.arguments, written, self.name, self.signature)
 
     def reads(self, node: Node) -> list[int]:
         """The bytes that it must read of each input."""
@@ -102,14 +84,6 @@ class Operator:
         if self.picks:
             sizes[0] = min(sizes[0], nbytes(node.outputs[0]))
         return sizes
-
-    def bytes(self, node: Node) -> int:
-        """The least traffic that it needs: inputs read and outputs written."""
-        return sum(self.reads(node)) + sum(map(nbytes, node.outputs))
-
-
-def _spelt(default: Any) -> str:
-    return default if isinstance(default, str) else json.dumps(default)
 
 
 def size(tensor: Tensor) -> int:
