@@ -76,6 +76,14 @@ def non_finite(name: str, array: np.ndarray) -> str | None:
     return f"{place(name, flat, array.shape)} is {array.flat[flat]}{hint}"
 
 
+def nan(name: str, array: np.ndarray) -> str | None:
+    """Where the array holds a NaN, if it does. Unlike an infinity, as in a mask, one is never meant."""
+    if not non_finite(name, array):
+        return None
+    found = np.isnan(array)
+    return f"{place(name, int(found.argmax()), array.shape)} is nan" if found.any() else None
+
+
 def compare(
     name: str,
     found: np.ndarray,

@@ -1,15 +1,15 @@
 """Holding the evidence of `mlbench.worker.keras_models` against a peer's."""
 
 from mlbench.cases import Case
-from mlbench.checking import closeness, randomness, training
+from mlbench.checking import closeness, randomness, tolerances, training
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker.optimizers import OPTIMIZERS
 
 
 def agree(case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
     """For `Kind.agree`."""
-    dtypes, tolerance = (case.settings.dtype, peer.settings.dtype), case.definition.tolerance
-    optimizer = OPTIMIZERS[case.settings.optimizer]
+    dtypes = [tolerances.precision(each.settings) for each in (case, peer)]
+    optimizer, tolerance = OPTIMIZERS[case.settings.optimizer], case.definition.tolerance
     if randomness.is_random(found) or randomness.is_random(expected):
         for side, dtype, whose in zip((found, expected), dtypes, ("", "its peer is wrong: "), strict=True):
             if problem := training.follows(side, optimizer, dtype, tolerance=tolerance).problem:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from mlbench.worker import Settings
 from mlbench.worker.graph import FLOATS
 
 # For each value, as a share of its size plus its tensor's spread. The half types get 20 and 8 roundings.
@@ -15,6 +16,8 @@ GRADIENTS = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2
 KINKED_GRADIENTS = {"float64": 5e-3, "float32": 3e-2, "float16": 0.15, "bfloat16": 0.35}
 # TF32 multiplies with the 10 bits that float16 has.
 TF32 = "float16"
+# The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
+DISTURBANCE = 1e-7
 # Below this, a dtype's values lose digits.
 SMALLEST_NORMAL = {"float64": 2.0**-1022, "float32": 2.0**-126, "float16": 2.0**-14, "bfloat16": 2.0**-126}
 
@@ -22,3 +25,8 @@ SMALLEST_NORMAL = {"float64": 2.0**-1022, "float32": 2.0**-126, "float16": 2.0**
 def coarsest(dtypes: Iterable[str]) -> str:
     """The float dtype whose rounding dominates; float64 if there is none."""
     return max((dtype for dtype in dtypes if dtype in FLOATS), key=VALUES.__getitem__, default="float64")
+
+
+def precision(settings: Settings) -> str:
+    """The dtype whose tolerances a contender gets, where nothing is known about its mathematics."""
+    return TF32 if settings.tf32 and settings.dtype == "float32" else settings.dtype

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlbench.cases import Case, Definition
-from mlbench.checking import closeness
+from mlbench.checking import closeness, tolerances
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.worker import Backend, Job, Settings, values
 
@@ -119,12 +119,13 @@ class Kind:
 
     def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         """Hold one contender's evidence against a peer's."""
-        dtypes = (case.settings.dtype, peer.settings.dtype)
+        dtypes = [tolerances.precision(each.settings) for each in (case, peer)]
         return closeness.between_peers(found, expected, dtypes, case.definition.tolerance)
 
     def alone(self, case: Entrant, found: Evidence) -> Verdict:
         """What can be said of a contender that has neither a reference nor a peer."""
-        return Verdict("none", scope=self.unchecked(case))
+        flaws = (closeness.nan(name, array) for name, array in found.items())
+        return Verdict("none", scope=self.unchecked(case), problem=next(filter(None, flaws), None))
 
     def unchecked(self, case: Entrant) -> str:
         """The record's `check.scope` for such a contender."""

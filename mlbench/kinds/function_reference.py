@@ -17,9 +17,6 @@ from mlbench.worker.outcomes import Failure
 from mlbench.worker.program import leaves
 from mlbench.worker.user_calls import real
 
-# The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
-DISTURBANCE = 1e-7
-
 Forward = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
 
 
@@ -86,7 +83,8 @@ def compute(payload: dict[str, Any]) -> dict[str, Any]:
         cotangents = {i: values.cotangent(seed, i, shape, payload["dtype"]) for i, shape in shapes.items()}
         expected = {f"out.{index}": output for index, output in enumerate(outputs)}
         noise = {name: values.draw(seed, f"noise.{name}", arrays[name].shape, "float64") for name in floats}
-        moved = forward(arrays | {name: arrays[name] * (1 + DISTURBANCE * noise[name]) for name in floats})
+        disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
+        moved = forward(arrays | disturbed)
         scales = dict(zip(expected, map(_scale, outputs, moved), strict=True))
     for name, array in expected.items():
         np.save(folder / f"{name}.npy", array)
@@ -109,7 +107,8 @@ def _scale(output: np.ndarray, moved: np.ndarray) -> float:
         moves = np.abs(moved.astype(np.float64) - output)
     moves = moves[np.isfinite(moves)]
     # The median, which the few values that the disturbance carries over a step cannot inflate.
-    return max(closeness.spread(output), float(np.median(moves)) / DISTURBANCE if moves.size else 0.0)
+    response = float(np.median(moves)) if moves.size else 0.0
+    return max(closeness.spread(output), response / tolerances.DISTURBANCE)
 
 
 def _forward(code: Code, differentiated: bool) -> Forward:

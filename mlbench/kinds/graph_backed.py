@@ -68,10 +68,8 @@ class GraphBacked(Kind):
             graph = self._running(definition, settings)
         except MixedDtypes as mixed:
             return f"with dtype={settings.dtype}, {mixed.problem}"
-        if backend.operators is not None:
-            lacking = sorted({node.op for node in graph.nodes}.difference(backend.operators))
-            if lacking:
-                return f"the {backend.name} backend has no operator {', '.join(lacking)}"
+        if lacking := lacking_operators(graph, backend):
+            return lacking
         if settings.mode == "eval" and not any(tensor.is_float for tensor in graph.outputs):
             return "there is no float output to take a loss of; use mode=infer"
         sources = {"grad": work.differentiated, "train": trained}.get(settings.mode)
@@ -83,16 +81,19 @@ class GraphBacked(Kind):
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         graph = self.outline(definition, settings)
-        items = settings.batch_size or _leading_axis(graph)
+        items = settings.batch_size or work.items(graph)
         graph = self.complete(graph, settings)
         if settings.mode == "train":
-            state = work.state_bytes(graph, settings.optimizer)
-            traffic, memory = work.traffic(graph, False) + state, work.memory(graph, True) + state
-            return Work(work.training_flops(graph), traffic, items, memory)
+            return Work(
+                flops=work.flops(graph, trained(graph)),
+                bytes=work.training_traffic(graph, settings.optimizer),
+                items=items,
+                memory=work.memory(graph, backward=True) + work.state_bytes(graph, settings.optimizer),
+            )
         backward = settings.mode == "grad"
         viewed = settings.view and "view" in self.uses(definition, settings)
         return Work(
-            flops=work.flops(graph, backward),
+            flops=work.flops(graph, work.differentiated(graph) if backward else ()),
             # Whether a view moves anything is up to the framework.
             bytes=None if viewed else work.traffic(graph, backward),
             items=items,
@@ -127,7 +128,7 @@ class GraphBacked(Kind):
         if case.settings.mode != "train":
             return super().agree(case, found, peer, expected)
         optimizer = self.optimizer(case.definition, case.settings)
-        dtypes = [tolerances.TF32 if c.settings.tf32 else c.settings.dtype for c in (case, peer)]
+        dtypes = [tolerances.precision(each.settings) for each in (case, peer)]
         return training.agree(found, expected, optimizer, dtypes, case.definition.tolerance)
 
     def alone(self, case: Entrant, found: Evidence) -> Verdict:
@@ -135,8 +136,7 @@ class GraphBacked(Kind):
         if case.settings.mode != "train":
             return super().alone(case, found)
         optimizer, tolerance = self.optimizer(case.definition, case.settings), case.definition.tolerance
-        dtype = tolerances.TF32 if case.settings.tf32 else case.settings.dtype
-        verdict = training.follows(found, optimizer, dtype, tolerance=tolerance)
+        verdict = training.follows(found, optimizer, tolerances.precision(case.settings), tolerance=tolerance)
         scope = f"{training.updates_scope(verdict)}; its gradients are {self.unchecked(case)}"
         return replace(verdict, scope=scope)
 
@@ -144,7 +144,9 @@ class GraphBacked(Kind):
         return "too large for the reference, and no other contender to compare with"
 
 
-def _leading_axis(graph: Graph) -> int | None:
-    tables = {node.inputs[0].name for node in graph.nodes if node.op == "embedding"}
-    data = (t for t in graph.inputs if t.name not in tables and t.name not in graph.weights)
-    return next((tensor.shape[0] for tensor in data if tensor.shape), None)
+def lacking_operators(graph: Graph, backend: Backend) -> str | None:
+    """The refusal of a backend that lacks some of the graph's operators."""
+    if backend.operators is None:
+        return None
+    lacking = sorted({node.op for node in graph.nodes}.difference(backend.operators))
+    return f"the {backend.name} backend has no operator {', '.join(lacking)}" if lacking else None

@@ -14,6 +14,7 @@ from mlbench.cases import Definition, Frozen
 from mlbench.checking.verdict import Oracle
 from mlbench.errors import Invalid, unknown
 from mlbench.kinds.base import Kind, Trial, Work
+from mlbench.kinds.graph_backed import lacking_operators
 from mlbench.worker import Backend, Graph, Job, Settings, values
 from mlbench.worker.kinds.task import SPLITS, load
 from mlbench.worker.optimizers import OPTIMIZERS, Optimizer
@@ -112,11 +113,7 @@ class Task(Kind):
             if (value := getattr(settings, key)) != getattr(Settings(backend.name), key):
                 return f"a task has no {key}={value}; leave {key} at its default"
         run = Run(definition, settings)
-        if backend.operators is not None:
-            lacking = sorted({node.op for node in run.loss.nodes}.difference(backend.operators))
-            if lacking:
-                return f"the {backend.name} backend has no operator {', '.join(lacking)}"
-        return rnn_impl.refusal(run.loss, run.settings, backend)
+        return lacking_operators(run.loss, backend) or rnn_impl.refusal(run.loss, run.settings, backend)
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         """How many steps a run takes is not known beforehand, so it has no FLOPs and no items."""

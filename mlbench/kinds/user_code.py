@@ -36,7 +36,7 @@ class UserCode(Kind):
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if backend.name not in definition.target:
-            listed = ", ".join(definition.target)
+            listed = ",".join(definition.target)
             return f"`{definition.kind}` has no entry for {backend.name}; add one, or use backend={listed}"
         if "eager" not in backend.compile:
             return f"{backend.name} runs whole graphs and no Python code; save the model and use `file`"

@@ -21,7 +21,7 @@ def typed(
         record = OPERATORS[op]
         if record.moves and op != "cast" and indices.intersection(made):
             indices.update(taken)
-        if record.index_limit and len(taken) == len(record.inputs):
+        if record.index_limit and len(taken) >= sum(not name.endswith("?") for name in record.inputs):
             indices.add(taken[-1])
     return {
         name: spec.model_copy(update={"dtype": INDEX_DTYPE}) if name in indices and not spec.dtype else spec

@@ -22,8 +22,6 @@ GRADIENT_BUDGET = 2e6
 MOST_COST = 1e9
 # So is work of which one evaluation costs this much, since its float64 tensors take gigabytes.
 MOST_AT_ONCE = 2e8
-# The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
-DISTURBANCE = 1e-7
 # Some values respond far more than the rest, and the check goes by the worst. A response of up to this many
 # times the root mean square is ordinary chance.
 PEAK = 4
@@ -121,7 +119,7 @@ class _Outputs:
         random = np.random.default_rng(values.generator(self.seed, "disturbance").randint(2**31))
 
         def disturb(array: np.ndarray) -> np.ndarray:
-            return array * (1 + DISTURBANCE * random.standard_normal(array.shape))
+            return array * (1 + tolerances.DISTURBANCE * random.standard_normal(array.shape))
 
         # One draw says little about a tensor of a few values.
         repeats = 8 if self.sample.cost < OUTPUT_BUDGET / 8 else 1
@@ -132,7 +130,7 @@ class _Outputs:
                 response = np.asarray(np.abs(array - self.expected[name]))
                 typical = max(closeness.rms(response), float(response.max()) / PEAK)
                 squares[name] += typical**2 / repeats
-        return {name: square**0.5 / DISTURBANCE for name, square in squares.items()}
+        return {name: square**0.5 / tolerances.DISTURBANCE for name, square in squares.items()}
 
     def judge(self, found: Evidence) -> Iterator[Verdict]:
         for index, tensor in enumerate(self.graph.outputs):

@@ -1,11 +1,15 @@
 """Counting a graph's FLOPs and bytes."""
 
-from mlbench.worker import Graph, Tensor
+from collections.abc import Iterable
+
+from mlbench.worker import Graph, Node, Tensor, recurrence
 from mlbench.worker.kinds.graph import trained
 from mlbench.workloads.operators import OPERATORS
 from mlbench.workloads.operators.record import nbytes
 
-PRODUCTS = ("conv2d", "conv2d_transpose", "matmul", "fc")
+PRODUCTS = ("conv2d", "conv2d_transpose", "matmul", "fc", "elementwise_mul")
+TIME_FIRST = (*recurrence.OPERATORS, "sequence_mean")
+# How many values an optimizer keeps beside each weight.
 SLOTS = {"sgd": 0, "momentum": 1, "adam": 2, "rmsprop": 1, "adadelta": 2}
 
 
@@ -18,27 +22,48 @@ def differentiated(graph: Graph) -> list[Tensor]:
     return [tensor for tensor in graph.inputs if tensor.name in reaches and tensor.name not in graph.frozen]
 
 
-def flops(graph: Graph, backward: bool) -> int:
-    records = ((OPERATORS[node.op], node) for node in graph.nodes)
-    return sum(record.flops(node) * (1 + backward * record.backward) for record, node in records)
-
-
-def training_flops(graph: Graph) -> int:
-    """Forward, and backward as far as the weights need it. The optimizer's few are left out."""
-    active, total = {tensor.name for tensor in trained(graph)}, 0
+def flops(graph: Graph, wrt: Iterable[Tensor] = ()) -> int:
+    """Forward, and backward as far as the gradients of `wrt` need it. An optimizer's few are left out."""
+    active, total = {tensor.name for tensor in wrt}, 0
     for node in graph.nodes:
-        record, needed = OPERATORS[node.op], [tensor.name in active for tensor in node.inputs]
-        # A product's backward pass is one more product for each factor that needs a gradient.
-        passes = sum(needed[:2]) if node.op in PRODUCTS else any(needed) * record.backward
-        total += record.flops(node) * (1 + passes)
+        total += OPERATORS[node.op].flops(node)
+        needed = [tensor.name in active for tensor in node.inputs]
         if any(needed):
-            active.update(tensor.name for tensor in node.outputs)
+            total += _backward_flops(node, needed)
+            active.update(tensor.name for tensor in node.outputs if tensor.is_float)
     return total
+
+
+def _backward_flops(node: Node, needed: list[bool]) -> int:
+    """A product's backward pass is one more product for each factor that needs a gradient."""
+    record = OPERATORS[node.op]
+    forward = record.flops(node)
+    if node.op in PRODUCTS:
+        return forward * sum(needed[:2])
+    if node.op in recurrence.OPERATORS:
+        layer, (x, w, r) = recurrence.Layer.of(node), needed[:3]
+        projection = forward * layer.width // (layer.width + layer.hidden)
+        # Every gradient passes through the state.
+        return projection * (x + w) + (forward - projection) * (1 + r)
+    return forward * record.backward
 
 
 def state_bytes(graph: Graph, optimizer: str) -> int:
     """What a step writes: the weights, and what the optimizer keeps beside each."""
     return (1 + SLOTS[optimizer]) * sum(map(nbytes, trained(graph)))
+
+
+def training_traffic(graph: Graph, optimizer: str) -> int:
+    """That of the loss, with the weights written, and the optimizer's state read and written."""
+    return traffic(graph, backward=False) + (1 + 2 * SLOTS[optimizer]) * sum(map(nbytes, trained(graph)))
+
+
+def items(graph: Graph) -> int | None:
+    """The first axis of the first input that is data. A sequence's is time, so there it is the second."""
+    tables = {node.inputs[0].name for node in graph.nodes if node.op == "embedding"}
+    sequences = {node.inputs[0].name for node in graph.nodes if node.op in TIME_FIRST}
+    data = (t for t in graph.inputs if t.name not in tables and t.name not in graph.weights)
+    return next((t.shape[1 if t.name in sequences else 0] for t in data if t.shape), None)
 
 
 def traffic(graph: Graph, backward: bool) -> int:

@@ -1,5 +1,7 @@
 """Contenders that have only each other."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 
 from mlbench.checking import closeness, peers
 from mlbench.checking.verdict import Verdict
-from mlbench.worker import values
+from mlbench.kinds import kind
+from mlbench.worker import Settings, values
 from mlbench.worker.graph import FLOATS
 
 X = values.draw(0, "x", (300, 200), "float32")
@@ -63,6 +66,29 @@ def test_a_vanishing_gradient_may_be_noise_but_a_small_one_may_not_be_doubled():
 
     assert not between(with_bias(X[0]), with_bias(X[1])).problem
     assert between(with_bias(2 * X[0]), with_bias(X[0])).problem
+
+
+def entrant(**settings):
+    definition = SimpleNamespace(tolerance=None)
+    return SimpleNamespace(settings=Settings("torch", **settings), definition=definition)
+
+
+@pytest.mark.parametrize("name", ["op", "function", "layer"])
+def test_tf32_gets_the_tolerance_of_its_ten_bits(name):
+    def problem(**settings):
+        found = {"out.0": X.astype(np.float16).astype(np.float32)}
+        return kind(name).agree(entrant(**settings), found, entrant(), {"out.0": X}).problem
+
+    assert problem()
+    assert not problem(tf32=True)
+
+
+def test_a_lone_contender_may_give_an_infinity_but_no_nan():
+    def alone(*row):
+        return kind("function").alone(entrant(), {"out.0": np.array(row)})
+
+    assert (alone(1, -np.inf).against, alone(1, -np.inf).problem) == ("none", None)
+    assert alone(-np.inf, np.nan).problem == "out.0[1] is nan"
 
 
 def vote(answers):

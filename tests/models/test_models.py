@@ -91,6 +91,14 @@ def test_training_counts_no_gradient_for_the_data():
     assert (training.items, Local(model("mlp")).work().items) == (8, 64)
 
 
+@pytest.mark.parametrize("mode", ["grad", "train"])
+def test_a_frozen_embedding_saves_a_recurrent_layer_one_product(mode):
+    written = model("rnn", timesteps=2, vocabulary=2, input_size=300, hidden_size=100)
+    projection, state = (2 * 2 * 100 * width for width in (300, 100))
+    flops = Local(written, mode=mode, batch_size=1).work().flops
+    assert flops == pytest.approx(2 * projection + 3 * state, rel=0.01)
+
+
 @pytest.mark.parametrize("backend", ["numpy", "onnxruntime"])
 @pytest.mark.parametrize(
     "written",

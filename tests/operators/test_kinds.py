@@ -164,6 +164,17 @@ def test_work():
     assert (fused.flops, fused.bytes, fused.memory) == (48, 2 * 96, 3 * 96)
 
 
+def test_a_training_step_reads_and_writes_the_optimizer_s_state():
+    sgd, adam = (Local(definition("relu", X), mode="train", optimizer=o).work() for o in ("sgd", "adam"))
+    assert (sgd.bytes, adam.bytes) == (3 * 96 + 4, 7 * 96 + 4)
+
+
+def test_a_factor_that_needs_no_gradient_adds_no_product():
+    steps = ("one_hot", "ids", "hot", {"depth": 4}), ("matmul", "hot x", "y")
+    forward, both = (Local(chain({**X, "ids": (5,)}, *steps), mode=m).work() for m in ("infer", "grad"))
+    assert both.flops == 2 * forward.flops
+
+
 def test_refusals():
     class Few(Backend):
         name, operators = "few", ("relu",)
@@ -197,3 +208,17 @@ def test_a_builder_records_scopes_weights_and_shards():
 def test_the_kinds_do_not_import_scipy():
     script = "import sys, mlbench.kinds.op, mlbench.kinds.graph; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+SEQUENCES = {"x": (9, 5, 3), "w": (1, 1, 2, 3), "r": (1, 1, 2, 2), "b": (1, 2, 1, 2)}
+
+
+def test_an_item_of_a_recurrent_layer_is_a_sequence():
+    assert Local(definition("recurrent", SEQUENCES, cell="rnn")).work().items == 5
+    assert Local(definition("sequence_mean", {"x": (9, 5, 3), "lengths": (5,)})).work().items == 5
+
+
+@pytest.mark.parametrize("state", [{}, {"h0": (1, 5, 2)}])
+def test_lengths_are_integers_with_or_without_an_initial_state(state):
+    local = Local(definition("masked_recurrent", {**SEQUENCES, **state, "lengths": (5,)}, cell="rnn"))
+    assert local.definition.inputs["lengths"].dtype == "int64"
