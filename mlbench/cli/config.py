@@ -31,5 +31,7 @@ def show(given: Flags) -> int:
                     f"--package: {unknown('key', key, config if isinstance(config, dict) else ())}"
                 )
         configs = [config[key] for config in configs]
-    print(yaml.dump_all(configs, Dumper=Dumper, sort_keys=False, allow_unicode=True), end="")
+    text = yaml.dump_all(configs, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    # YAML marks the end of a document that is one bare value.
+    print(text.replace("\n...\n", "\n"), end="")
     return 0

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import mlbench
@@ -81,6 +82,11 @@ def _dispatch(argv: list[str]) -> int:
         argv.remove(first)
         return _dispatch([first, *argv])
     if first and "=" not in first and not first.startswith(("~", "+")):
+        if first.lower().endswith((".yaml", ".yml")):
+            raise ConfigError(
+                f"{first}: an experiment is run by its name. With the file in ./conf/experiment/, "
+                f"write +experiment={Path(first).stem}"
+            )
         raise ConfigError(f"{unknown('command', first, modules)} To run an experiment: +experiment={first}")
     if given.version:
         print(f"mlbench {mlbench.__version__}")

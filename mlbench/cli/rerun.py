@@ -1,5 +1,6 @@
 """What `resume` and `replay` share."""
 
+import os
 from pathlib import Path
 
 from mlbench.cli.terminal import console
@@ -16,7 +17,7 @@ def where(overrides: list[str]) -> tuple[Path | None, Launcher | None]:
     for override in overrides:
         key, equals, value = override.partition("=")
         if key == "out" and value:
-            out = Path(value).expanduser()
+            out = Path(os.path.expanduser(value))
         elif equals and key.lstrip("+").startswith(("hydra/", "hydra.")):
             rest.append(override)
         else:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlbench import backends, kinds
@@ -26,11 +26,25 @@ class Candidate:
         self.id = digest([workload.id, self.applied.identity])
 
     def can_run(self) -> bool:
+        return self._accepts(self.settings)
+
+    def could_run(self) -> bool:
+        """Whether its backend would run the benchmark with plainer settings, in any dtype."""
         backend = backends.backend(self.settings.backend)
+        plain = Settings(
+            backend.name,
+            compile=backend.compile[0],
+            device=backend.devices[0],
+            batch_size=self.settings.batch_size,
+        )
+        return any(self._accepts(replace(plain, dtype=dtype)) for dtype in settings.choices("dtype"))
+
+    def _accepts(self, asked: Settings) -> bool:
+        backend = backends.backend(asked.backend)
         definition = self.resolved.definition
         with self.resolved.variant.blamed():
-            refusal = backend.refusal(self.settings)
-            return not (refusal or kinds.kind(definition.kind).refusal(definition, self.settings, backend))
+            refusal = backend.refusal(asked)
+            return not (refusal or kinds.kind(definition.kind).refusal(definition, asked, backend))
 
     def case(self, varying: list[str]) -> Case:
         return Case(

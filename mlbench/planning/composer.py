@@ -162,7 +162,7 @@ class Composer:
         # Hydra reports a malformed defaults list with a ValueError.
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             message = (str(error) or str(error.__cause__)).partition("Config search path:")[0].strip()
-            raise ConfigError(f"{self._suspects()}{message}") from error
+            raise ConfigError(f"{self._suspects()}{message.expandtabs(2)}") from error
 
     def _suspects(self) -> str:
         """Where the user's files speak to Hydra, whose own messages name no file or line."""

@@ -116,8 +116,12 @@ class Expansion:
                 candidates = [Candidate(workload, resolved, contender) for contender in choice.contenders]
                 offers = [(each, any(rule.picks(each.applied) for rule in covering)) for each in candidates]
                 if choice.is_all:
-                    # Where none can run, they all stay, and their records say why.
-                    offers = [offer for offer in offers if offer[0].can_run()] or offers
+                    # Where none can run, those that only a setting stops stay, and their records name it.
+                    offers = (
+                        [offer for offer in offers if offer[0].can_run()]
+                        or [offer for offer in offers if offer[0].could_run()]
+                        or offers
+                    )
                     offers = [offer for offer in offers if not offer[1]] or offers
                 yield from offers
 

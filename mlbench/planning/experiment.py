@@ -92,6 +92,13 @@ class Experiment:
             self._give(key, values, override.place, section)
 
     def _delete(self, override: Override) -> None:
+        if "=" in override.text:
+            # `~backend=numpy` reads as "all but numpy", and would run numpy.
+            problem = (
+                f"~ deletes a whole key, as in ~{override.key}. "
+                "To leave one value out, list the others or use matrix.exclude"
+            )
+            raise override.place.error(override.text, problem)
         key = override.key.removeprefix("matrix.").removeprefix("params.")
         if key == "exclude":
             self.exclude = []

@@ -1,5 +1,6 @@
 """The config folders, in the order in which they are searched. Nothing here needs Hydra."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,7 +37,7 @@ class Library:
     """The configs that one command can see. Each file is read once."""
 
     def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
-        given = [Path(folder).expanduser().absolute() for folder in config_dirs]
+        given = [Path(os.path.expanduser(folder)).absolute() for folder in config_dirs]
         for folder in given:
             if not folder.is_dir():
                 raise ConfigError(f"--config-dir: there is no folder {folder}")

@@ -1,5 +1,6 @@
 """The settings that say how to run an experiment. They have one value, and no part in any id."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,5 +47,5 @@ def read(matrix: Matrix, configs: Configs) -> Options:
     measure = {key: values.pop(f"measure.{key}") for key in Measure.model_fields}
     measure["max_processes"] = max(measure["max_processes"], measure["processes"])
     values["baseline"] = Baseline.parse(values["baseline"])
-    values["out"] = values["out"] and Path(values["out"]).expanduser()
+    values["out"] = values["out"] and Path(os.path.expanduser(values["out"]))
     return Options(measure=Measure(**measure), **values)

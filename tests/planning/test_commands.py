@@ -56,6 +56,10 @@ def test_errors_become_plain_messages_and_statuses(project, running, error, stat
     [
         ("pln +experiment=mine", "Did you mean 'plan'"),
         ("conv_sweep", "+experiment=conv_sweep"),
+        ("conf/experiment/mine.yaml", "write +experiment=mine\n"),
+        ("plan +experiment=conv_sweep ~backend=numpy", "deletes a whole key"),
+        ("plan +experiment=conv_sweep hydra/launcher=none", "\n  basic\n"),
+        ("plan --config-dir ~nobody_of_that_name/conf", "no folder"),
         ("--verison", "Did you mean '--version'"),
         ("list op", "Did you mean 'ops'"),
         ("plan", "name an experiment"),
@@ -88,6 +92,12 @@ def test_cfg_prints_a_config_that_gives_the_same_plan(project):
         assert (before.cases, before.measure) == (after.cases, after.measure)
     launcher = project.types("--cfg", "hydra", "-p", "hydra.launcher", "hydra/launcher=joblib")
     assert "n_jobs" in yaml.safe_load(launcher)
+    assert project.types("--cfg", "-p", "dtype") == "float32\n"
+
+
+def test_out_under_an_unknown_user_stays_as_typed_as_in_a_shell(project):
+    project.write(SIZED)
+    assert project.sweep("out=~nobody_of_that_name/x").out == Path("~nobody_of_that_name/x")
 
 
 def test_plan_lists_each_case_and_writes_nothing(project):
@@ -194,7 +204,8 @@ def test_the_quick_commands_import_no_framework(project):
     code = f"""if True:
         import sys
         from mlbench.cli.main import main
-        for line in ("--help", "list", "list ops", "plan +experiment=conv_sweep"):
+        helps = {[f"{command.name} --help" for command in COMMANDS]}
+        for line in ("--help", "list", "list ops", "plan +experiment=conv_sweep", *helps):
             assert main(line.split()) == 0
         assert not set(sys.modules) & {FRAMEWORKS}, set(sys.modules) & {FRAMEWORKS}
     """

@@ -52,6 +52,20 @@ def test_all_is_the_installed_backends_that_can_run_it(relu, monkeypatch):
     assert chosen("backend=torch") == ["torch"]
 
 
+@pytest.mark.parametrize(
+    ("benchmark", "refused", "expected"),
+    [
+        ("{layer: ReLU, inputs: {x: [4, 8]}}", "shards=2", ["tf", "jax", "torch"]),
+        ("{function: {jax: 'jax.nn:relu'}, inputs: {x: [4, 8]}}", "loop=keras", ["jax"]),
+    ],
+)
+def test_where_a_setting_stops_all_only_those_that_have_the_benchmark_stay(
+    project, benchmark, refused, expected
+):
+    project.write(f"benchmarks: {{it: {benchmark}}}")
+    assert [case.settings.backend for case in project.cases(refused)] == expected
+
+
 def test_auto_is_each_backends_own_compile_and_does_not_vary(relu):
     cases = relu.cases("backend=tf,jax,torch")
     assert [case.settings.compile for case in cases] == ["graph", "jit", "eager"]
