@@ -22,8 +22,9 @@ WIDEST_PROSE = 120
 MOST_OPERATORS = 5
 LONGEST_DETAIL = 200
 LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
-# It says why a figure that only the report and the exports show is unknown.
-UNSHOWN_DETAILS = ("peak_memory",)
+# Left to the report and the exports: why a figure that only they show is unknown, and a runtime's
+# own name for the device that the heading gives.
+UNSHOWN_DETAILS = ("peak_memory", "providers")
 INDENT = Span("  ")
 
 

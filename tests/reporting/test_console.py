@@ -176,3 +176,10 @@ def test_a_printed_interval_holds_the_real_one(value, spread):
 def test_a_printed_time_reads_back(seconds):
     amount, unit = figures.time(Seconds(median=seconds))[0].split()
     assert float(amount) * dict(figures.TIME_UNITS)[unit] == pytest.approx(seconds, rel=0.05)
+
+
+def test_details_leave_out_what_the_heading_already_says(rng):
+    (only,) = comparison(rng, "conv", {"onnxruntime": 1e-3})
+    providers = {"providers": ["CPUExecutionProvider"]}
+    assert "Details" not in shown([changed(only, details=providers)])
+    assert "loop: on the host" in shown([changed(only, details=providers | {"loop": "on the host"})])
