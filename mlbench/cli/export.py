@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from mlbench.errors import ConfigError
-from mlbench.reporting import exports, files, findings, names
+from mlbench.reporting import exports, files, findings
+from mlbench.reporting.text import plain
 from mlbench.results.archive import load
 
 
@@ -34,5 +35,5 @@ def main(argv: list[str]) -> int:
     else:
         files.check(target, archive.path, options.force)
         files.write(target, exports.FORMATS[form](archive))
-        print(f"Wrote {names.plain(target)}")
+        print(f"Wrote {plain(target)}")
     return 0

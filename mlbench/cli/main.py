@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import mlbench
 from mlbench.cli import flags
-from mlbench.cli.text import printable
 from mlbench.errors import ConfigError, MlbenchError, unknown
+from mlbench.reporting.text import printable
 
 INTERRUPTED = 130
 # What a shell reports for a program that SIGPIPE ended.

@@ -5,8 +5,9 @@ from typing import Any
 
 from mlbench.cases import Case, Comparison
 from mlbench.cli import config, flags
-from mlbench.cli.text import columns, counted, printable
+from mlbench.cli.text import columns
 from mlbench.planning.sweep import plan
+from mlbench.reporting.text import counted, printable
 
 USAGE = """usage: mlbench plan +experiment=NAME [KEY=VALUE,VALUE ...] [--config-dir DIR]
 

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mlbench.reporting import files, names, page
+from mlbench.reporting import files, page
+from mlbench.reporting.text import plain
 from mlbench.results.archive import load
 
 
@@ -23,5 +24,5 @@ def main(argv: list[str]) -> int:
     target = options.output or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))
     files.check(target, source, options.force or page.is_report_of(target, archive))
     files.write(target, page.render(archive).encode())
-    print(f"Wrote {names.plain(target)}")
+    print(f"Wrote {plain(target)}")
     return 0

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from mlbench.cli.terminal import console
-from mlbench.cli.text import printable
 from mlbench.errors import ConfigError
 from mlbench.planning.composer import Launcher
 from mlbench.planning.composing import Configs
 from mlbench.planning.library import Library
+from mlbench.reporting.text import printable
 
 
 def where(overrides: list[str]) -> tuple[Path | None, Launcher | None]:

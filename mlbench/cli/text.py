@@ -1,20 +1,11 @@
-"""Plain text for the commands that answer at once. Laying out thousands of rows with rich takes seconds."""
+"""Columns for the commands that answer at once. Laying out thousands of rows with rich takes seconds."""
 
 import unicodedata
 from collections.abc import Sequence
 
+from mlbench.reporting.text import printable
+
 GAP = "  "
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlbench.cli import flags
-from mlbench.cli.text import columns, printable
+from mlbench.cli.text import columns
 from mlbench.planning.library import Library
+from mlbench.reporting.text import printable
 
 WIDTH = 80
 SETTINGS = (

@@ -11,6 +11,7 @@ from mlbench.reporting.findings import Finding, NamedCases
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.names import label
 from mlbench.reporting.sections import Section, arrange, named_cases
+from mlbench.reporting.text import counted, plain
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -82,7 +83,7 @@ def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
     for keys, group in groupby((case for case in cases if case[1].metrics), lambda c: list(c[1].metrics)):
         named = list(group)
         columns = [
-            Column(names.plain(key), [Span(figures.number(r.metrics[key])) for _, r in named], right=True)
+            Column(plain(key), [Span(figures.number(r.metrics[key])) for _, r in named], right=True)
             for key in keys
         ]
         yield from _per_case("Metrics", [name for name, _ in named], columns, room)
@@ -95,7 +96,7 @@ def _details(cases: NamedCases, room: int) -> Iterator[Line]:
             text = names.value(value)
             if len(text) > LONGEST_DETAIL:
                 text = "see results.jsonl"
-            message = f"{names.plain(key)}: {text}"
+            message = f"{plain(key)}: {text}"
             groups.setdefault(message, Finding(key, message)).cases.append((name, record))
     if groups:
         yield [Span("Details", "bold")]
@@ -116,7 +117,7 @@ def _profiles(cases: NamedCases, room: int) -> Iterator[Line]:
         yield from grid.paragraph(name, room, lead=INDENT)
         operators, scopes = _shares(profile.operators), _shares(profile.scopes)
         for title, entries in ("operators", operators), ("scopes", scopes), ("trace", [profile.trace]):
-            for index, line in enumerate(grid.fill(map(names.plain, entries), room - 15, " · ")):
+            for index, line in enumerate(grid.fill(map(plain, entries), room - 15, " · ")):
                 yield [Span(f"    {'' if index else title:<11}", "dim"), Span(line)]
 
 
@@ -148,7 +149,7 @@ def _notes(notes: list[Finding], room: int) -> Iterator[Line]:
         text = f"{note.heading}{example}: {' '.join(note.lines)}"
         yield from grid.paragraph(text, room, lead=Span(f"[{letter}] ", "yellow"))
     if rest := notes[len(LETTERS) :]:
-        others = f"{figures.count(len(rest), 'further note')}: see `mlbench report`"
+        others = f"{counted(len(rest), 'further note')}: see `mlbench report`"
         yield [Span(f"[{OTHER_NOTES}] ", "yellow"), Span(others)]
 
 

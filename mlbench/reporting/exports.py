@@ -8,6 +8,7 @@ from typing import Any
 
 from mlbench.reporting import extras, figures, findings, markdown, names
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
+from mlbench.reporting.text import plain
 from mlbench.results import tidy
 from mlbench.results.archive import Archive
 
@@ -52,7 +53,7 @@ def _inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     # CSV is often printed, so it carries no escape codes either.
-    text = "\n".join(names.plain(line) for line in cell.splitlines())
+    text = "\n".join(plain(line) for line in cell.splitlines())
     return f"'{text}" if FORMULA.match(text) else text
 
 

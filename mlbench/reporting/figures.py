@@ -120,10 +120,6 @@ def check(against: str, error: float | None) -> str:
     return f"{AGAINST[against]} {'exact' if error == 0 else format(error, '.0e').replace('e-0', 'e-')}"
 
 
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 def _unit(value: float, units: Units) -> tuple[str, float]:
     return next((unit for unit in units if value >= unit[1] * 0.9995), units[-1])
 

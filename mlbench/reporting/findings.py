@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from mlbench.reporting import figures, names
+from mlbench.reporting.text import counted, plain
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -28,7 +28,7 @@ class Finding:
 
     @property
     def lines(self) -> list[str]:
-        lines = [names.plain(line).rstrip() for line in self.message.splitlines()]
+        lines = [plain(line).rstrip() for line in self.message.splitlines()]
         return [line for line in lines if line] or ["No reason was recorded."]
 
     @property
@@ -70,9 +70,9 @@ def notes(cases: NamedCases) -> list[Finding]:
 
 
 def problems(archive: Archive) -> list[str]:
-    found = [names.plain(problem) for problem in archive.problems]
+    found = [plain(problem) for problem in archive.problems]
     if archive.missing:
-        planned = figures.count(archive.manifest["cases"], "planned case")
+        planned = counted(archive.manifest["cases"], "planned case")
         found.append(f"No record for {archive.missing:,} of {planned}. `mlbench resume` runs the rest.")
     return found
 
@@ -80,7 +80,7 @@ def problems(archive: Archive) -> list[str]:
 def tally(records: Iterable[Record]) -> str:
     statuses = Counter(record.status for record in records)
     parts = [f"{amount:,} {status}" for status, amount in statuses.most_common()]
-    return f"{figures.count(statuses.total(), 'case')}: {', '.join(parts)}" if parts else "No records"
+    return f"{counted(statuses.total(), 'case')}: {', '.join(parts)}" if parts else "No records"
 
 
 def bound(record: Record) -> Bound | None:
@@ -96,15 +96,13 @@ def bound(record: Record) -> Bound | None:
 
 def largest(seconds: Mapping[str, float], most: int) -> list[tuple[str, float]]:
     ordered = sorted(seconds.items(), key=lambda entry: -entry[1])
-    return [(names.plain(name), amount) for name, amount in ordered[:most]]
+    return [(plain(name), amount) for name, amount in ordered[:most]]
 
 
 def _alike(entries: Iterable[tuple[str, str, tuple[str, Record]]]) -> list[Finding]:
     groups: dict[tuple[str, str], Finding] = {}
     for heading, message, case in entries:
-        finding = groups.setdefault(
-            (heading, FIGURE.sub("#", message)), Finding(names.plain(heading), message)
-        )
+        finding = groups.setdefault((heading, FIGURE.sub("#", message)), Finding(plain(heading), message))
         finding.cases.append(case)
         finding.varies |= message != finding.message
     return list(groups.values())

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from mlbench.reporting import names
+from mlbench.reporting.text import plain
 
 # An underscore inside a word means nothing, and names are full of them.
 MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def escape(text: object) -> str:
-    escaped = MARKUP.sub(r"\\\g<0>", names.plain(text))
+    escaped = MARKUP.sub(r"\\\g<0>", plain(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -1,26 +1,18 @@
 """Short names for workloads, contenders and machines."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mlbench.reporting import figures
+from mlbench.reporting.text import counted, plain
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
-ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-# Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # The values of these settings say what they are without their key.
 SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode")
-
-
-def plain(text: object) -> str:
-    """One line that cannot move a terminal's cursor or change its colours."""
-    return UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", str(text)))
 
 
 def value(item: Any) -> str:
@@ -103,7 +95,7 @@ def machine(archive: Archive) -> list[str]:
     model, usable = cpu.get("model"), cpu.get("usable") or cpu.get("cores")
     used = dict.fromkeys(record.hardware for record in archive.records if record.hardware) or [model]
     return [
-        plain(f"{name}, {figures.count(usable, 'CPU')}" if usable and name == model else name)
+        plain(f"{name}, {counted(usable, 'CPU')}" if usable and name == model else name)
         for name in used
         if name
     ]

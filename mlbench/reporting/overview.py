@@ -7,6 +7,7 @@ from typing import Any
 
 from mlbench.reporting import names
 from mlbench.reporting.sections import Section
+from mlbench.reporting.text import plain
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
@@ -79,9 +80,9 @@ def curves(section: Section) -> list[Curve]:
         for axis, position in (axes | settings).items():
             if not _is_number(position):
                 continue
-            title = " ".join([names.plain(record.benchmark), *names.words(names.without(axes, [axis]))])
+            title = " ".join([plain(record.benchmark), *names.words(names.without(axes, [axis]))])
             series = " ".join(names.words(names.without(settings, [axis])))
-            curve = found.setdefault((axis, title), Curve(title, names.plain(axis), {}))
+            curve = found.setdefault((axis, title), Curve(title, plain(axis), {}))
             curve.series.setdefault(series, []).append((position, record))
     for curve in found.values():
         for points in curve.series.values():

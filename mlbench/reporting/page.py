@@ -10,6 +10,7 @@ from typing import Any
 
 from mlbench.reporting import extras, figures, findings, names, overview
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
+from mlbench.reporting.text import plain
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
@@ -40,14 +41,14 @@ def render(archive: Archive) -> str:
         mark=_mark(archive),
         title=", ".join(dict.fromkeys(section.experiment for section in sections)) or "No records",
         about=[*names.machine(archive), *names.versions(archive.records)],
-        created=names.plain(archive.manifest.get("created", ""))[:10],
+        created=plain(archive.manifest.get("created", ""))[:10],
         tally=findings.tally(archive.records),
         problems=findings.problems(archive),
         summaries=[(section, overview.summarise(section)) for section in sections],
         failures=findings.failures(cases),
         notes=findings.notes(cases),
         environment=_environment(archive),
-        packages=[(names.plain(name), names.plain(version)) for name, version in packages.items()],
+        packages=[(plain(name), plain(version)) for name, version in packages.items()],
         ratio=lambda value: f"{value:.{figures.decimals(value, fewest=3 if value >= 1 else 2)}f}×",
         data=_finite({"sampleScale": SAMPLE_SCALE, "sections": [_section(each) for each in sections]}),
         style=asset("report.css"),
@@ -76,10 +77,10 @@ def _environment(archive: Archive) -> list[tuple[str, str]]:
         if key.endswith("_bytes") and isinstance(value, int):
             return figures.size(value)
         if key == "command" and isinstance(value, list):
-            return names.plain(" ".join(map(str, value)))
+            return plain(" ".join(map(str, value)))
         return figures.DASH if value in (None, [], {}) else names.value(value)
 
-    return [(names.plain(key.removesuffix("_bytes")), text(key, value)) for key, value in facts.items()]
+    return [(plain(key.removesuffix("_bytes")), text(key, value)) for key, value in facts.items()]
 
 
 def _section(section: Section) -> dict[str, Any]:
@@ -115,10 +116,10 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "ranked": record.ranked,
         "fastest": row.fastest is record,
         "reason": record.reason,
-        "notes": [names.plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
-        "facts": [(names.plain(key), names.value(value)) for key, value in record.details.items()],
+        "notes": [plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
+        "facts": [(plain(key), names.value(value)) for key, value in record.details.items()],
         "metrics": {
-            names.plain(key): {"value": value, "text": figures.number(value)}
+            plain(key): {"value": value, "text": figures.number(value)}
             for key, value in record.metrics.items()
         },
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mlbench.reporting import names
+from mlbench.reporting.text import plain
 from mlbench.results import ranking
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
@@ -107,14 +108,14 @@ def _section(experiment: str, comparisons: list[Comparison]) -> Section:
     axes = [flat(record.axes) for record in firsts]
     shared_axes = names.common(axes)
     labels = [
-        (names.plain(record.benchmark), *names.words(names.without(own, shared_axes)))
+        (plain(record.benchmark), *names.words(names.without(own, shared_axes)))
         for record, own in zip(firsts, axes, strict=True)
     ]
     repeats = Counter(labels)
     rows = tuple(
         Row(
             benchmark=label[0],
-            axes=label[1:] if repeats[label] == 1 else (*label[1:], f"#{names.plain(first.workload[:6])}"),
+            axes=label[1:] if repeats[label] == 1 else (*label[1:], f"#{plain(first.workload[:6])}"),
             records={name: comparison[key] for key, name in short_names.items() if key in comparison},
         )
         for comparison, first, label in zip(comparisons, firsts, labels, strict=True)
@@ -125,7 +126,7 @@ def _section(experiment: str, comparisons: list[Comparison]) -> Section:
     context = {key: read_back[key] for key in CONTEXT if read_back.get(key) is not None}
     baseline = next(filter(None, map(_baseline, comparisons)), None)
     return Section(
-        experiment=names.plain(experiment),
+        experiment=plain(experiment),
         context=tuple(names.words({**shared, **shared_axes, **context})),
         contenders=tuple(short),
         baseline=short_names[baseline] if baseline and len(short) > 1 else None,

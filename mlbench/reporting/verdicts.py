@@ -10,6 +10,7 @@ from rich.console import Console
 
 from mlbench.reporting import figures, grid, markdown, names
 from mlbench.reporting.grid import Column, Line, Span
+from mlbench.reporting.text import counted, plain
 from mlbench.results.gate import CONFIDENCE, REGRESSIONS, Gate, Judgement, Outcome, Verdict
 from mlbench.results.records import Record
 
@@ -40,7 +41,7 @@ def show(gate: Gate, console: Console) -> None:
     for text in _method(gate):
         lines += grid.paragraph(text, room, "dim")
     for warning in gate.warnings:
-        lines += grid.paragraph(names.plain(warning), room, lead=Span("Warning  ", "bold yellow"))
+        lines += grid.paragraph(plain(warning), room, lead=Span("Warning  ", "bold yellow"))
     lines += grid.paragraph(_counts(gate), room)
     lines += grid.paragraph(conclusion(gate), room, OUTCOME_STYLES.get(gate.outcome, "bold red"))
     grid.write(lines, console)
@@ -81,12 +82,10 @@ def as_json(gate: Gate) -> str:
 
 def conclusion(gate: Gate) -> str:
     threshold = _threshold(gate)
-    doubt = (
-        f"A slowdown of over {threshold} cannot be ruled out in {figures.count(len(gate.doubtful), 'case')}"
-    )
+    doubt = f"A slowdown of over {threshold} cannot be ruled out in {counted(len(gate.doubtful), 'case')}"
     if not gate.counts["matched"]:
         if gate.key:
-            return f"Cannot judge: no two contenders differ only in {names.plain(gate.key)}."
+            return f"Cannot judge: no two contenders differ only in {plain(gate.key)}."
         return "Cannot judge: the archives have no case in common. Run the same experiment and settings."
     if gate.outcome is Outcome.REFUSED:
         if any(judgement.ratio for judgement in gate.judgements):
@@ -120,7 +119,7 @@ def _method(gate: Gate) -> Iterator[str]:
         olds = (judgement.pair.old for judgement in gate.judgements)
         values = dict.fromkeys(names.value(names.contender(old).get(gate.key)) for old in olds if old)
         if values:
-            baseline = f"{names.plain(gate.key)}={' or '.join(values)}"
+            baseline = f"{plain(gate.key)}={' or '.join(values)}"
             yield f"The baseline (old) is {baseline}, timed in the same sweep."
     else:
         probe = "No probe measured the machine's drift."
@@ -132,7 +131,7 @@ def _method(gate: Gate) -> Iterator[str]:
         )
         yield from _upgrades(gate)
     if detectable := [each.detectable for each in gate.judged if each.detectable is not None]:
-        text = f"Intervals hold at {CONFIDENCE:.0%} for {figures.count(len(detectable), 'case')} together"
+        text = f"Intervals hold at {CONFIDENCE:.0%} for {counted(len(detectable), 'case')} together"
         text += f", and the threshold is {_threshold(gate)}. The smallest slowdown that could have shown"
         text += f" (detectable) is {_bound(1 + statistics.median(detectable))}"
         if len(detectable) > 1:
@@ -149,7 +148,7 @@ def _upgrades(gate: Gate) -> Iterator[str]:
         if new.versions.get(package, version) != version
     )
     if differences:
-        yield names.plain(f"Versions changed: {', '.join(differences)}.")
+        yield plain(f"Versions changed: {', '.join(differences)}.")
 
 
 def _worst_first(gate: Gate) -> list[Judgement]:
@@ -178,7 +177,7 @@ def _entries(gate: Gate) -> list[Entry]:
             change=figures.change(each.ratio),
             interval=figures.DASH if each.high is None else f"{_bound(each.low)} to {_bound(each.high)}",
             detectable=_bound(None if each.detectable is None else 1 + each.detectable),
-            reason=names.plain(each.reason or ""),
+            reason=plain(each.reason or ""),
         )
         for label, each in zip(labels, judgements, strict=True)
     ]

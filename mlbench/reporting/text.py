@@ -1,0 +1,23 @@
+"""Users' text made safe to show, and counts in words. It imports nothing slow, since `--help` needs it."""
+
+import re
+
+ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+# Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: object) -> str:
+    """For results: one line without what could steer a terminal, such as the colours of a log."""
+    return UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", str(text)))
+
+
+def printable(text: str) -> str:
+    """For messages: what cannot be seen is spelt out, since it may be the fault to mend."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
