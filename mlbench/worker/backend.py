@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 from typing import TYPE_CHECKING, Any, Collection
 
 from mlbench.worker.job import Job
@@ -71,6 +72,9 @@ class Backend:
         for key, value, offered in offers:
             if value not in offered:
                 return f"{self.name} has no {key}={value}; use {key}={' or '.join(offered)}"
+        # NVIDIA's libraries obey this over any framework's switch, which would still read back as on.
+        if settings.tf32 and settings.device != "cpu" and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+            return "NVIDIA_TF32_OVERRIDE=0 turns TF32 off; unset it or use tf32=false"
         plain = Settings(self.name)
         for key in ("onednn", "ipu"):
             if key not in self.special and getattr(settings, key) != getattr(plain, key):

@@ -15,10 +15,11 @@ class Paddle(Backend):
     devices = ("cpu", "cuda")
 
     def environment(self, job: Job) -> dict[str, str]:
+        if job.settings.device == "cpu":
+            # A GPU build would take the GPU as it is imported, which is before the fork.
+            return {"CUDA_VISIBLE_DEVICES": ""}
         # Not every cuDNN and cuBLAS call of Paddle's asks its own switches, but all of them obey this.
-        if job.settings.device != "cpu" and not job.settings.tf32:
-            return {"NVIDIA_TF32_OVERRIDE": "0"}
-        return {}
+        return {} if job.settings.tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
 
     def preload(self, job: Job) -> tuple[str, ...]:
         # A GPU build starts the CUDA driver when it is imported, and a forked child cannot use that.

@@ -82,11 +82,12 @@ class TensorFlowRuntime(Runtime):
         return tf.as_dtype(tensor.dtype).name
 
     def wait(self, result: Any) -> None:
-        # On the CPU a call returns when it is done, unless a benchmark has turned asynchronous mode on.
-        if context.is_async():
-            context.async_wait()
-        elif self.gpu is not None:
+        if self.gpu is not None:
+            # This also empties the queues of asynchronous mode, which by itself waits for no GPU kernel.
             tf.test.experimental.sync_devices()
+        elif context.is_async():
+            # Otherwise a call on the CPU returns when it is done.
+            context.async_wait()
 
     def function(self, graph: Graph) -> Function:
         return self.straight(super().function(graph))

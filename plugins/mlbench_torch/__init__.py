@@ -17,8 +17,11 @@ class Torch(Backend):
     keras = "torch"
 
     def environment(self, job: Job) -> dict[str, str]:
+        if job.settings.device == "cpu":
+            # Where torch sees a GPU, every optimizer step calls CUDA, even for weights on the CPU.
+            return {"CUDA_VISIBLE_DEVICES": ""}
         # A module that asks for CUDA while it is preloaded would otherwise start the driver before the fork.
-        return {} if job.settings.device == "cpu" else {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        return {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
     def preload(self, job: Job) -> tuple[str, ...]:
         modules: tuple[str, ...] = (*self.modules, "mlbench_torch.runtime")

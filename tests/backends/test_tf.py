@@ -180,6 +180,21 @@ def test_waiting_covers_asynchronous_mode():
         runtime.wait(result)
 
 
+@pytest.mark.parametrize("synchronous", [True, False])
+@inside("tf")
+def test_a_gpu_is_waited_for_in_either_mode(synchronous):
+    from unittest import mock
+
+    import tensorflow as tf
+
+    runtime = start("tf")
+    runtime.gpu = "a stand-in"
+    tf.config.experimental.set_synchronous_execution(synchronous)
+    with mock.patch.object(tf.test.experimental, "sync_devices") as sync:
+        runtime.wait(None)
+    sync.assert_called_once()
+
+
 @inside("tf")
 def test_only_known_errors_are_explained():
     import tensorflow as tf
