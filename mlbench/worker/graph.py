@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32", "float64")
+# The operators that a framework may answer with a view of their input.
+VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,11 @@ class Graph:
             return {**tuples(part), "inputs": tensors(part["inputs"]), "outputs": tensors(part["outputs"])}
 
         return cls(**{**ends(data), "nodes": tuple(Node(**ends(node)) for node in data["nodes"])})
+
+
+def viewing(graph: Graph) -> list[Node]:
+    """The nodes whose results `view=true` asks to have as views: those of VIEWS that give an output."""
+    return [node for node in graph.nodes if node.op in VIEWS and set(node.outputs) & set(graph.outputs)]
 
 
 def tuples(value: Any) -> Any:

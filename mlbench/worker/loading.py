@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from mlbench.worker import errors
+from mlbench.worker.graph import tuples
 from mlbench.worker.outcomes import Failure, Unavailable
 
 
@@ -35,7 +36,7 @@ class Code:
         """The function with its arguments. Without any, it is the function itself."""
         function = self.load()
         # YAML has no tuples, and libraries want them for axes and shapes.
-        args = self.args if self.own else _with_tuples(self.args)
+        args = self.args if self.own else tuples(self.args)
         return functools.partial(function, **args) if args else function
 
     def load(self) -> Callable[..., Any]:
@@ -106,9 +107,3 @@ def _file_of(module: ModuleType) -> Path:
 
 def _search_first(folder: str) -> None:
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
-
-
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_tuples(item) for key, item in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -36,6 +36,12 @@ class Trainer:
             )
         self.optimizer = optimizer
 
+    def notes(self) -> list[str]:
+        """For the record: where its formulas differ from the other backends'."""
+        if self.epsilon_outside:
+            return ["its RMSprop adds epsilon after the square root, where the others add it before"]
+        return []
+
     def weights(self) -> Sequence[Any]:
         """The current weights. The next step may overwrite them."""
         raise NotImplementedError

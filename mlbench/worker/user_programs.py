@@ -95,6 +95,7 @@ class Programs:
             reset=trainer.reset,
             fresh_args=self._data,
             details={"optimizer": trainer.description},
+            notes=trainer.notes(),
         )
 
     def _train_without_weights(self) -> Program:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from mlbench.worker import geometry
-from mlbench.worker.graph import Node
+from mlbench.worker.graph import HALVES, Node
 from mlbench.worker.runtime import Function
 
 
@@ -79,7 +79,7 @@ def pool2d(node: Node) -> Function:
         return reduce
     counts = geometry.window_counts(node)
     dtype = node.inputs[0].dtype
-    if dtype in ("float16", "bfloat16"):
+    if dtype in HALVES:
         # XLA would round the running sum at every step.
         shares = jnp.asarray(1 / counts, jnp.float32)
         return lambda x: (reduce(x.astype(jnp.float32)) * shares).astype(dtype)

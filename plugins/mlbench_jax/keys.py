@@ -29,10 +29,11 @@ class Keys:
         self.key, fresh = jax.random.split(self.key)
         return fresh
 
-    def jit(self, function: Function) -> Function:
-        """`jax.jit` with the key passed in and out. A key that was closed over would become a constant."""
+    def jit(self, function: Function, donate_first: bool = False) -> Function:
+        """`jax.jit`, with any key passed in and out. A key that was closed over would become a constant."""
+        if not self.wanted:
+            return jax.jit(function, donate_argnums=0) if donate_first else jax.jit(function)
 
-        @jax.jit
         def threaded(key: Any, *args: Any) -> Any:
             outer, self.key = self.key, key
             try:
@@ -41,8 +42,10 @@ class Keys:
             finally:
                 self.key = outer
 
+        compiled = jax.jit(threaded, donate_argnums=1 if donate_first else ())
+
         def call(*args: Any) -> Any:
-            self.key, result = threaded(self.key, *args)
+            self.key, result = compiled(self.key, *args)
             return result
 
         return call

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from mlbench.worker import geometry
-from mlbench.worker.graph import Node
+from mlbench.worker.graph import HALVES, Node
 from mlbench.worker.runtime import Function
 
 # Among fewer values than this, the variance is too often small enough to be lost in E[x^2] - E[x]^2.
@@ -54,6 +54,6 @@ def rms_norm(node: Node) -> Function:
 def _widened(node: Node, normalize: Function) -> Function:
     """Half-precision statistics are kept in float32, as in Flax and in every fused kernel."""
     dtype = node.inputs[0].dtype
-    if dtype not in ("float16", "bfloat16"):
+    if dtype not in HALVES:
         return normalize
     return lambda x, *weights: normalize(x.astype(jnp.float32), *weights).astype(dtype)

@@ -15,7 +15,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from mlbench.worker import layout
 from mlbench.worker.backend import Backend
-from mlbench.worker.graph import Graph
+from mlbench.worker.graph import Graph, viewing
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
 from mlbench.worker.program import leaves
@@ -24,7 +24,6 @@ from mlbench_jax import operators
 from mlbench_jax.keys import Keys
 
 WIDE = ("float64", "int64")
-VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 # The first CUDA compute capability with TF32 and with cuDNN's fused attention.
 AMPERE = 8.0
 # JAX imports these when it first compiles, which every forked process would pay for.
@@ -95,7 +94,7 @@ class JaxRuntime(Runtime):
     def forward(self, function: Function) -> Function:
         if self.settings.compile == "eager":
             return function
-        return self.keys.jit(function) if self.keys.wanted else jax.jit(function)
+        return self.keys.jit(function)
 
     def backward(
         self, function: Function, args: Sequence[Any], wrt: Sequence[int], floats: Sequence[int]
@@ -123,10 +122,8 @@ class JaxRuntime(Runtime):
         return self.forward(step)
 
     def arrange(self, graph: Graph) -> Graph:
-        if self.settings.view:
-            for node in graph.nodes:
-                if node.op in VIEWS and set(node.outputs) & set(graph.outputs):
-                    raise Unsupported(f"JAX has no views, so its {node.op} always copies; use view=false")
+        if self.settings.view and (nodes := viewing(graph)):
+            raise Unsupported(f"JAX has no views, so its {nodes[0].op} always copies; use view=false")
         # XLA's CPU convolutions are NHWC inside, as are a GPU's tensor cores.
         nhwc = self.settings.layout != "nchw"
         if layout.images(graph):

@@ -99,9 +99,8 @@ class JaxTrainer(Trainer):
 
     def stateful(self, step: Function) -> Function:
         """A compiled `step` that keeps its state here, and donates it so that it is updated in place."""
-        keys = self.runtime.keys
         if self.runtime.settings.compile == "jit":
-            step = _keyed(keys, step) if keys.wanted else jax.jit(step, donate_argnums=0)
+            step = self.runtime.keys.jit(step, donate_first=True)
 
         def call(*data: Any) -> Any:
             self.state, loss = step(self.state, *data)
@@ -119,25 +118,6 @@ class JaxTrainer(Trainer):
     def reset(self) -> None:
         self.state = None
         self.state = initial_state(self.optimizer, self._initial)
-
-
-def _keyed(keys: Any, step: Function) -> Function:
-    """`Keys.jit`, with the state donated."""
-
-    def threaded(state: Any, key: Any, *data: Any) -> Any:
-        outer, keys.key = keys.key, key
-        try:
-            return step(state, *data), keys.key
-        finally:
-            keys.key = outer
-
-    compiled = jax.jit(threaded, donate_argnums=0)
-
-    def call(state: Any, *data: Any) -> Any:
-        result, keys.key = compiled(state, keys.key, *data)
-        return result
-
-    return call
 
 
 trainer = JaxTrainer

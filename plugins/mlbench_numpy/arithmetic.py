@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Callable
 
 import numpy as np
 
 from mlbench.worker import Node, Unsupported
-
-Function = Callable[..., Any]
+from mlbench.worker.runtime import Function
 
 
 def summing(node: Node) -> Function:

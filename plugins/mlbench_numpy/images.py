@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from mlbench.worker import Node
-
-Function = Callable[..., Any]
+from mlbench.worker.runtime import Function
 
 
 def _taps(

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 from operator import itemgetter, methodcaller
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 
 from mlbench.worker import Node
+from mlbench.worker.runtime import Function
 from mlbench_numpy import arithmetic, images, recurrent
-
-Function = Callable[..., Any]
 
 
 def _index(node: Node, axes: Sequence[int], starts: Sequence[int], ends: Sequence[int]) -> tuple[slice, ...]:

@@ -11,10 +11,10 @@ import paddle
 from paddle.nn import functional
 
 from mlbench.worker import Node
+from mlbench.worker.graph import HALVES
 from mlbench.worker.runtime import Function
 from mlbench_paddle import recurrent
 
-HALVES = ("float16", "bfloat16")
 # While this flag is on, slices and transposes are views. While it is off, they copy.
 STRIDES = "FLAGS_use_stride_kernel"
 # Paddle's layer_norm refuses a larger one.

@@ -11,11 +11,12 @@ import paddle
 from paddle.base import core, libpaddle
 
 from mlbench.worker import Backend, Graph, Job, Runtime, Unavailable, Unsupported, layout
+from mlbench.worker.graph import HALVES, viewing
 from mlbench.worker.outcomes import Failure, OutOfMemory
 from mlbench.worker.runtime import Function
 from mlbench_paddle import compiler
 from mlbench_paddle.gradients import with_gradients
-from mlbench_paddle.operators import HALVES, OPERATORS, STRIDES
+from mlbench_paddle.operators import OPERATORS, STRIDES
 
 MISSING_KERNELS = (
     re.compile(
@@ -28,7 +29,6 @@ NO_MEMORY = re.compile(r"Fail to alloc memory of \d+ size|Out of memory error on
 TF32_CAPABILITY = 8
 # Paddle has a setter for its threads but no getter, so the library that it sets is asked.
 THREAD_GETTERS = ("omp_get_max_threads", "openblas_get_num_threads")
-VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 
 
 class PaddleRuntime(Runtime):
@@ -113,10 +113,8 @@ class PaddleRuntime(Runtime):
 
     def function(self, graph: Graph) -> Function:
         eager = self.settings.compile == "eager"
-        if self.settings.view and not eager:
-            for node in graph.nodes:
-                if node.op in VIEWS and set(node.outputs) & set(graph.outputs):
-                    raise Unsupported(f"a static graph's {node.op} always copies in paddle; use view=false")
+        if self.settings.view and not eager and (nodes := viewing(graph)):
+            raise Unsupported(f"a static graph's {nodes[0].op} always copies in paddle; use view=false")
         # Making a strided view dense is many times slower than the slice and transpose kernels that copy.
         paddle.set_flags({STRIDES: self.settings.view})
         function = super().function(graph)

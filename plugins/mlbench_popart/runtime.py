@@ -96,8 +96,7 @@ class PopArtRuntime(Runtime):
             program.notes.append("its time includes streaming inputs from the host and outputs back")
         if steps:
             program.details["optimizer"] = f"popart.{type(timed.optimizer).__name__}"
-            if steps.epsilon_outside:
-                program.notes.append("its RMSprop adds epsilon after the square root, not before")
+            program.notes += steps.notes()
 
     def _report(self, device: Any) -> None:
         """In a session of its own, since profiling instruments the program and slows it."""

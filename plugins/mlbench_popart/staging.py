@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mlbench.worker import Graph, Job, Unavailable, Unsupported
+from mlbench.worker import Graph, Job, Unsupported
 from mlbench.worker.kinds.graph import trained
 from mlbench_onnx import value_name
+from mlbench_onnx.staging import exported, model_path
+
+if TYPE_CHECKING:
+    from mlbench_onnx.export import Exported
 
 OPSET = 11
 IPU_NUMBER = "__ipu_number"
@@ -16,30 +19,25 @@ IPU_NUMBER = "__ipu_number"
 MOST_WEIGHT_BYTES = 2**31 - 2**24
 
 
-def model_path(job: Job) -> str:
-    return os.path.join(job.folder, "model.onnx")
-
-
 def write_model(graph: Graph, job: Job) -> None:
-    try:
-        from onnx import helper
-
-        from mlbench_onnx.export import export
-    except ModuleNotFoundError as error:
-        raise Unavailable(
-            f"exporting the graph needs onnx ({error}). Install it with: {sys.executable} -m pip install onnx"
-        ) from error
     if sum(os.path.getsize(job.arrays[name]) for name in graph.weights) > MOST_WEIGHT_BYTES:
         raise Unsupported("the weights do not fit in the 2 GiB of one ONNX file; use a smaller model")
 
-    exported = export(graph, OPSET, job.array)
+    result = exported(graph, OPSET, job)
     if job.settings.shards > 1 and job.settings.ipu.sharding == "manual":
-        for node in exported.model.graph.node:
-            node.attribute.append(helper.make_attribute(IPU_NUMBER, exported.origins[node.name].shard))
+        _place(result)
     if job.settings.mode == "train":
-        _freeze(exported.model.graph, {value_name(tensor) for tensor in trained(graph)})
+        _freeze(result.model.graph, {value_name(tensor) for tensor in trained(graph)})
     with open(model_path(job), "wb") as file:
-        file.write(exported.model.SerializeToString())
+        file.write(result.model.SerializeToString())
+
+
+def _place(result: Exported) -> None:
+    """Put each ONNX node on the IPU of the node that it came from."""
+    from onnx import helper
+
+    for node in result.model.graph.node:
+        node.attribute.append(helper.make_attribute(IPU_NUMBER, result.origins[node.name].shard))
 
 
 def _freeze(graph: Any, trainable: set[str]) -> None:

@@ -8,10 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from mlbench.worker import geometry
-from mlbench.worker.graph import Node
+from mlbench.worker.graph import HALVES, Node
 from mlbench.worker.runtime import Function
-
-HALVES = ("float16", "bfloat16")
 
 
 def batch_norm(node: Node) -> Function:

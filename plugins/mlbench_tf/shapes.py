@@ -8,12 +8,11 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from mlbench.worker.graph import Graph, Node
+from mlbench.worker.graph import Graph, Node, viewing
 from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.runtime import Function
 from mlbench_tf.kernels import Kernels
 
-VIEWS = ("reshape", "squeeze", "transpose", "slice", "split")
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.
 ALIGNMENT = 64
 
@@ -59,14 +58,11 @@ def is_view(node: Node) -> bool:
 
 
 def require_views(graph: Graph, kernels: Kernels) -> None:
-    for node in graph.nodes:
-        if node.op in VIEWS and set(node.outputs) & set(graph.outputs):
-            if kernels.xla:
-                raise Unsupported(f"XLA has no views, so its {node.op} always copies; use view=false")
-            if not is_view(node):
-                raise Unsupported(
-                    f"TensorFlow has no strided views, so this {node.op} copies; use view=false"
-                )
+    for node in viewing(graph):
+        if kernels.xla:
+            raise Unsupported(f"XLA has no views, so its {node.op} always copies; use view=false")
+        if not is_view(node):
+            raise Unsupported(f"TensorFlow has no strided views, so this {node.op} copies; use view=false")
 
 
 def _slice(node: Node) -> Function:

@@ -100,6 +100,18 @@ def test_dropout_draws_a_mask_for_each_call_and_shares_it_with_the_gradient(comp
 
 
 @inside("jax")
+def test_a_random_step_donates_its_state_and_draws_anew():
+    import jax
+
+    runtime = start("jax", compile="jit")
+    runtime.keys.start()
+    step = runtime.keys.jit(lambda state: state + jax.random.bits(runtime.keys.next()), donate_first=True)
+    states = [runtime.put(np.zeros(()), "uint32") for _ in range(2)]
+    assert step(states[0]) != step(states[1])
+    assert all(state.is_deleted() for state in states)
+
+
+@inside("jax")
 def test_waiting_for_the_last_call_waits_for_the_earlier_ones():
     import jax.numpy as jnp
 

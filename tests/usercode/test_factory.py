@@ -67,6 +67,11 @@ def test_weights_are_kept_only_on_request():
     assert not np.allclose(seeded.evidence["out.0"][:, 0], x.sum(1), atol=1e-2)
 
 
+def test_an_optimizer_that_differs_from_the_others_is_noted():
+    outcome = check(factory("Dense"), "torch", mode="train", optimizer="rmsprop")
+    assert any("after the square root" in note for note in outcome.facts["notes"])
+
+
 def test_a_lazy_module_gets_its_weights():
     assert check(factory("torch.nn:LazyLinear", out_features=2), "torch").details["parameters"] == 8
 

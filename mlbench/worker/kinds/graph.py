@@ -99,8 +99,7 @@ def _train(placement: Placement) -> Program:
 
     program = Program(trainer.call, trainer.args, evidence, reset=trainer.reset)
     program.details["optimizer"] = trainer.description
-    if trainer.epsilon_outside:
-        program.notes.append("its RMSprop adds epsilon after the square root, where the others add it before")
+    program.notes += trainer.notes()
     loops.repeat(runtime, program, trainer)
     return program
 

@@ -70,8 +70,7 @@ def prepare(runtime: Runtime) -> Program:
     program.details["optimizer"] = (
         f"{task.trainer.description}, rate {task.trainer.optimizer.learning_rate:g}"
     )
-    if task.trainer.epsilon_outside:
-        program.notes.append("its RMSprop adds epsilon after the square root, where the others add it before")
+    program.notes += task.trainer.notes()
     return program
 
 
