@@ -133,8 +133,11 @@ class GraphBacked(Kind):
 
     def alone(self, case: Entrant, found: Evidence) -> Verdict:
         """For a contender with neither an oracle nor a peer. Its optimizer can be checked all the same."""
+        graph = self._running(case.definition, case.settings)
         if case.settings.mode != "train":
-            return super().alone(case, found)
+            return oracle.unsound(graph, case.settings, found) or super().alone(case, found)
+        if flawed := training_oracle.unsound(graph, found):
+            return flawed
         optimizer, tolerance = self.optimizer(case.definition, case.settings), case.definition.tolerance
         verdict = training.follows(found, optimizer, tolerances.precision(case.settings), tolerance=tolerance)
         scope = f"{training.updates_scope(verdict)}; its gradients are {self.unchecked(case)}"

@@ -31,19 +31,11 @@ def oracle(
     graph: Graph, arrays: Mapping[str, np.ndarray], settings: Settings, tolerance: float | None = None
 ) -> Oracle | None:
     """The judge of `mode=infer` or `grad` on these inputs, or None if the reference would take too long."""
-    wrt = work.differentiated(graph) if settings.mode == "grad" else []
-    shapes = {f"out.{index}": tensor.shape for index, tensor in enumerate(graph.outputs)}
-    shapes |= {f"grad.{tensor.name}": tensor.shape for tensor in wrt}
-
-    def soundness(found: Evidence) -> Verdict | None:
-        flaws = (closeness.non_finite(name, found[name]) for name in shapes)
-        problem = closeness.misshapen(found, shapes) or next(filter(None, flaws), None)
-        return Verdict("reference", problem=problem) if problem else None
-
+    wrt = _differentiated(graph, settings)
     hidden = hazards.hidden_choice(graph)
     if hidden:
         unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
-        return lambda found: soundness(found) or unchecked
+        return lambda found: unsound(graph, settings, found) or unchecked
 
     sample = sampling.choose(graph, OUTPUT_BUDGET, settings.seed)
     parts = [sampling.choose(graph, GRADIENT_BUDGET, settings.seed, tensor.name) for tensor in wrt]
@@ -72,12 +64,25 @@ def oracle(
             yield check.judge(found, gradient_precision, tolerance)
 
     def judge(found: Evidence) -> Verdict:
-        verdict = soundness(found) or closeness.worst(verdicts(found))
+        verdict = unsound(graph, settings, found) or closeness.worst(verdicts(found))
         if verdict.against == "none":
             return verdict
         return replace(verdict, against="statistics" if random else "reference", scope=scope)
 
     return judge
+
+
+def unsound(graph: Graph, settings: Settings, found: Evidence) -> Verdict | None:
+    """What is wrong with the results' shapes and finiteness, which takes no reference to see."""
+    shapes = {f"out.{index}": tensor.shape for index, tensor in enumerate(graph.outputs)}
+    shapes |= {f"grad.{tensor.name}": tensor.shape for tensor in _differentiated(graph, settings)}
+    flaws = (closeness.non_finite(name, found[name]) for name in shapes)
+    problem = closeness.misshapen(found, shapes) or next(filter(None, flaws), None)
+    return Verdict("reference", problem=problem) if problem else None
+
+
+def _differentiated(graph: Graph, settings: Settings) -> list[Tensor]:
+    return work.differentiated(graph) if settings.mode == "grad" else []
 
 
 def _scope(
@@ -155,17 +160,11 @@ class _Outputs:
         if node.op == "topk" and not tensor.is_float:
             x, top = node.inputs[0], node.outputs[0].name
             # Inputs are the same for everyone, so only exact ties leave a choice.
-            ranking = (
-                key,
-                found,
-                self.expected[x.name],
-                self.expected[top],
-                allowed * (x.name in self.makers),
-            )
+            slack = allowed if x.name in self.makers else 0.0
+            ranking = (key, found, self.expected[x.name], self.expected[top], slack)
             return functools.partial(choices.top_indices, *ranking, positions=where), top
-        return functools.partial(
-            closeness.compare, key, found, expected, allowed, positions=where
-        ), tensor.name
+        compare = functools.partial(closeness.compare, key, found, expected, allowed, positions=where)
+        return compare, tensor.name
 
 
 class _Gradient:

@@ -36,13 +36,14 @@ def oracle(
     """The judge of `mode=train` on a graph that ends in its loss, if the reference is affordable."""
     if hidden := hazards.hidden_choice(graph):
         unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
-        return lambda found: _unsound(graph, found) or unchecked
+        return lambda found: unsound(graph, found) or unchecked
     if sampling.choose(graph, math.inf, settings.seed).cost > MOST_AT_ONCE:
         return None
     return _Judge(graph, arrays, settings, optimizer, tolerance)
 
 
-def _unsound(graph: Graph, found: Evidence) -> Verdict | None:
+def unsound(graph: Graph, found: Evidence) -> Verdict | None:
+    """What is wrong with the results' shapes and finiteness, which takes no reference to see."""
     shapes: dict[str, Sequence[int]] = {"loss": ()}
     shapes |= {f"update.{tensor.name}": tensor.shape for tensor in trained(graph)}
     shapes |= {f"grad.{t.name}": t.shape for t in trained(graph) if f"grad.{t.name}" in found}
@@ -77,8 +78,8 @@ class _Judge:
         self.probes: list[_Probe] = []
 
     def __call__(self, found: Evidence) -> Verdict:
-        if unsound := _unsound(self.graph, found):
-            return unsound
+        if flawed := unsound(self.graph, found):
+            return flawed
         allowed = tolerances.VALUES[self.dtype] if self.tolerance is None else self.tolerance
         verdicts = [closeness.compare("loss", found["loss"], self.loss, allowed, self.size)]
         stepped = all(f"grad.{name}" in found and f"steps.{name}" in found for name in self.names)

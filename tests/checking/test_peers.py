@@ -12,6 +12,8 @@ from mlbench.checking.verdict import Verdict
 from mlbench.kinds import kind
 from mlbench.worker import Settings, values
 from mlbench.worker.graph import FLOATS
+from tests.harness import definition
+from tests.operators.local import Local
 
 X = values.draw(0, "x", (300, 200), "float32")
 
@@ -69,8 +71,7 @@ def test_a_vanishing_gradient_may_be_noise_but_a_small_one_may_not_be_doubled():
 
 
 def entrant(**settings):
-    definition = SimpleNamespace(tolerance=None)
-    return SimpleNamespace(settings=Settings("torch", **settings), definition=definition)
+    return SimpleNamespace(settings=Settings("torch", **settings), definition=SimpleNamespace(tolerance=None))
 
 
 @pytest.mark.parametrize("name", ["op", "function", "layer"])
@@ -89,6 +90,16 @@ def test_a_lone_contender_may_give_an_infinity_but_no_nan():
 
     assert (alone(1, -np.inf).against, alone(1, -np.inf).problem) == ("none", None)
     assert alone(-np.inf, np.nan).problem == "out.0[1] is nan"
+
+
+def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes():
+    local = Local(definition("relu", {"x": X.shape}), mode="grad")
+    case = SimpleNamespace(definition=local.definition, settings=local.settings)
+    right = {"out.0": X, "grad.x": X}
+    assert (local.kind.alone(case, right).against, local.kind.alone(case, right).problem) == ("none", None)
+    assert "grad.x is missing" in local.kind.alone(case, {"out.0": X}).problem
+    assert "has the shape" in local.kind.alone(case, right | {"out.0": X.T}).problem
+    assert "is inf" in local.kind.alone(case, right | {"out.0": X + np.inf}).problem
 
 
 def vote(answers):
