@@ -34,6 +34,7 @@ def draw(
     """
     size = math.prod(shape)
     count, random = min(size, PERIOD), generator(seed, name)
+    values: np.ndarray
     if dtype not in FLOATS:
         low, high = bounds or (0, 2)
         values = random.randint(math.ceil(low), math.ceil(high), count, dtype=np.int64)
