@@ -12,7 +12,7 @@ def take() -> dict[str, Any]:
     packages: dict[str, str] = {}
     for distribution in metadata.distributions():
         facts = distribution.metadata
-        if "Name" in facts and facts["Name"]:
+        if "Name" in facts:
             # The first on the path is the one that an import finds.
             packages.setdefault(re.sub(r"[-_.]+", "-", facts["Name"]).lower(), facts["Version"])
     return {"python": platform.python_version(), "packages": dict(sorted(packages.items()))}
