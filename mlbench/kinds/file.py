@@ -13,11 +13,11 @@ import numpy as np
 
 from mlbench import backends
 from mlbench.cases import Case, Definition, Frozen
-from mlbench.checking import keras
+from mlbench.checking import closeness, keras
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.errors import Invalid
 from mlbench.kinds import file_keras, file_onnx, layer_keras
-from mlbench.kinds.base import Kind, Trial, Work
+from mlbench.kinds.base import Entrant, Kind, Trial, Work
 from mlbench.kinds.file_signature import Signature, Unsuitable, fill
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.outcomes import Failure
@@ -100,7 +100,7 @@ class File(Kind):
         if _format(definition) == ".keras":
             payload = {"path": path, "inputs": layer_keras.dtypes(definition, trial.settings)}
             preload = layer_keras.preload(backends.backend(trial.settings.backend))
-            return trial.job("keras_file", payload=payload, preload=preload)
+            return trial.job("layer", payload=payload, preload=preload)
         facts = _facts(definition)
         dtypes = {name: spec.dtype or trial.settings.dtype for name, spec in definition.inputs.items()}
         real_dtype = facts.precision or next(iter(dtypes.values()), None)
@@ -108,7 +108,7 @@ class File(Kind):
         return trial.job("onnx_file", payload={"path": path, **fields})
 
     def environment(self, job: Job, backend: Backend) -> dict[str, str]:
-        return layer_keras.environment(backend) if job.kind == "keras_file" else {}
+        return layer_keras.environment(backend) if job.kind == "layer" else {}
 
     def oracle(self, trial: Trial) -> Oracle | None:
         case = trial.case
@@ -129,7 +129,9 @@ class File(Kind):
         expected = {name: np.load(file) for name, file in files.items()}
 
         def judge(found: Evidence) -> Verdict:
-            verdict = self.agree(case, found, case, expected)
+            verdict = closeness.between_peers(
+                found, expected, [case.settings.dtype], case.definition.tolerance
+            )
             problem = verdict.problem and f"against {EVALUATOR}: {verdict.problem}"
             scope = f"{EVALUATOR}, in the file's own dtypes"
             return replace(verdict, against="reference", scope=scope, problem=problem)
@@ -139,13 +141,13 @@ class File(Kind):
     def peer_group(self, case: Case) -> str:
         return case.id if _facts(case.definition).random else ""
 
-    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
+    def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
         if _format(case.definition) == ".keras":
             # Whether such a model is random depends on the mode, so its evidence says.
             return keras.agree(case, found, peer, expected)
         return super().agree(case, found, peer, expected)
 
-    def unchecked(self, case: Case) -> str:
+    def unchecked(self, case: Entrant) -> str:
         if _facts(case.definition).random:
             return "not checked: the model's outputs are random"
         why = _why_no_reference(case) or self._failures.get(case.definition.model_dump_json())

@@ -23,6 +23,8 @@ class Signature:
 def layers() -> dict[str, Place] | None:
     """Where each name of `keras.layers` is defined. None if this interpreter has no Keras 3."""
     found = {name: place for name, place in _imports("keras.layers").items() if name[0].isupper()}
+    # It is a function.
+    found.pop("Input", None)
     return found if _imports("keras").keys() >= {"ops", "layers"} and "Dense" in found else None
 
 

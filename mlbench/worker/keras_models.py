@@ -67,7 +67,6 @@ def prepare(
     steps = runtime.backend.part("keras_steps").steps(subject)
     program = keras_loop.prepare(steps) if settings.loop == "keras" else STEPS[settings.mode](steps)
     program.notes += notes
-    program.details["parameters"] = sum(int(np.prod(weight.shape)) for weight in subject.weights.values())
     evidence = program.evidence
 
     def confirmed(result: Any) -> dict[str, np.ndarray]:

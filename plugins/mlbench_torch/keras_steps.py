@@ -44,7 +44,7 @@ class TorchSteps(Steps):
 
     def differentiate(self, model: Any) -> Function:
         weights = [weight.value for weight in model.trainable_weights]
-        return lambda batch: _loss_and_gradients(model, *batch, weights)
+        return lambda batch: _loss_and_gradients(model, batch[0], batch[1], weights)
 
     def differentiate_inputs(self, model: Any) -> Function:
         floats = self.subject.floats

@@ -265,7 +265,7 @@ def test_keras_files(tmp_path):
         found = resolved(definition(f"{name}.keras", {"a": (4, 6)}, kind="file"), batch_size=4)
         assert (shapes(found), found.inputs["a"].dtype) == ({"z": (4, 3), "a": (4, 6)}, "int32")
         job = KIND.job(trial(found, tmp_path, settings))
-        assert (job.kind, list(job.payload["inputs"])) == ("keras_file", orders[name])
+        assert (job.kind, list(job.payload["inputs"])) == ("layer", orders[name])
     assert KIND.environment(job, jax) == {"KERAS_BACKEND": "jax"}
     assert KIND.refusal(found, settings, jax) is None
     assert "does not run .keras" in KIND.refusal(found, ORT, backends.backend("onnxruntime"))

@@ -1,14 +1,15 @@
-"""Making a Keras layer from its name and arguments."""
+"""A Keras layer, made from its name and arguments or loaded from a file. One server can run both."""
 
 from __future__ import annotations
 
 import difflib
 import inspect
+import os
 from typing import Any, Iterable
 
 import keras
 
-from mlbench.worker import keras_models
+from mlbench.worker import errors, keras_models
 from mlbench.worker.outcomes import Failure
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
@@ -18,15 +19,30 @@ def prepare(runtime: Runtime) -> Program:
     payload = runtime.job.payload
     keras_models.start(runtime)
     notes: list[str] = []
-    layer = make(payload["layer"], payload["args"], notes)
-    inputs = payload["inputs"]
-    program = keras_models.prepare(runtime, layer, list(inputs), payload["as_list"], dtypes=inputs)
+    saved, inputs = "path" in payload, payload["inputs"]
+    layer = load(payload["path"]) if saved else make(payload["layer"], payload["args"], notes)
+    as_list = payload.get("as_list", False)
+    program = keras_models.prepare(runtime, layer, list(inputs), as_list, keep_weights=saved, dtypes=inputs)
     program.notes += notes
     return program
 
 
+def load(path: str) -> Any:
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Failure(
+            f"Keras cannot load {os.path.basename(path)}. If it is corrupt, save it again; if it has classes "
+            f"of your own, build it in a `factory`. {errors.summary(error)}"
+        ) from error
+
+
 def make(name: str, args: dict[str, Any], notes: list[str]) -> Any:
-    classes = {key: value for key, value in vars(keras.layers).items() if inspect.isclass(value)}
+    classes: dict[str, Any] = {
+        key: value for key, value in vars(keras.layers).items() if inspect.isclass(value)
+    }
     if name not in classes:
         raise Failure(_unknown("Keras layer", name, classes))
     given = {key: _value(value, notes) for key, value in args.items()}
