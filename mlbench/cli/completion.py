@@ -84,7 +84,7 @@ def _words(before: list[str], word: str) -> list[str]:
         values = _values(key.lstrip("+"), before, library)
         return [start + value for value in values if value not in typed.split(",")[:-1]]
 
-    from mlbench.planning import settings
+    from mlbench.planning.language import settings
 
     own = [name for section in ("params", "matrix") for name in _section(section, before, library)]
     keys = dict.fromkeys(["+experiment", *settings.TYPES, *settings.PRESETS, *own])
@@ -98,7 +98,7 @@ def _values(key: str, before: list[str], library: Library) -> list[str]:
         return library.options(key)
 
     from mlbench import backends
-    from mlbench.planning import settings
+    from mlbench.planning.language import settings
 
     if key in ("backend", "baseline"):
         presets = library.options(key) if key == "backend" else []

@@ -25,9 +25,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mlbench.errors import ConfigError
-from mlbench.planning.documents import Document
 from mlbench.planning.library import PRIMARY, SUFFIXES, Library, find, stem
-from mlbench.planning.nested import merged
+from mlbench.planning.reading.documents import Document
+from mlbench.planning.reading.nested import merged
 
 # A file of these groups sets top-level keys, whether or not it has the `@package` line.
 GLOBAL_GROUPS = ("experiment/", "backend/")

@@ -12,13 +12,13 @@ from omegaconf import DictConfig, OmegaConf
 from mlbench import backends
 from mlbench.errors import ConfigError, Invalid, unknown
 from mlbench.planning import overrides as words
-from mlbench.planning import settings
 from mlbench.planning.composer import Composer, Launcher, Layer
 from mlbench.planning.experiment import SECTIONS, Experiment
+from mlbench.planning.language import settings
 from mlbench.planning.library import Library, stem
-from mlbench.planning.nested import leaves, listed, root
 from mlbench.planning.overrides import Override
-from mlbench.planning.places import COMMAND_LINE, Place
+from mlbench.planning.reading.nested import leaves, listed, root
+from mlbench.planning.reading.places import COMMAND_LINE, Place
 
 # Each composition asks Hydra for a defaults list, which takes tens of milliseconds.
 MOST_COMPOSITIONS = 500

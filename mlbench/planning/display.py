@@ -7,11 +7,11 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from mlbench.errors import Invalid
-from mlbench.planning import settings
 from mlbench.planning.composing import Configs
 from mlbench.planning.experiment import Experiment
+from mlbench.planning.language import settings
 from mlbench.planning.library import Library
-from mlbench.planning.nested import merged, root, under
+from mlbench.planning.reading.nested import merged, root, under
 
 
 def composed(overrides: Sequence[str], config_dirs: Sequence[Path], part: str) -> list[dict[str, Any]]:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlbench.errors import ConfigError, Invalid, unknown
-from mlbench.planning import settings
 from mlbench.planning.composer import Layer
-from mlbench.planning.inputs import with_references
-from mlbench.planning.names import mentions
-from mlbench.planning.nested import leaves, listed, merged, root, under, without
+from mlbench.planning.language import settings
+from mlbench.planning.language.inputs import with_references
+from mlbench.planning.language.names import mentions
 from mlbench.planning.overrides import Override
-from mlbench.planning.places import COMMAND_LINE, Place
+from mlbench.planning.reading.nested import leaves, listed, merged, root, under, without
+from mlbench.planning.reading.places import COMMAND_LINE, Place
 
 SECTIONS = ("description", "params", "matrix", "benchmarks")
 # A mapping under one of these is short for its dotted keys.

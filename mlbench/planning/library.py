@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlbench.errors import ConfigError
-from mlbench.planning import documents
-from mlbench.planning.documents import Document
+from mlbench.planning.reading import documents
+from mlbench.planning.reading.documents import Document
 
 PRIMARY = "mlbench"
 SUFFIXES = (".yaml", ".yml", ".YAML", ".YML")

@@ -11,8 +11,8 @@ from hydra.core.override_parser.types import Override as Parsed
 from hydra.errors import HydraException
 
 from mlbench.planning.composer import hydra_version
-from mlbench.planning.parsing import scalar
-from mlbench.planning.places import COMMAND_LINE, Place
+from mlbench.planning.reading.parsing import scalar
+from mlbench.planning.reading.places import COMMAND_LINE, Place
 
 # A range is counted against this before it is expanded.
 MOST_VALUES = 100_000

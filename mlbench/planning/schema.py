@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from mlbench import backends, kinds
-from mlbench.planning import settings
-from mlbench.planning.inputs import DTYPES
+from mlbench.planning.language import settings
+from mlbench.planning.language.inputs import DTYPES
 from mlbench.planning.library import Library
 
 Schema = dict[str, Any]

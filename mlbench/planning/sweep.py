@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mlbench.cases import Plan
 from mlbench.errors import ConfigError
-from mlbench.planning import unused
-from mlbench.planning.comparisons import Gathering
 from mlbench.planning.composer import Launcher
 from mlbench.planning.composing import Composition, Configs
-from mlbench.planning.expansion import Expansion
+from mlbench.planning.expanding import unused
+from mlbench.planning.expanding.comparisons import Gathering
+from mlbench.planning.expanding.expansion import Expansion
 from mlbench.planning.library import Library
 
 

@@ -16,7 +16,7 @@ import mlbench
 from mlbench import backends, kinds
 from mlbench.cli.main import COMMANDS
 from mlbench.errors import MlbenchError
-from mlbench.planning import settings
+from mlbench.planning.language import settings
 from mlbench.workloads.operators import OPERATORS
 
 SIZED = "description: Mine\nmatrix: {size: [1, 2]}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"

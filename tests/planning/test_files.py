@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.planning import parsing
+from mlbench.planning.reading import parsing
 from mlbench.planning.sweep import plan
 
 CLEAN = """\

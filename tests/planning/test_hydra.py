@@ -8,10 +8,10 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
-from mlbench.planning import settings
 from mlbench.planning.composer import hydra_version
+from mlbench.planning.language import settings
 from mlbench.planning.library import SHIPPED
-from mlbench.planning.nested import leaves
+from mlbench.planning.reading.nested import leaves
 from mlbench.planning.sweep import plan
 
 SIZED = "params: {size: 4}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"

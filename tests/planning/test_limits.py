@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 
 from mlbench import kinds
-from mlbench.planning import documents
 from mlbench.planning.composer import Composer
+from mlbench.planning.reading import documents
 
 BATCHED = "benchmarks: {relu: {op: relu, inputs: {x: [batch_size]}}}\n"
 USES_A30 = "benchmarks: {relu: {op: relu, inputs: {x: [a30]}}}\nparams:\n"

@@ -6,10 +6,10 @@ from typing import Any
 
 from mlbench import backends
 from mlbench.errors import Invalid, unknown
-from mlbench.planning import settings
-from mlbench.planning.contenders import Applied, interpreter_label
-from mlbench.planning.names import Scope
-from mlbench.planning.nested import leaves, listed, root
+from mlbench.planning.expanding.contenders import Applied, interpreter_label
+from mlbench.planning.language import settings
+from mlbench.planning.language.names import Scope
+from mlbench.planning.reading.nested import leaves, listed, root
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from mlbench.errors import Invalid, unknown
-from mlbench.planning import settings
 from mlbench.planning.experiment import Experiment
-from mlbench.planning.names import Scope, mentions
-from mlbench.planning.nested import listed, merged, root, under
+from mlbench.planning.language import settings
+from mlbench.planning.language.names import Scope, mentions
+from mlbench.planning.reading.nested import listed, merged, root, under
 
 CONTENDER_NAMES = frozenset(map(root, settings.CONTENDER))
 RUN_NAMES = frozenset(map(root, settings.RUN))

@@ -12,9 +12,9 @@ import numpy as np
 from mlbench import kinds
 from mlbench.cases import Definition
 from mlbench.errors import Invalid
-from mlbench.planning import settings
-from mlbench.planning.benchmarks import Benchmark, Variant
-from mlbench.planning.names import Scope
+from mlbench.planning.expanding.benchmarks import Benchmark, Variant
+from mlbench.planning.language import settings
+from mlbench.planning.language.names import Scope
 from mlbench.worker import Settings
 
 # 64 bits: a clash among a million ids has odds of 1 in 30 million.

@@ -7,11 +7,11 @@ from typing import Any
 
 from mlbench.cases import Measure
 from mlbench.errors import Invalid
-from mlbench.planning import settings
 from mlbench.planning.composing import Configs
-from mlbench.planning.matrix import Matrix
-from mlbench.planning.nested import listed
-from mlbench.planning.rules import Baseline
+from mlbench.planning.expanding.matrix import Matrix
+from mlbench.planning.expanding.rules import Baseline
+from mlbench.planning.language import settings
+from mlbench.planning.reading.nested import listed
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, Validation
 from mlbench import backends
 from mlbench.cases import Comparison, Measure
 from mlbench.errors import Invalid, unknown
-from mlbench.planning.nested import leaves, listed, root
-from mlbench.planning.parsing import scalar
+from mlbench.planning.reading.nested import leaves, listed, root
+from mlbench.planning.reading.parsing import scalar
 from mlbench.worker.settings import WORKLOAD_SETTINGS, Ipu, Settings
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -9,10 +9,10 @@ from typing import Any
 from mlbench import kinds
 from mlbench.cases import Definition
 from mlbench.errors import Invalid, unknown
-from mlbench.planning import inputs, settings
-from mlbench.planning.names import Scope, mentions
-from mlbench.planning.nested import merged
-from mlbench.planning.parsing import scalar
+from mlbench.planning.language import inputs, settings
+from mlbench.planning.language.names import Scope, mentions
+from mlbench.planning.reading.nested import merged
+from mlbench.planning.reading.parsing import scalar
 
 COMMON_KEYS = ("inputs", "args", "tolerance")
 

@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mlbench.errors import Invalid, unknown
-from mlbench.planning import settings
-from mlbench.planning.parsing import MOST_DEPTH, MOST_VALUES
+from mlbench.planning.language import settings
+from mlbench.planning.reading.parsing import MOST_DEPTH, MOST_VALUES
 
 PATH = r"[^\W\d][\w-]*(?:\.[\w-]+|\[\d+\])*"
 REFERENCE = re.compile(rf"(?<!\\)\$\{{\s*(?:params\.)?({PATH})\s*\}}")

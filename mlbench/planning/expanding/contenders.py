@@ -10,12 +10,12 @@ from typing import Any
 
 from mlbench import backends
 from mlbench.errors import Invalid
-from mlbench.planning import settings
 from mlbench.planning.composing import Configs
-from mlbench.planning.matrix import Matrix
-from mlbench.planning.names import Scope, mentions
-from mlbench.planning.nested import leaves
-from mlbench.planning.workloads import changed, is_idle
+from mlbench.planning.expanding.matrix import Matrix
+from mlbench.planning.expanding.workloads import changed, is_idle
+from mlbench.planning.language import settings
+from mlbench.planning.language.names import Scope, mentions
+from mlbench.planning.reading.nested import leaves
 
 # Not a drive letter, as in C:\Python.
 LABELLED = re.compile(r"(?![A-Za-z]:\\)([\w.+-]+):(.+)")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from mlbench.errors import ConfigError
-from mlbench.planning.places import Place
+from mlbench.planning.reading.places import Place
 
 # A model written out as nested layers is about 10 deep.
 MOST_DEPTH = 40

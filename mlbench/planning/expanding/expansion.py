@@ -6,18 +6,19 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mlbench.errors import ConfigError, Invalid, unknown
-from mlbench.planning import benchmarks, options, rules, settings
-from mlbench.planning.benchmarks import Benchmark
-from mlbench.planning.comparisons import Candidate, Draft, Gathering
 from mlbench.planning.composing import Configs
-from mlbench.planning.contenders import Choice, Contender, Contenders
+from mlbench.planning.expanding import benchmarks, options, rules
+from mlbench.planning.expanding.benchmarks import Benchmark
+from mlbench.planning.expanding.comparisons import Candidate, Draft, Gathering
+from mlbench.planning.expanding.contenders import Choice, Contender, Contenders
+from mlbench.planning.expanding.matrix import Matrix
+from mlbench.planning.expanding.rules import Rule
+from mlbench.planning.expanding.workloads import Resolved, Resolver, Workload, is_idle
 from mlbench.planning.experiment import Experiment
+from mlbench.planning.language import settings
+from mlbench.planning.language.names import Scope, mentions
 from mlbench.planning.library import PRIMARY
-from mlbench.planning.matrix import Matrix
-from mlbench.planning.names import Scope, mentions
-from mlbench.planning.nested import root
-from mlbench.planning.rules import Rule
-from mlbench.planning.workloads import Resolved, Resolver, Workload, is_idle
+from mlbench.planning.reading.nested import root
 
 
 class Expansion:

@@ -7,10 +7,10 @@ from typing import Any
 
 from mlbench import backends, kinds
 from mlbench.cases import Case, Comparison
-from mlbench.planning import settings
-from mlbench.planning.contenders import Contender, Interpreter
-from mlbench.planning.options import Options
-from mlbench.planning.workloads import Resolved, Workload, digest
+from mlbench.planning.expanding.contenders import Contender, Interpreter
+from mlbench.planning.expanding.options import Options
+from mlbench.planning.expanding.workloads import Resolved, Workload, digest
+from mlbench.planning.language import settings
 from mlbench.worker import Settings
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlbench.planning import parsing
-from mlbench.planning.places import Place
+from mlbench.planning.reading import parsing
+from mlbench.planning.reading.places import Place
 
 # The largest shipped experiment is about a hundredth of this.
 MOST_BYTES = 2 * 2**20

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from mlbench.errors import unknown
-from mlbench.planning import settings
-from mlbench.planning.expansion import Expansion, matches
+from mlbench.planning.expanding.expansion import Expansion, matches
 from mlbench.planning.experiment import Axis
+from mlbench.planning.language import settings
 from mlbench.planning.library import Library
-from mlbench.planning.nested import leaves, root
+from mlbench.planning.reading.nested import leaves, root
 
 SIZES = ("batch_size", "num_samples")
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlbench.cases import Input
 from mlbench.errors import Invalid, unknown
-from mlbench.planning.names import PATH
-from mlbench.planning.parsing import scalar
-from mlbench.planning.settings import SPELLINGS
+from mlbench.planning.language.names import PATH
+from mlbench.planning.language.settings import SPELLINGS
+from mlbench.planning.reading.parsing import scalar
 from mlbench.worker.graph import FLOATS
 
 DTYPES = (*FLOATS, "int8", "int16", "int32", "int64", "uint8", "bool")
