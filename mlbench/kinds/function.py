@@ -1,10 +1,10 @@
 """`function`: the user's function for each backend, with an optional NumPy reference."""
 
-from mlbench.cases import Case, Definition
+from mlbench.cases import Definition
 from mlbench.checking.verdict import Oracle
 from mlbench.errors import Invalid
 from mlbench.kinds import function_reference, targets
-from mlbench.kinds.base import Trial
+from mlbench.kinds.base import Entrant, Trial
 from mlbench.kinds.user_code import UserCode, located
 from mlbench.worker import Backend, Settings
 
@@ -36,7 +36,7 @@ class UsersFunction(UserCode):
             trial, located(definition.options["reference"], definition.args, trial)
         )
 
-    def unchecked(self, case: Case) -> str:
+    def unchecked(self, case: Entrant) -> str:
         return f"{super().unchecked(case)}; give it a `reference`"
 
 
