@@ -45,6 +45,7 @@ $(BIN)/pip:
 	$(INSTALL) --editable '.[tf,jax]'
 	touch $@
 
+# Compiling every module of every framework would double the time that this takes.
 .venv/test.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[all,dev]'
+	$(INSTALL) --no-compile --editable '.[all,dev]'
 	touch $@

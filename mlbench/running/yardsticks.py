@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from mlbench import backends
 from mlbench.cases import Case, Comparison, Definition, Input, Measure
@@ -67,7 +68,7 @@ class Yardsticks:
                     ("reduce_sum", {"x": (2 * count // 1024, 1024)}, 2 * count * size),
                     ("elementwise_add", {"x": (count,), "y": (count,)}, 3 * count * size),
                 ):
-                    same = {"dtype": case.settings.dtype, "tf32": case.settings.tf32}
+                    same: dict[str, Any] = {"dtype": case.settings.dtype, "tf32": case.settings.tf32}
                     if samples := self._time(rival, op, inputs, THOROUGH, **same):
                         rates[op].append(work / min(samples[0]))
         flops = max(rates["matmul"], default=math.nan)
@@ -75,13 +76,18 @@ class Yardsticks:
         return None if math.isnan(flops + traffic) else Roof(flops_per_second=flops, bytes_per_second=traffic)
 
     def _time(
-        self, like: Case, op: str, shapes: dict[str, tuple[int, ...]], measure: Measure, **chosen: object
+        self, like: Case, op: str, shapes: dict[str, tuple[int, ...]], measure: Measure, **chosen: Any
     ) -> statistics.Samples:
         """Samples of one operator on the backend, interpreter and device of `like`. Empty if it fails."""
         its = like.settings
         auto = backends.backend(its.backend).compile[0]
-        kept = {"device": its.device, "threads": its.threads, "python": its.python, "onednn": its.onednn}
-        settings = replace(Settings(its.backend), **{"compile": auto, **kept, **chosen})  # type: ignore[arg-type]
+        kept: dict[str, Any] = {
+            "device": its.device,
+            "threads": its.threads,
+            "python": its.python,
+            "onednn": its.onednn,
+        }
+        settings = replace(Settings(its.backend), **{"compile": auto, **kept, **chosen})
         if (settings, op) not in self._known:
             alone = operator_comparison(op, shapes, [settings], measure, like.interpreter)
             self._known[settings, op] = self._run(alone)[0].samples

@@ -142,7 +142,8 @@ class Session:
         )
         return {
             "device_seconds": on_device and on_device / calls,
-            "energy_joules": used and used / (calls * slices),
+            # One board's counter says nothing of the others'.
+            "energy_joules": used / (calls * slices) if used and self.runtime.settings.shards == 1 else None,
         }
 
     def profile(self, trace: str) -> dict[str, Any]:
@@ -157,6 +158,7 @@ class Session:
     def _reset(self) -> None:
         if self.program.reset:
             self.program.reset()
+            self.runtime.wait(())
 
     def _describe(self, result: Any, folder: str) -> dict[str, Any]:
         program, files = self.program, {}
