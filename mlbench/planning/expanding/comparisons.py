@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from mlbench import backends, kinds
@@ -31,13 +31,13 @@ class Candidate:
     def could_run(self) -> bool:
         """Whether its backend would run the benchmark with plainer settings, in any dtype."""
         backend = backends.backend(self.settings.backend)
-        plain = Settings(
-            backend.name,
-            compile=backend.compile[0],
-            device=backend.devices[0],
-            batch_size=self.settings.batch_size,
-        )
-        return any(self._accepts(replace(plain, dtype=dtype)) for dtype in settings.choices("dtype"))
+        plain: dict[str, Any] = {
+            "compile": backend.compile[0],
+            "device": backend.devices[0],
+            "batch_size": self.settings.batch_size,
+        }
+        trials: list[dict[str, Any]] = [{**plain, "dtype": dtype} for dtype in settings.choices("dtype")]
+        return any(self._accepts(Settings(backend.name, **trial)) for trial in trials)
 
     def _accepts(self, asked: Settings) -> bool:
         backend = backends.backend(asked.backend)
