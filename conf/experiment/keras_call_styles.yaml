@@ -12,16 +12,16 @@ benchmarks:
     variants:
       subclassed:
         factory:
-          tf: &subclassed "mlbench.worker.keras_call_styles:Subclassed"
+          tf: &subclassed "mlbench.worker.keras.call_styles:Subclassed"
           jax: *subclassed
           torch: *subclassed
       functional:
         factory:
-          tf: &functional "mlbench.worker.keras_call_styles:functional"
+          tf: &functional "mlbench.worker.keras.call_styles:functional"
           jax: *functional
           torch: *functional
       sequential:
         factory:
-          tf: &sequential "mlbench.worker.keras_call_styles:sequential"
+          tf: &sequential "mlbench.worker.keras.call_styles:sequential"
           jax: *sequential
           torch: *sequential

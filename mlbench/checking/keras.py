@@ -1,4 +1,4 @@
-"""Holding the evidence of `mlbench.worker.keras_models` against a peer's."""
+"""Holding the evidence of `mlbench.worker.keras.models` against a peer's."""
 
 from mlbench.cases import Case
 from mlbench.checking import closeness, randomness, tolerances, training

@@ -1,4 +1,4 @@
-"""Holding random results against a peer's, by the statistics that `mlbench.worker.keras_draws` takes.
+"""Holding random results against a peer's, by the statistics that `mlbench.worker.keras.draws` takes.
 
 Each statistic gets a two-sample Kolmogorov-Smirnov test. That assumes no distribution, and those of a layer
 that drops a few whole channels, or turns a whole image, are far from normal.
@@ -11,7 +11,7 @@ import numpy as np
 
 from mlbench.checking import closeness, tolerances
 from mlbench.checking.verdict import Evidence, Verdict
-from mlbench.worker.keras_draws import STATISTICS
+from mlbench.worker.keras.draws import STATISTICS
 
 PREFIX = "draws."
 # The chance that one statistic of two correct contenders fails. A model has a thousand statistics.

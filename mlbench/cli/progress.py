@@ -12,8 +12,9 @@ from rich.text import Text
 
 from mlbench.cases import Comparison
 from mlbench.cli.terminal import console
-from mlbench.cli.text import printable
-from mlbench.reporting.console import label, show
+from mlbench.reporting.console import show
+from mlbench.reporting.names import label
+from mlbench.reporting.text import printable
 from mlbench.results.archive import load
 from mlbench.results.records import Record
 from mlbench.running.launching import dispatch

@@ -37,7 +37,7 @@ class Factory(UserCode):
     def preload(self, trial: Trial, target: str) -> tuple[str, ...]:
         modules = super().preload(trial, target)
         if "keras" in modules and backends.backend(trial.settings.backend).keras:
-            return (*modules, "mlbench.worker.keras_models", *parts(trial, ["keras_steps"]))
+            return (*modules, "mlbench.worker.keras.models", *parts(trial, ["keras_steps"]))
         return modules
 
     def peer_group(self, case: Entrant) -> str:

@@ -12,7 +12,7 @@ from mlbench.errors import Invalid, unknown
 from mlbench.kinds import layer_keras, layer_signatures
 from mlbench.kinds.base import Kind, Trial, Work
 from mlbench.worker import Backend, Job, Settings
-from mlbench.worker.keras_steps import DEFAULT_SAMPLES
+from mlbench.worker.keras.steps import DEFAULT_SAMPLES
 
 # Where a `call` has one of these second, it takes all its tensors as its first argument.
 NOT_DATA = ("mask", "training")

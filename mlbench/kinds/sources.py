@@ -10,6 +10,8 @@ from pathlib import Path
 from mlbench.kinds import targets
 from mlbench.worker.loading import import_root
 
+INSTALLED = Path(__file__).parents[2]
+
 
 @dataclass(frozen=True)
 class Import:
@@ -29,6 +31,10 @@ class Sources:
 
 def scan(source: str | Path, home: Path) -> Sources:
     """From a file, or from a module's dotted name. `home` is the working directory."""
+    if isinstance(source, str) and source.startswith("mlbench."):
+        # What mlbench ships is none of the user's files, but the libraries that it imports count.
+        shipped = (found for file in _module_files(source, INSTALLED) for found in _imports(file))
+        return Sources((), tuple(found.module for found in shipped if found.always))
     if isinstance(source, Path):
         root, name = import_root(source)
         roots = [root, source.parent, home]

@@ -9,13 +9,10 @@ from rich.console import Console
 from mlbench.reporting import figures, findings, grid, layouts, names
 from mlbench.reporting.findings import Finding, NamedCases
 from mlbench.reporting.grid import Column, Line, Span
-from mlbench.reporting.names import label
 from mlbench.reporting.sections import Section, arrange, named_cases
 from mlbench.reporting.text import counted, plain
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
-
-__all__ = ["label", "show"]
 
 # Prose is hard to follow across a wider screen than this.
 WIDEST_PROSE = 120

@@ -76,7 +76,7 @@ class Yardsticks:
         return None if math.isnan(flops + traffic) else Roof(flops_per_second=flops, bytes_per_second=traffic)
 
     def _time(
-        self, like: Case, op: str, shapes: dict[str, tuple[int, ...]], measure: Measure, **chosen: Any
+        self, like: Case, op: str, shapes: Mapping[str, tuple[int, ...]], measure: Measure, **chosen: Any
     ) -> statistics.Samples:
         """Samples of one operator on the backend, interpreter and device of `like`. Empty if it fails."""
         its = like.settings

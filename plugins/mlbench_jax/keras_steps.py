@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import jax
 import keras
 
-from mlbench.worker.keras_steps import Steps
+from mlbench.worker.keras.steps import Steps
 from mlbench.worker.runtime import Function
 
 

@@ -6,7 +6,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker.keras_steps import Steps
+from mlbench.worker.keras.steps import Steps
 from mlbench.worker.runtime import Function
 from mlbench_tf.gradients import lies_in, with_gradients
 

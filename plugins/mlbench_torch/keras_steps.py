@@ -9,8 +9,8 @@ import keras
 import torch
 
 from mlbench.worker import Unsupported
-from mlbench.worker.keras_steps import Steps
-from mlbench.worker.keras_subject import Subject
+from mlbench.worker.keras.steps import Steps
+from mlbench.worker.keras.subject import Subject
 from mlbench.worker.runtime import Function
 
 # Holds Keras on the runtime's device for the whole process. By itself it takes a GPU if there is one.

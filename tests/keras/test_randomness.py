@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlbench.checking import randomness
-from mlbench.worker.keras_draws import draws
+from mlbench.worker.keras.draws import draws
 
 X = np.random.RandomState(0).standard_normal((40, 50))
 

@@ -10,7 +10,8 @@ from rich.console import Console
 
 from mlbench.cli import show as command
 from mlbench.reporting import figures
-from mlbench.reporting.console import label, show
+from mlbench.reporting.console import show
+from mlbench.reporting.names import label
 from mlbench.reporting.sections import arrange
 from mlbench.results.ranking import fastest
 from mlbench.results.records import Seconds

@@ -51,7 +51,7 @@ def _seed(runtime: Runtime, adapter: type[Module]) -> None:
 def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
     runtime, had_keras = calls.runtime, "keras" in sys.modules
     if had_keras and runtime.backend.keras:
-        from mlbench.worker import keras_models
+        from mlbench.worker.keras import models as keras_models
 
         keras_models.start(runtime)
     _seed(runtime, adapter)
@@ -82,7 +82,7 @@ def _keeps_weights(calls: Calls) -> bool:
 
 
 def _keras(calls: Calls, layer: Any) -> Program:
-    from mlbench.worker import keras_models
+    from mlbench.worker.keras import models as keras_models
 
     runtime, keep = calls.runtime, _keeps_weights(calls)
     _require_layout(calls, Module)

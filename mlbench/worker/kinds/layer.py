@@ -9,7 +9,8 @@ from typing import Any, Iterable
 
 import keras
 
-from mlbench.worker import errors, keras_models
+from mlbench.worker import errors
+from mlbench.worker.keras import models as keras_models
 from mlbench.worker.outcomes import Failure
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime

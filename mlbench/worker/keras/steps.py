@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Sequence
 from mlbench.worker.runtime import Function
 
 if TYPE_CHECKING:
-    from mlbench.worker.keras_subject import Subject
+    from mlbench.worker.keras.subject import Subject
 
 # What `loop=keras` goes through unless `num_samples` is set, as in Keras's own layer benchmark.
 DEFAULT_SAMPLES = 1000

@@ -12,10 +12,12 @@ from typing import Any, Callable, Mapping, Sequence
 import keras
 import numpy as np
 
-from mlbench.worker import keras_loop, keras_training, values
-from mlbench.worker.keras_draws import draws
-from mlbench.worker.keras_steps import Steps
-from mlbench.worker.keras_subject import Subject
+from mlbench.worker import values
+from mlbench.worker.keras import loop as keras_loop
+from mlbench.worker.keras import training as keras_training
+from mlbench.worker.keras.draws import draws
+from mlbench.worker.keras.steps import Steps
+from mlbench.worker.keras.subject import Subject
 from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime

@@ -9,9 +9,9 @@ import keras
 import numpy as np
 
 from mlbench.worker import values
-from mlbench.worker.keras_draws import draws
-from mlbench.worker.keras_steps import Steps
-from mlbench.worker.keras_subject import Subject
+from mlbench.worker.keras.draws import draws
+from mlbench.worker.keras.steps import Steps
+from mlbench.worker.keras.subject import Subject
 from mlbench.worker.optimizers import OPTIMIZERS, Optimizer
 from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.program import Program, leaves
