@@ -13,7 +13,7 @@ from mlbench.results import statistics
 from mlbench.running.contender import Contender
 from mlbench.running.processes import Worker
 from mlbench.running.turns import take_turns
-from mlbench.worker import timing
+from mlbench.worker import system, timing
 
 MATMUL = """
 params: {size: 2}
@@ -45,7 +45,7 @@ class ByHand(Contender):
         self.worker.suspend()
         self.facts["batches_per_call"] = 1
 
-    def turn(self, do: str, **request: Any) -> Any:
+    def turn(self, do: str, stay_awake: bool = False, **request: Any) -> Any:
         if do == "warm_up":
             return {
                 "seconds": timing.warm_up(lambda n: self.turn("time", lead_in=0, calls=n), **request),
@@ -59,6 +59,7 @@ class ByHand(Contender):
 
 
 def slice_by_hand(request: dict[str, int]) -> float:
+    system.move_to_first_cpu()
     if request["lead_in"]:
         by_hand.seconds(request["lead_in"])
     return by_hand.seconds(request["calls"])

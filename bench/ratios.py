@@ -23,7 +23,7 @@ from mlbench.running.machine import default_threads
 EXPERIMENT = """
 benchmarks:
   convolutions:
-    inputs: {{x: [1, 32, 28, 28], w: [32, 32, 3, 3]}}
+    inputs: {{x: [1, 16, 28, 28], w: [16, 16, 3, 3]}}
     variants:
       first: {{function: {{torch: "{work}:usual"}}}}
       second: {{function: {{torch: "{work}:{second}"}}}}

@@ -17,7 +17,7 @@ def examples():
             yield pytest.param(text, id=f"{page.stem}-{number}")
 
 
-@pytest.mark.parametrize("text", examples())
+@pytest.mark.parametrize("text", list(examples()))
 def test_each_example_plans(text, user, monkeypatch):
     user.write("conf/experiment/example.yaml", text)
     monkeypatch.chdir(user.folder)

@@ -2,7 +2,7 @@
 
 import torch
 
-SHAPES = (1, 32, 28, 28), (32, 32, 3, 3)
+SHAPES = (1, 16, 28, 28), (16, 16, 3, 3)
 
 
 def convolve(x, w, times):

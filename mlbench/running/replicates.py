@@ -15,6 +15,8 @@ from mlbench.worker.outcomes import OutOfMemory
 
 # One more process is taken to need this many times the memory, or the time, that those before it did.
 HEADROOM = 1.5
+# A first call that takes this many later ones is mostly tracing and compiling.
+COMPILING = 5
 
 
 class Crowded(Exception):
@@ -74,8 +76,9 @@ class Replicates:
         """Who may prepare at the same time.
 
         Nobody while first calls are timed, or on an accelerator, whose libraries pick kernels by timing them.
+        And only those that mostly compile: thread pools that spin can slow each other a hundredfold.
         """
-        apart = first or any(c.case.settings.device != "cpu" for c in group)
+        apart = first or any(c.case.settings.device != "cpu" or not _compiles(c) for c in group)
         if apart or HEADROOM * sum(c.facts["footprint"] for c in group) > machine.free_memory():
             return [[contender] for contender in group]
         width = machine.default_threads()
@@ -120,3 +123,8 @@ class Replicates:
             return [statistics.seconds(c.samples) for c in live]
         others = (c for c in live if c is not baseline)
         return [statistics.ratio(c.samples, baseline.samples, self.interleaved) for c in others]
+
+
+def _compiles(contender: Contender) -> bool:
+    first_call = contender.facts["first_call_seconds"] or 0
+    return contender.case.settings.compile != "eager" and first_call > COMPILING * contender.call_seconds

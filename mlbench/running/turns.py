@@ -10,7 +10,7 @@ from mlbench.running.contender import Contender, running
 # A slice is at least this many times the cost of the synchronisation that ends it.
 SLICE_PER_WAIT = 200
 # Untimed calls at the start of a turn last this long, or one call. They wake thread pools and refill caches.
-LEAD_IN_SECONDS = 0.001
+LEAD_IN_SECONDS = 0.002
 # Beside a call this long, waking and refilling do not show, and a lead-in would double the sweep's time.
 NO_LEAD_IN_SECONDS = 0.1
 # `steps` are spread over this many slices at most.
@@ -39,13 +39,16 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
     for contender, its_schedule in turns:
         contender.samples.append([])
         contender.facts.setdefault("calls_per_slice", its_schedule.calls[0])
+    # With no rival, and no weights to restore, nothing comes between two slices.
+    undisturbed = len(contenders) == 1 and contenders[0].case.settings.mode != "train"
     for index in range(len(schedules[0].calls)):
         order.shuffle(turns)
         for contender, its_schedule in turns:
             if contender.failure is None:
                 with contender.attempt():
                     calls = its_schedule.calls[index]
-                    seconds = contender.turn("time", lead_in=its_schedule.lead_in, calls=calls)
+                    lead_in = 0 if undisturbed and index else its_schedule.lead_in
+                    seconds = contender.turn("time", stay_awake=undisturbed, lead_in=lead_in, calls=calls)
                     contender.samples[-1].append(seconds / calls / contender.facts["batches_per_call"])
     for contender in running(contenders):
         with contender.attempt():

@@ -6,6 +6,7 @@ goes, however it goes, the server ends its workers: a suspended one cannot notic
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -83,8 +84,10 @@ class Server:
     def leave(self) -> NoReturn:
         for pid in self.workers:
             system.kill_group(pid)
+        # This may be a signal handler inside Popen.wait, whose lock it would wait for in vain.
         for pid in self.workers:
-            self._exit_code(pid, block=True)
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
         os._exit(0)
 
     def start(self, token: str, log: str) -> int:

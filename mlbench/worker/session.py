@@ -123,6 +123,8 @@ class Session:
 
     def time(self, lead_in: int, calls: int) -> float:
         """One slice. The untimed calls before it wake the thread pools and refill the caches."""
+        # A process tends to stay on the CPU where it last ran, and a shared machine's CPUs differ in speed.
+        system.move_to_first_cpu()
         self._reset()
         if lead_in:
             self.timed(lead_in)

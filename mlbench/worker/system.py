@@ -54,6 +54,14 @@ def pin(cpus: Sequence[int]) -> None:
                 os.sched_setaffinity(int(thread), cpus)
 
 
+def move_to_first_cpu() -> None:
+    """Move the calling thread there now, and leave it free to go elsewhere later."""
+    if hasattr(os, "sched_setaffinity"):
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(allowed)})
+        os.sched_setaffinity(0, allowed)
+
+
 def settle_allocator() -> None:
     """Start glibc's allocator in the state that a long-running program reaches.
 
