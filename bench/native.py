@@ -51,11 +51,9 @@ class ByHand(Contender):
                 "seconds": timing.warm_up(lambda n: self.turn("time", lead_in=0, calls=n), **request),
                 "wait_seconds": 0,
             }
-        return (
-            super().turn("call", function="bench.native:slice_by_hand", payload=request)
-            if do == "time"
-            else None
-        )
+        if do == "time":
+            return super().turn("call", function="bench.native:slice_by_hand", payload=request)
+        return {"faults_per_second": 0}
 
 
 def slice_by_hand(request: dict[str, int]) -> float:

@@ -3,4 +3,4 @@ seconds: 0.02
 processes: 1
 max_processes: 1
 min_slices: 3
-warmup_seconds: 0
+warmup_seconds: 0.1

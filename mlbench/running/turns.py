@@ -1,6 +1,5 @@
 """Timing one process of each contender: short slices in shuffled order, while the others are suspended."""
 
-import math
 import random
 from dataclasses import dataclass
 
@@ -16,6 +15,8 @@ NO_LEAD_IN_SECONDS = 0.1
 # `steps` are spread over this many slices at most.
 MOST_STEP_SLICES = 25
 WARM_UP_WINDOWS_PER_SLICE = 4
+# A page fault costs a microsecond or more, so this many are about a tenth of the time.
+MANY_FAULTS_PER_SECOND = 100_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,11 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
                     contender.samples[-1].append(seconds / calls / contender.facts["batches_per_call"])
     for contender in running(contenders):
         with contender.attempt():
-            contender.turn("verify")
+            if contender.turn("finish")["faults_per_second"] > MANY_FAULTS_PER_SECOND:
+                contender.notes["pages"] = (
+                    "each call gets fresh memory from the kernel, which may be much of this time; "
+                    "another allocator, such as tcmalloc, may change it"
+                )
 
 
 def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[Schedule]:
@@ -70,7 +75,7 @@ def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[S
         return [max(1, round(max(budget / rounds, SLICE_PER_WAIT * wait) / call))] * rounds
 
     return [
-        Schedule(math.ceil(LEAD_IN_SECONDS / call) if call < NO_LEAD_IN_SECONDS else 0, calls(call, wait))
+        Schedule(max(1, round(LEAD_IN_SECONDS / call)) if call < NO_LEAD_IN_SECONDS else 0, calls(call, wait))
         for call, wait in costs
     ]
 

@@ -46,6 +46,20 @@ class Meter:
         return max(0, now["VmHWM"] - now["RssFile"] - self.before["RssAnon"]) if now and self.before else 0
 
 
+def resident() -> int:
+    """The bytes of its own that the process holds now; 0 where the system does not tell."""
+    return _status().get("RssAnon", 0)
+
+
+def page_faults() -> int:
+    """How many fresh pages the kernel has given the process so far; 0 where it does not tell."""
+    try:
+        import resource
+    except ImportError:
+        return 0
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
 def _status() -> dict[str, int]:
     wanted = ("VmHWM", "VmRSS", "RssFile", "RssAnon")
     try:

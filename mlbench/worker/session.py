@@ -49,6 +49,9 @@ class Session:
     program: Program
     timed: timing.Loop
 
+    def __init__(self) -> None:
+        self._fault_rates: list[float] = []
+
     def failed(self, error: BaseException) -> dict[str, Any]:
         traceback.print_exc()
         sys.stderr.flush()
@@ -118,7 +121,7 @@ class Session:
             self._reset()
             return self.timed(calls)
 
-        seconds = timing.warm_up(timed, window, limit)
+        seconds = timing.warm_up(timed, window, limit, memory.resident)
         return {"seconds": seconds, "wait_seconds": self._wait_seconds()}
 
     def time(self, lead_in: int, calls: int) -> float:
@@ -128,7 +131,15 @@ class Session:
         self._reset()
         if lead_in:
             self.timed(lead_in)
-        return self.timed(calls)
+        before = memory.page_faults()
+        seconds = self.timed(calls)
+        self._fault_rates.append((memory.page_faults() - before) / seconds)
+        return seconds
+
+    def finish(self) -> dict[str, float]:
+        """After the last slice."""
+        self.verify()
+        return {"faults_per_second": float(np.median(self._fault_rates))}
 
     def verify(self) -> None:
         if self.program.verify:

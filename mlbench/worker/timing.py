@@ -16,6 +16,7 @@ Loop = Callable[[int], float]
 # Warm-up is over when its later half is no faster than this share of its earlier half.
 STEADY = 0.97
 FIRST_VERDICT_AFTER = 4
+GROWTH_BYTES = 1 << 20
 
 
 def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple[Any, ...]] = ()) -> Loop:
@@ -48,26 +49,30 @@ def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple
     return define("timed", source, scope)
 
 
-def warm_up(timed: Loop, window: float, limit: float) -> float:
+def warm_up(timed: Loop, window: float, limit: float, resident: Callable[[], int] = int) -> float:
     """Call until calls stop getting faster, or for `limit` seconds. Returns the seconds of one call.
 
     Times are judged over windows of at least `window` seconds, each half by its best, since a disturbance
-    only ever adds time.
+    only ever adds time. While the process's `resident` bytes still grow, calls pay for fresh pages and are
+    not steady, however even their times.
     """
     calls, spent = 1, 0.0
     history: list[float] = []
+    sizes: list[int] = []
     verdict_at = FIRST_VERDICT_AFTER
     while True:
         seconds = timed(calls)
         spent += seconds
         if seconds < window / 2:
             calls = min(calls * 16, math.ceil(calls * window / max(seconds, 1e-9)))
-            history.clear()
+            history, sizes = [], []
             continue
         history.append(seconds / calls)
+        sizes.append(resident())
         half = len(history) // 2
         if len(history) == verdict_at:
-            if min(history[half:]) > STEADY * min(history[:half]):
+            growing = max(sizes[half:]) > max(sizes[:half]) + GROWTH_BYTES
+            if not growing and min(history[half:]) > STEADY * min(history[:half]):
                 break
             verdict_at *= 2
         if spent >= limit:

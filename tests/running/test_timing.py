@@ -135,3 +135,13 @@ def test_energy_is_read_from_the_board_that_cuda_means(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     assert energy.joules("cuda:1", lambda: counters.update({3: 7500})) == 2.5
     assert energy.joules("cuda:1", lambda: None) is None
+
+
+def test_warm_up_outlasts_a_heap_that_is_still_growing():
+    calls = []
+
+    def timed(count):
+        calls.append(count)
+        return 0.01 if len(calls) <= 10 else 0.002
+
+    assert timing.warm_up(timed, 0.002, 1, resident=lambda: min(len(calls), 10) << 23) == 0.002
