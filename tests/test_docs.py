@@ -33,3 +33,18 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_example_backend_plugs_in(user):
+    (source,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/backends.md").read_text(), re.M | re.S)
+    user.write("plugin/mlbench_mine.py", source)
+    user.write("plugin/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
+    user.write(
+        "plugin/mine-1.dist-info/entry_points.txt", "[mlbench.backends]\nmine = mlbench_mine:backend\n"
+    )
+    user.variables["PYTHONPATH"] = str(user.folder / "plugin")
+    records = user.sweeps("+experiment=ops", "only=abs", "backend=numpy,mine", "measure=quick")
+    assert [(r["backend"], r["check"]["against"]) for r in records] == [
+        ("numpy", "reference"),
+        ("mine", "reference"),
+    ]

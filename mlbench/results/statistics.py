@@ -10,6 +10,7 @@ Samples = Sequence[Sequence[float]]
 
 # Calls drift if the last third of every process differs from its first by this factor.
 DRIFT = 1.1
+FEW_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def seconds(samples: Samples) -> Estimate:
 def ratio(samples: Samples, baseline: Samples, interleaved: bool = True) -> Estimate:
     """One contender's time over another's in the same comparison."""
     pairs = zip(samples, baseline, strict=True)
-    if not interleaved:
+    # A few rounds of one process gain little by pairing, and could contradict the two times beside them.
+    if not interleaved or (len(samples) == 1 and len(samples[0]) < FEW_ROUNDS):
         return Estimate(tuple(math.log(np.median(ours) / np.median(theirs)) for ours, theirs in pairs))
     return Estimate(tuple(float(np.median(np.log(ours) - np.log(theirs))) for ours, theirs in pairs))
 
