@@ -18,6 +18,7 @@ try() {
 
 "$python" -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
 try wheel "$(echo dist/*.whl)[tf,jax]" tf,jax
-try git "mlbench[jax] @ git+file://$root" jax
+# pip 23.2, which comes with Python 3.11, refuses a file URL without a host.
+try git "mlbench[jax] @ git+file://localhost$root" jax
 try core "$(echo dist/*.whl)" numpy
 echo "All three installs ran."
