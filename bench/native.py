@@ -27,6 +27,7 @@ measure: {{min_slices: 10}}
 benchmarks:
   resnet18: {{model: resnet, args: {{size: 18, image_size: {by_hand.IMAGE}}}}}
 """
+MICRO = ["+experiment=eager_overhead", "only=matmul_2x2", "variant=function", "backend=torch"]
 TRAINERS = "backend=tf,jax,torch,paddle"
 NEGLIGIBLE_SECONDS = 50e-9
 
@@ -67,6 +68,7 @@ def rows() -> Iterator[Row]:
     matmul, everyone = experiment("matmul", MATMUL), f"{TRAINERS},numpy,onnxruntime"
     for size in (2, 512):
         yield _row(f"matmul {size}x{size}", [matmul, everyone, f"size={size}"], [size], processes=10)
+    yield _row("`eager_overhead`'s 2x2 matmul, over `timeit`", MICRO, [], processes=10)
     yield _row("a ResNet-18 training step", [experiment("resnet18", RESNET), TRAINERS], [], processes=3)
 
 

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from mlbench.planning.sweep import plan
+from mlbench.running.checkup import ONE_CALL
+from mlbench.running.comparisons import Runner
+from tests import harness
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -18,10 +21,17 @@ def examples():
 
 
 @pytest.mark.parametrize("text", list(examples()))
-def test_each_example_plans(text, user, monkeypatch):
+def test_each_example_runs(text, user, monkeypatch):
+    """All of it is planned, and one case of each benchmark is run and checked."""
     user.write("conf/experiment/example.yaml", text)
     monkeypatch.chdir(user.folder)
-    assert plan(["+experiment=example"]).plan.cases
+    comparisons = plan(["+experiment=example"]).plan.comparisons
+    firsts = {comparison.benchmark: comparison for comparison in reversed(comparisons)}
+    for comparison in firsts.values():
+        case = next((c for c in comparison.cases if c.settings.backend == "torch"), comparison.cases[0])
+        one = comparison.model_copy(update={"cases": (case,), "measure": ONE_CALL})
+        (record,) = Runner(harness.pool()).run_bare(one)
+        assert record.status == "ok", record.reason
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

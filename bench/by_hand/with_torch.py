@@ -1,3 +1,5 @@
+import timeit
+
 import torch
 import torch.nn.functional as F
 
@@ -16,6 +18,12 @@ def matmul(size):
                 product(x, y)
 
     return loop
+
+
+def matmul_2x2():
+    return timeit.Timer(
+        "matmul(x, x)", globals={"matmul": torch.matmul, "x": torch.tensor(normal(2, 2))}
+    ).timeit
 
 
 def resnet18():
