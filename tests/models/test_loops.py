@@ -52,7 +52,7 @@ def test_xla_keeps_the_work_inside_the_loop(backend):
 
 def test_a_tensorflow_graph_runs_the_kernel_in_every_turn():
     events = probes.ask("tf", "kernels", Local(PRODUCT).graph, {"mode": "infer", "batches_per_step": 7})
-    assert sum(event.endswith(":MatMul") for event in events) == 7
+    assert sum(event.endswith((":MatMul", ":_MklMatMul")) for event in events) == 7
 
 
 def test_a_random_operator_works_in_a_loop():

@@ -26,7 +26,8 @@ BOTH_WAYS = FORWARD | {"layer0 (backward)", "head (backward)"}
 )
 def test_a_training_step(backend, compile, product, scopes):
     profile, _ = profiled(MLP, backend, compile=compile, mode="train", batch_size=4)
-    assert product in profile.operators
+    # On some CPUs TensorFlow turns oneDNN on, whose kernels have a prefix.
+    assert {product, f"_Mkl{product}"} & profile.operators.keys()
     assert scopes | {OPTIMIZER} <= set(profile.scopes)
 
 
