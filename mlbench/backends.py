@@ -34,3 +34,11 @@ def backend(name: str) -> Backend:
 def installed(name: str) -> bool:
     """Whether this interpreter has the backend's framework."""
     return all(importlib.util.find_spec(module.partition(".")[0]) for module in backend(name).modules)
+
+
+def spelt(word: str) -> str | None:
+    """The backend that `word` is a spelling of."""
+    names, plain = registered(), word.strip().lower()
+    if word in names or plain in names:
+        return word if word in names else plain
+    return next((name for name in names if plain in backend(name).aliases), None)

@@ -31,6 +31,10 @@ class Definition(Frozen):
     options: dict[str, Any] = {}
     tolerance: float | None = None
 
+    def dtypes(self, settings: Settings) -> dict[str, str]:
+        """Each input's, in order."""
+        return {name: spec.dtype or settings.dtype for name, spec in self.inputs.items()}
+
 
 class Measure(Frozen):
     """The `measure` config group."""

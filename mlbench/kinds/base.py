@@ -12,6 +12,8 @@ from mlbench.checking import closeness, tolerances
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.worker import Backend, Job, Settings, values
 
+ANOTHER_WORKLOAD = "variants must compute the same. To compare other models or arguments, use a matrix axis"
+
 
 @dataclass(frozen=True)
 class Work:
@@ -81,6 +83,10 @@ class Kind:
         Planning puts the others back to their defaults, so that identical cases run once.
         """
         return ()
+
+    def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        """Why it cannot do the same work as another variant of its benchmark, if that is known."""
+        return None
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         """Why the case is `unsupported`, if that is known without trying. No setting may be ignored."""

@@ -98,11 +98,11 @@ class File(Kind):
         definition = trial.case.definition
         path = self._path(trial)
         if _format(definition) == ".keras":
-            payload = {"path": path, "inputs": layer_keras.dtypes(definition, trial.settings)}
+            payload = {"path": path, "inputs": definition.dtypes(trial.settings)}
             preload = layer_keras.preload(backends.backend(trial.settings.backend))
             return trial.job("layer", payload=payload, preload=preload)
         facts = _facts(definition)
-        dtypes = {name: spec.dtype or trial.settings.dtype for name, spec in definition.inputs.items()}
+        dtypes = definition.dtypes(trial.settings)
         real_dtype = facts.precision or next(iter(dtypes.values()), None)
         fields = {"inputs": dtypes, "dtype": real_dtype, "axes": facts.axes, "has_float16": facts.has_float16}
         return trial.job("onnx_file", payload={"path": path, **fields})
@@ -132,6 +132,8 @@ class File(Kind):
             verdict = closeness.between_peers(
                 found, expected, [case.settings.dtype], case.definition.tolerance
             )
+            if verdict.against == "none":
+                return verdict
             problem = verdict.problem and f"against {EVALUATOR}: {verdict.problem}"
             scope = f"{EVALUATOR}, in the file's own dtypes"
             return replace(verdict, against="reference", scope=scope, problem=problem)

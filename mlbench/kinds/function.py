@@ -20,7 +20,7 @@ class UsersFunction(UserCode):
         return super().resolve(written, settings).model_copy(update={"options": options})
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        dtypes = {spec.dtype or settings.dtype for spec in definition.inputs.values()}
+        dtypes = definition.dtypes(settings).values()
         if settings.dtype not in (*dtypes, Settings(backend.name).dtype):
             return f"no input follows dtype={settings.dtype}: each has a dtype of its own"
         return super().refusal(definition, settings, backend)

@@ -22,7 +22,7 @@ Forward = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
 
 def oracle(trial: Trial, code: dict[str, Any]) -> Oracle:
     definition, settings = trial.case.definition, trial.settings
-    dtypes = {name: spec.dtype or settings.dtype for name, spec in definition.inputs.items()}
+    dtypes = definition.dtypes(settings)
     folder = Path(tempfile.mkdtemp(dir=trial.folder))
     payload = {
         "code": code,

@@ -9,6 +9,7 @@ from mlbench import backends
 from mlbench.cases import Case, Definition
 from mlbench.checking import tolerances, training
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.kinds import kind
 from mlbench.kinds.base import Entrant, Kind, Trial, Work
 from mlbench.worker import Backend, Graph, Job, Settings, layout, values
 from mlbench.worker.graph import FLOATS
@@ -60,6 +61,11 @@ class GraphBacked(Kind):
         matters = {"layout": layout.images(graph), "view": any(OPERATORS[n.op].views(n) for n in last)}
         matters |= {"optimizer": settings.mode == "train", "rnn_impl": rnn_impl.layers(graph)}
         return [key for key, value in matters.items() if value]
+
+    def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        if settings.mode == "train" and not isinstance(kind(rival.kind), GraphBacked):
+            return f"in mode=train it updates its inputs, and a {rival.kind} does not. Use mode=grad"
+        return None
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if settings.loop != "step":

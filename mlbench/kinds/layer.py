@@ -62,7 +62,7 @@ class Layer(Kind):
             "layer": definition.target,
             "args": definition.args,
             "as_list": definition.options.get("as_list", False),
-            "inputs": layer_keras.dtypes(definition, trial.settings),
+            "inputs": definition.dtypes(trial.settings),
         }
         preload = layer_keras.preload(backends.backend(trial.settings.backend))
         return trial.job("layer", payload=payload, preload=preload)

@@ -1,6 +1,5 @@
 """What the kinds that run a Keras object have in common."""
 
-from mlbench.cases import Definition
 from mlbench.worker import Backend, Settings
 
 MODES = ("infer", "grad", "train")
@@ -36,8 +35,3 @@ def preload(backend: Backend) -> tuple[str, ...]:
 
 def environment(backend: Backend) -> dict[str, str]:
     return {"KERAS_BACKEND": backend.keras} if backend.keras else {}
-
-
-def dtypes(definition: Definition, settings: Settings) -> dict[str, str]:
-    """Each input's, in order."""
-    return {name: spec.dtype or settings.dtype for name, spec in definition.inputs.items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlbench.cases import Definition
 from mlbench.errors import Invalid
-from mlbench.kinds.base import Work
+from mlbench.kinds.base import ANOTHER_WORKLOAD, Work
 from mlbench.kinds.graph_backed import WITH_LOSS, GraphBacked
 from mlbench.worker import Graph, Settings, values
 from mlbench.worker.optimizers import Optimizer
@@ -32,6 +32,11 @@ class ShippedModel(GraphBacked):
     def takes(self, written: Definition, argument: str) -> bool:
         known = isinstance(written.target, str) and written.target in MODELS
         return known and argument in MODELS[written.target].arguments
+
+    def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        read = MODELS[definition.target].read
+        same = rival.target == definition.target and read(rival.args) == read(definition.args)
+        return None if same else ANOTHER_WORKLOAD
 
     def graph(self, definition: Definition, settings: Settings, dtype: str) -> Graph:
         return _network(definition, settings, dtype)[0]

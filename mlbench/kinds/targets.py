@@ -43,21 +43,13 @@ def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, dic
         raise Invalid(key, f'say which backend it is for, as in {{torch: "{example}"}}, not {written!r}')
     entries = {}
     for word, entry in written.items():
-        name = _backend(str(word), f"{key}.{word}")
+        name = backends.spelt(str(word))
+        if name is None:
+            raise Invalid(f"{key}.{word}", unknown("backend", word, backends.registered()))
         if name in entries:
             raise Invalid(f"{key}.{word}", f"{name} is given twice; to compare the two, use `variants`")
         entries[name] = _entry(entry, f"{key}.{word}", shared)
     return dict(sorted(entries.items()))
-
-
-def _backend(word: str, key: str) -> str:
-    names, plain = backends.registered(), word.strip().lower()
-    if word in names or plain in names:
-        return word if word in names else plain
-    for name in names:
-        if plain in backends.backend(name).aliases:
-            return name
-    raise Invalid(key, unknown("backend", word, names))
 
 
 def _entry(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from mlbench import backends
 from mlbench.cases import Definition, Frozen
 from mlbench.checking.verdict import Oracle
 from mlbench.errors import Invalid, unknown
-from mlbench.kinds.base import Kind, Trial, Work
+from mlbench.kinds.base import ANOTHER_WORKLOAD, Kind, Trial, Work
 from mlbench.kinds.graph_backed import lacking_operators
 from mlbench.worker import Backend, Graph, Job, Settings, values
 from mlbench.worker.kinds.task import SPLITS, load
@@ -103,6 +103,11 @@ class Task(Kind):
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         recurrent = rnn_impl.layers(Run(definition, settings).loss)
         return ["batch_size", "optimizer", *(["rnn_impl"] if recurrent else [])]
+
+    def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        return (
+            None if (rival.args, rival.options) == (definition.args, definition.options) else ANOTHER_WORKLOAD
+        )
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if settings.mode not in MODES:

@@ -66,7 +66,7 @@ class UserCode(Kind):
         entry = definition.target[settings.backend]
         payload = {
             "code": located(entry["call"], definition.args | entry["args"], trial),
-            "inputs": {name: spec.dtype or settings.dtype for name, spec in definition.inputs.items()},
+            "inputs": definition.dtypes(settings),
             **definition.options,
         }
         return trial.job(definition.kind, payload=payload, preload=self.preload(trial, entry["call"]))

@@ -28,8 +28,6 @@ class Sweep:
 
 def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Sweep:
     """Validate the whole sweep and list its cases. Raises ConfigError."""
-    if isinstance(overrides, str):
-        raise ConfigError(f"the overrides must be a list of words, as in {overrides.split()}")
     library = Library(config_dirs)
     configs = Configs(library)
     compositions = configs.compose(overrides)

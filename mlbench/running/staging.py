@@ -31,14 +31,13 @@ class Staged:
 
 @dataclass
 class Stage:
-    """Holds one comparison's files in `folder`. Each input is written once per dtype, and shared."""
+    """Holds one comparison's files in `folder`. Equal arrays are written once, and shared."""
 
     pool: Pool
     folder: Path
     locate: Callable[[str], Path]
     timeout: float
-    _files: dict[tuple[str, str], tuple[str, str, int]] = field(default_factory=dict)
-    _names: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    _saved: dict[tuple[str, str], dict[str, tuple[str, str, int]]] = field(default_factory=dict)
 
     def log(self, case: Case) -> Path:
         return self.pool.log(case.id)
@@ -86,18 +85,17 @@ class Stage:
         """The path, checksum and size on the device of each of the case's arrays."""
         dtype = case.settings.dtype
         key = (dtype, case.definition.model_dump_json())
-        if key not in self._names:
-            names = []
-            for name, array in kind(case.definition.kind).arrays(case.definition, case.settings):
-                names.append(name)
-                if (dtype, name) not in self._files:
-                    self._files[dtype, name] = self._save(array, dtype)
-            self._names[key] = names
-        return {name: self._files[dtype, name] for name in self._names[key]}
+        if key not in self._saved:
+            arrays = kind(case.definition.kind).arrays(case.definition, case.settings)
+            self._saved[key] = {name: self._save(array, dtype) for name, array in arrays}
+        return self._saved[key]
 
     def _save(self, array: np.ndarray, dtype: str) -> tuple[str, str, int]:
-        path = self.folder / f"input{len(self._files)}.npy"
-        np.save(path, array, allow_pickle=False)
         checksum = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+        path = self.folder / f"{checksum[:32]}_{array.dtype}_{'x'.join(map(str, array.shape))}.npy"
+        if not path.exists():
+            # Renamed when it is whole, so that no case reads what a full disk has cut short.
+            np.save(self.folder / "partial.npy", array, allow_pickle=False)
+            (self.folder / "partial.npy").rename(path)
         widened = dtype == "bfloat16" and array.dtype == np.float32
         return str(path), checksum, array.nbytes // 2 if widened else array.nbytes

@@ -109,6 +109,36 @@ def test_variants_inherit_and_override(project):
     assert relu.cases[0].settings.variant is None
 
 
+def test_what_one_variant_makes_of_an_input_holds_for_all(project):
+    project.write("""
+        benchmarks:
+          lookup:
+            inputs: {table: [10, 4], index: [3]}
+            variants: {mine: {function: {numpy: "numpy:take"}}, builtin: {op: embedding}}
+    """)
+    mine, builtin = (case.definition.inputs for case in project.cases("backend=numpy"))
+    assert mine == builtin
+    assert (mine["index"].dtype, mine["index"].range) == ("int64", (0, 10))
+    assert "mode=train it updates its inputs" in project.error("mode=train")
+
+
+@pytest.mark.parametrize("kind", ["model: mlp", "task: time_to_accuracy"])
+def test_variants_of_another_size_are_refused(project, kind):
+    project.write(f"benchmarks: {{net: {{{kind}, variants: {{a: {{}}, b: {{args: {{hidden_size: 7}}}}}}}}}}")
+    assert "use a matrix axis" in project.error()
+
+
+def test_files_of_one_name_in_two_folders_do_not_become_one_case(project):
+    for folder in "ab":
+        project.write("def f(x): return x", "k.py", under=folder)
+    project.write("""
+        matrix: {v: [a, b]}
+        benchmarks: {mine: {function: {numpy: "${v}/k.py:f"}, inputs: {x: [4]}}}
+    """)
+    assert "differ only in a file's folder" in project.error()
+    assert project.ids("v=a") == project.ids("v=b")
+
+
 def test_selecting_variants_or_backends_changes_no_id(project):
     project.write(VARIANTS)
     everything = project.comparisons()

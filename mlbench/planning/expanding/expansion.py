@@ -103,6 +103,12 @@ class Expansion:
             draft = Draft(benchmark.name, workload, axes, self.experiment.choices, self.options)
             self.gathering.drafts[workload.id] = draft
         draft = self.gathering.drafts[workload.id]
+        if draft.workload is not workload and draft.workload.definitions() != workload.definitions():
+            problem = (
+                "two points of the matrix differ only in a file's folder or in `tolerance`, which a case's "
+                "id leaves out. Give the files different names, or write each as a benchmark or a variant"
+            )
+            raise self._at_point(Invalid(f"benchmarks.{benchmark.name}", problem), scope, names)
         draft.choices = {k: v for k, v in draft.choices.items() if self.experiment.choices.get(k) == v}
         for candidate, excluded in offers:
             draft.offer(candidate, excluded)

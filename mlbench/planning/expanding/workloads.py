@@ -1,6 +1,7 @@
 """A benchmark at one point of the matrix: resolved by its kind, identified and sized."""
 
 import hashlib
+import itertools
 import json
 import math
 from dataclasses import dataclass, field
@@ -62,6 +63,9 @@ class Workload:
     uses: frozenset[str]
     _sizes: dict[tuple[str | None, str], tuple[int | None, int]] = field(default_factory=dict)
 
+    def definitions(self) -> dict[str | None, Definition]:
+        return {each.variant.name: each.definition for each in self.variants}
+
     def size(self, resolved: Resolved, dtype: Any) -> tuple[int | None, int]:
         """A case's FLOPs, where they are known, and its bytes."""
         key = resolved.variant.name, dtype
@@ -102,18 +106,46 @@ class Resolver:
 
     def _resolve(self, written: list[Definition], values: dict[str, Any], names: set[str]) -> Workload:
         plain = Settings("", **values)
-        variants = []
-        for variant, definition in zip(self.benchmark.variants, written, strict=True):
-            kind = kinds.kind(variant.kind)
-            with variant.blamed():
-                definition = kind.resolve(definition, plain)
-                variants.append(Resolved(variant, definition, frozenset(kind.uses(definition, plain))))
+        pairs = list(zip(self.benchmark.variants, written, strict=True))
+        variants = [_resolved(variant, definition, plain) for variant, definition in pairs]
+        if len(variants) > 1:
+            variants = _as_rivals(variants, written, plain)
         uses = frozenset(names.intersection(settings.WORKLOAD)).union(*(each.uses for each in variants))
         values = values | {key: settings.PLAIN[key] for key in values if is_idle(key, uses)}
         identities = sorted((each.identity() for each in variants), key=lambda identity: identity[0] or "")
         return Workload(
             digest([self.benchmark.name, identities, changed(values)]), tuple(variants), values, uses
         )
+
+
+def _resolved(variant: Variant, written: Definition, plain: Settings) -> Resolved:
+    kind = kinds.kind(variant.kind)
+    with variant.blamed():
+        definition = kind.resolve(written, plain)
+        return Resolved(variant, definition, frozenset(kind.uses(definition, plain)))
+
+
+def _as_rivals(variants: list[Resolved], written: list[Definition], plain: Settings) -> list[Resolved]:
+    """Variants that can do the same work on the same inputs. Raises Invalid.
+
+    What one kind has made of an input, as an embedding makes it indices, holds for the others too.
+    """
+    for ours, theirs in itertools.permutations(variants, 2):
+        if problem := kinds.kind(ours.definition.kind).clash(ours.definition, theirs.definition, plain):
+            raise Invalid(ours.variant.key, f"it cannot compete with {theirs.variant.name!r}: {problem}")
+    completed = {
+        name: each.definition.inputs[name]
+        for each in reversed(variants)
+        for name, spec in written[0].inputs.items()
+        if each.definition.inputs.get(name, spec) != spec
+    }
+    rivals = []
+    for each, definition in zip(variants, written, strict=True):
+        if any(each.definition.inputs.get(name) == definition.inputs[name] for name in completed):
+            inputs = definition.inputs | completed
+            each = _resolved(each.variant, definition.model_copy(update={"inputs": inputs}), plain)
+        rivals.append(each)
+    return rivals
 
 
 def is_idle(key: str, uses: frozenset[str]) -> bool:

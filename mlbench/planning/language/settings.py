@@ -91,12 +91,13 @@ RESERVED = (
     *("rnn_impl", "shards", "batches_per_step", "cache", "ipu"),
     *("mode", "batch_size", "num_samples", "loop", "optimizer", "seed"),
     *("measure", "steps", "timeout", "only", "profile", "baseline", "out"),
+    *("view", "onednn", "max_flops", "max_cases", "max_bytes"),
 )
 
 SPELLINGS: dict[str, dict[str, Any]] = {
     "dtype": {
         **dict.fromkeys(("fp16", "f16", "half"), "float16"),
-        **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
+        **dict.fromkeys(("fp32", "f32", "single"), "float32"),
         **dict.fromkeys(("fp64", "f64", "double"), "float64"),
         "bf16": "bfloat16",
     },
@@ -143,14 +144,7 @@ def checked(key: str, value: Any) -> Any:
 
 
 def backend_name(word: str) -> str | None:
-    """The backend that `word` is a spelling of."""
-    names = backends.registered()
-    if word in names:
-        return word
-    word = word.strip().lower()
-    if word in names or word == ALL:
-        return word
-    return next((name for name in names if word in backends.backend(name).aliases), None)
+    return ALL if word.strip().lower() == ALL else backends.spelt(word)
 
 
 def _text(key: str, value: Any) -> str:
