@@ -176,7 +176,12 @@ def _in_one_sweep(judgement: Judgement, complete: bool) -> Judgement:
     if judgement.verdict == "gone" and complete:
         return Judgement(pair, "skipped", "The sweep planned nothing to hold against it.")
     # Peers that disagree are both marked, since nothing says which is right. That must not pass.
-    if old and new and old.status == new.status == "mismatch" and new.check.against == "peers":
+    if (
+        old
+        and new
+        and old.status == new.status == "mismatch"
+        and new.check.against in ("peers", "statistics")
+    ):
         return Judgement(pair, "broken", judgement.reason)
     return judgement
 

@@ -46,13 +46,22 @@ def _within_benchmark(records: list[Record], key: str) -> list[Pair]:
     def value(record: Record) -> str:
         return repr(flat(record.contender).get(key))
 
+    def rest(record: Record) -> str:
+        return repr(sorted((name, item) for name, item in flat(record.contender).items() if name != key))
+
     # The sweep's baseline has the first value, even where the first workload excludes it.
-    first, *others = dict.fromkeys(map(value, sorted(records, key=lambda record: not record.is_baseline)))
+    values = list(dict.fromkeys(map(value, sorted(records, key=lambda record: not record.is_baseline))))
+    if len(values) == 1:
+        return [Pair(record, None) for record in records]
+    own: dict[str, dict[str, None]] = {}
     groups: dict[tuple[str, str], dict[str, Record]] = {}
     for record in records:
-        rest = sorted((name, item) for name, item in flat(record.contender).items() if name != key)
-        groups.setdefault((record.workload, repr(rest)), {})[value(record)] = record
-    if not others:
-        return [Pair(record, None) for record in records]
-    pairs = [Pair(group.get(first), group.get(other)) for group in groups.values() for other in others]
+        own.setdefault(rest(record), {})[value(record)] = None
+        groups.setdefault((record.workload, rest(record)), {})[value(record)] = record
+    pairs = []
+    for (_, alike), group in groups.items():
+        # `compile=auto` is another value on each backend, so each may have a first value of its own.
+        ours = sorted(own[alike], key=lambda found: found != values[0])
+        first, *others = ours if len(ours) > 1 else values
+        pairs += [Pair(group.get(first), group.get(other)) for other in others]
     return [pair for pair in pairs if pair.old or pair.new]

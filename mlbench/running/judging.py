@@ -49,7 +49,7 @@ def _standard(case: Case) -> tuple[object, ...]:
 
 
 def _oracle(judged: Contender, contenders: list[Contender]) -> Oracle | None:
-    """From the contender's own definition, or else from another variant's."""
+    """From the contender's own definition, or else from another variant's. It judges them all."""
     asked, settings = [], judged.case.settings
     for candidate in (judged, *contenders):
         case = candidate.case
@@ -73,7 +73,9 @@ def _among_peers(group: list[Contender]) -> None:
         if len(group) == 1:
             verdicts = [kind(first.case.definition.kind).alone(_entrant(first), evidence(first))]
         else:
-            verdicts = peers.judge([" ".join(map(str, c.case.contender.values())) for c in group], agree)
+            labels = [" ".join(map(str, c.case.contender.values())) for c in group]
+            codes = [(c.case.settings.backend, c.case.settings.variant) for c in group]
+            verdicts = peers.judge(labels, codes, agree)
         for contender, verdict in zip(group, verdicts, strict=True):
             contender.verdict = verdict
     if first.failure:

@@ -102,13 +102,14 @@ def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes():
     assert "is inf" in local.kind.alone(case, right | {"out.0": X + np.inf}).problem
 
 
-def vote(answers):
+def vote(answers, codes=None):
     def agree(i, j):
         return Verdict(
             "peers", problem=None if answers[i] == answers[j] else f"{answers[i]} is not {answers[j]}"
         )
 
-    return [verdict.problem for verdict in peers.judge([f"c{i}" for i in range(len(answers))], agree)]
+    labels = [f"c{i}" for i in range(len(answers))]
+    return [verdict.problem for verdict in peers.judge(labels, codes or labels, agree)]
 
 
 def test_the_odd_one_out_is_told_who_disagrees():
@@ -121,3 +122,10 @@ def test_exactly_a_strict_majority_passes(answers):
     assert [not problem for problem in vote(answers)] == [
         2 * answers.count(a) > len(answers) for a in answers
     ]
+
+
+def test_copies_of_one_code_share_a_vote():
+    assert all(vote("aab", codes=["torch", "torch", "numpy"]))
+    assert [not problem for problem in vote("abb", codes=["torch", "torch", "numpy"])] == [False, True, True]
+    twins = peers.judge(["a", "b"], ["torch", "torch"], lambda i, j: Verdict("peers"))
+    assert {verdict.scope for verdict in twins} == {peers.SAME_CODE}

@@ -183,9 +183,19 @@ def test_strict_refuses_an_unfinished_sweep(rng):
     assert gate.within(unfinished, "tag", strict=True).outcome is Outcome.UNDECIDED
 
 
-def test_peers_that_disagree_fail_the_gate(rng):
+def test_each_backend_has_its_own_first_value_of_compile(rng):
+    times = {("tf", "graph"): 1, ("tf", "jit"): 1, ("torch", "eager"): 1, ("torch", "jit"): 10}
+    records = [
+        record("conv", {"backend": backend, "compile": how}, samples(rng, seconds, 0.002))
+        for (backend, how), seconds in times.items()
+    ]
+    assert verdicts(gate.within(archive(records), "compile")) == ["same", "slower"]
+
+
+@pytest.mark.parametrize("against", ["peers", "statistics"])
+def test_peers_that_disagree_fail_the_gate(rng, against):
     a, b = run(rng, [1, 1], "a"), run(rng, [1, 1], "b")
-    a[0], b[0] = (changed(r, status="mismatch", check={"against": "peers"}) for r in (a[0], b[0]))
+    a[0], b[0] = (changed(r, status="mismatch", check={"against": against}) for r in (a[0], b[0]))
     assert gate.within(archive(a + b), "tag").outcome is Outcome.REGRESSED
 
 
