@@ -109,8 +109,7 @@ class Contender:
 
     def _copies(self) -> int:
         assert self.staged is not None
-        cache = self.case.settings.device == "cpu" and machine.last_level_cache()
-        span = COLD_TIMES * (cache or machine.LARGE_CACHE)
+        span = COLD_TIMES * machine.cache_bytes(self.case.settings.device)
         if span > MOST_COPIES * self.staged.input_bytes:
             least = math.ceil(span / MOST_COPIES)
             raise Unsupported(f"cache=cold needs inputs of {least} bytes or more here; use cache=warm")

@@ -77,3 +77,8 @@ def _groups() -> list[Path]:
             own = CGROUP / line[3:].lstrip("/")
             return [group for group in (own, *own.parents) if group.is_relative_to(CGROUP)]
     return []
+
+
+def cache_bytes(device: str) -> int:
+    """As much as the device's last-level cache holds, or more."""
+    return (device == "cpu" and last_level_cache()) or LARGE_CACHE

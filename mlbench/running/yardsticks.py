@@ -59,7 +59,7 @@ class Yardsticks:
         if side is None:
             return None
         size = {"float64": 8, "float32": 4}.get(case.settings.dtype, 2)
-        count = 2 * (machine.last_level_cache() or machine.LARGE_CACHE) // size
+        count = 2 * machine.cache_bytes(case.settings.device) // size
         rates: dict[str, list[float]] = {"matmul": [], "reduce_sum": [], "elementwise_add": []}
         for rival in comparison.cases:
             if hardware(rival.settings) == hardware(case.settings):

@@ -23,6 +23,8 @@ from mlbench.worker.runtime import Runtime
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
 ENERGY_SECONDS = 2.0
+# Calls between two device events. Many more would not fit in the queue of launches.
+MOST_QUEUED = 100
 
 
 def serve(channel: Channel) -> None:
@@ -51,6 +53,7 @@ class Session:
 
     def __init__(self) -> None:
         self._fault_rates: list[float] = []
+        self._rotation: list[tuple[Any, ...]] = []
 
     def failed(self, error: BaseException) -> dict[str, Any]:
         traceback.print_exc()
@@ -70,7 +73,15 @@ class Session:
         system.settle_allocator()
         plugin, parsed = named(backend), Job.from_json(job)
         self.runtime = plugin.start(parsed)
-        return {"settings": self.runtime.read_back(), "versions": _versions(plugin.modules + parsed.preload)}
+        found = self.runtime.read_back()
+        for key in ("compile", "tf32"):
+            asked = getattr(parsed.settings, key)
+            if found.get(key, asked) != asked:
+                raise Unsupported(
+                    f"{plugin.name} runs with {key}={found[key]} where {asked} was asked for; "
+                    "look for an environment variable that says so"
+                )
+        return {"settings": found, "versions": _versions(plugin.modules + parsed.preload)}
 
     def prepare(self, evidence: str | None, whole_run: bool) -> dict[str, Any]:
         """Build the program and call it once. With a folder for the `evidence`, examine it as well."""
@@ -112,7 +123,8 @@ class Session:
         fresh = self.program.fresh_args
         if fresh is None:
             raise Unsupported("the inputs of this benchmark cannot be rotated; use cache=warm")
-        self.timed = timing.loop(self.program, self.runtime.wait, [fresh() for _ in range(copies)])
+        self._rotation = [fresh() for _ in range(copies)]
+        self.timed = timing.loop(self.program, self.runtime.wait, self._rotation)
         # The first use of each copy may cost more than the later ones.
         self.timed(copies)
 
@@ -147,16 +159,19 @@ class Session:
 
     def device_costs(self, calls: int, seconds: float) -> dict[str, float | None]:
         """Device time and energy per call, in passes of their own. `calls` take about `seconds`."""
-        slices = math.ceil(ENERGY_SECONDS / seconds)
+        if self.program.clock:
+            # Only a part of such a call counts.
+            return {}
+        few, many = min(calls, MOST_QUEUED), calls * math.ceil(ENERGY_SECONDS / seconds)
+        enqueue = timing.loop(self.program, lambda _: None, self._rotation)
         self._reset()
-        on_device = self.runtime.device_seconds(lambda: self.timed(calls))
-        used = energy.joules(
-            self.runtime.settings.device, lambda: [self.time(0, calls) for _ in range(slices)]
-        )
+        on_device = self.runtime.device_seconds(lambda: enqueue(few))
+        self._reset()
+        used = energy.joules(self.runtime.settings.device, lambda: self.timed(many))
         return {
-            "device_seconds": on_device and on_device / calls,
+            "device_seconds": on_device and on_device / few,
             # One board's counter says nothing of the others'.
-            "energy_joules": used / (calls * slices) if used and self.runtime.settings.shards == 1 else None,
+            "energy_joules": used / many if used and self.runtime.settings.shards == 1 else None,
         }
 
     def profile(self, trace: str) -> dict[str, Any]:

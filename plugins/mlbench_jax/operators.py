@@ -16,13 +16,13 @@ from mlbench.worker.runtime import Function
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 
-# cuDNN's fused attention takes heads whose depth is a multiple of the first, up to the second.
-CUDNN_DEPTH_STEP, CUDNN_DEPTH_LIMIT = 8, 128
+# cuDNN's fused attention takes heads whose depth is a multiple of this, up to the GPU's limit.
+CUDNN_DEPTH_STEP = 8
 
 Entry = Callable[[Node], Function]
 
 
-def table(keys: Keys, cudnn_attention: bool, gradients: bool) -> dict[str, Entry]:
+def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
     standardize = partial(norms.standardize, gradients=gradients)
     return {
         "conv2d": images.conv2d,
@@ -30,7 +30,7 @@ def table(keys: Keys, cudnn_attention: bool, gradients: bool) -> dict[str, Entry
         "pool2d": images.pool2d,
         "matmul": _matmul,
         "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
-        "attention": partial(_attention, cudnn=cudnn_attention),
+        "attention": partial(_attention, cudnn=cudnn_depth),
         "batch_norm": standardize,
         "group_norm": standardize,
         "layer_norm": standardize,
@@ -89,15 +89,13 @@ def _matmul(node: Node) -> Function:
     return partial(jnp.einsum, f"...{left},...{right}->...mn")
 
 
-def _attention(node: Node, cudnn: bool) -> Function:
+def _attention(node: Node, cudnn: int) -> Function:
     query = node.inputs[0]
     causal, scale, depth = node.args["causal"], node.args["scale"], query.shape[-1]
     # JAX's own call rounds a float64 softmax to float32, and asks for a float16 product that no CPU has.
     if query.dtype == "float64" or (query.dtype == "float16" and jax.default_backend() == "cpu"):
         return partial(_attention_by_formula, causal=causal, scale=scale)
-    fused = (
-        cudnn and query.dtype != "float32" and depth % CUDNN_DEPTH_STEP == 0 and depth <= CUDNN_DEPTH_LIMIT
-    )
+    fused = query.dtype != "float32" and depth % CUDNN_DEPTH_STEP == 0 and depth <= cudnn
     return partial(
         jax.nn.dot_product_attention,
         scale=scale,

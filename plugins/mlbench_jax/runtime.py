@@ -24,8 +24,10 @@ from mlbench_jax import operators
 from mlbench_jax.keys import Keys
 
 WIDE = ("float64", "int64")
-# The first CUDA compute capability with TF32 and with cuDNN's fused attention.
+# The first CUDA compute capability with TF32.
 AMPERE = 8.0
+# The deepest heads that cuDNN's fused attention takes, from each compute capability on.
+CUDNN_DEPTHS = ((9.0, 256), (AMPERE, 128))
 # JAX imports these when it first compiles, which every forked process would pay for.
 LAZY_IMPORTS = (
     "jax.experimental.multihost_utils",
@@ -46,12 +48,14 @@ class JaxRuntime(Runtime):
         os.environ["PJRT_NPROC"] = str(self.settings.threads)
         self.device = _select_device(self.settings.device, self.settings.shards)
         self.on_gpu = self.device.platform != "cpu"
-        self.ampere = self.on_gpu and float(self.device.compute_capability) >= AMPERE
+        capability = float(self.device.compute_capability) if self.on_gpu else 0.0
+        self.ampere = capability >= AMPERE
         self._apply_precision()
         _cache_compilations(Path(job.folder, "jax"))
         self.keys = Keys(self.settings.seed)
         gradients = self.settings.mode in ("grad", "train")
-        self.operators = operators.table(self.keys, cudnn_attention=self.ampere, gradients=gradients)
+        depth = next((depth for least, depth in CUDNN_DEPTHS if capability >= least), 0)
+        self.operators = operators.table(self.keys, cudnn_depth=depth, gradients=gradients)
 
     def _apply_precision(self) -> None:
         if self.settings.tf32 and not self.ampere:

@@ -13,17 +13,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlbench.worker import Graph, Unavailable, placement
+from mlbench.worker import Graph, Unavailable, shards
 from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.placement import Schedule, names
 from mlbench.worker.program import leaves
 from mlbench.worker.runtime import Function
+from mlbench.worker.shards import Schedule, names
 from mlbench.worker.training import Trainer
 from mlbench_jax.runtime import JaxRuntime
 from mlbench_jax.training import describe, initial_state, updated
 
 
-class Shards(placement.Shards):
+class Shards(shards.Shards):
     runtime: JaxRuntime
 
     def find_devices(self, count: int) -> list[Any]:

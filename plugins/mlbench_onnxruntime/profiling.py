@@ -32,7 +32,7 @@ class OrtProfiler(Profiler):
         self._marks: list[Event] = []
         create = ort.InferenceSession.__init__
 
-        # On the class, since users' code makes its own sessions.
+        # On the class, which reaches the session of a graph and that of a saved model alike.
         def profiled(
             session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **named: Any
         ) -> None:

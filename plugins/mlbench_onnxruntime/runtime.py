@@ -52,7 +52,7 @@ class OrtRuntime(Runtime):
 
     def read_back(self) -> dict[str, Any]:
         if self._session is None:
-            # Users' code makes its own sessions, which only the CPU affinity limits.
+            # What the session will be made with.
             device, tf32, options = self.settings.device, self.settings.tf32, self._options()
         else:
             cuda = self._session.get_provider_options().get(CUDA)

@@ -19,6 +19,8 @@ class Adapter(Module):
 
     def __init__(self, runtime: Runtime, module: paddle.nn.Layer) -> None:
         super().__init__(runtime, module)
+        layers = module.sublayers(include_self=True)
+        self._recurrences = [(m, m.dropout) for m in layers if isinstance(m, paddle.nn.layer.rnn.RNNBase)]
         dtype = runtime.settings.dtype
         dtypes = {runtime.dtype(tensor) for tensor in (*module.parameters(), *module.buffers())}
         if dtypes.intersection(FLOATS) - {dtype}:
@@ -54,6 +56,10 @@ class Adapter(Module):
             self.module.train()
         else:
             self.module.eval()
+        if self.runtime.settings.device != "cpu" and self.runtime.settings.mode != "infer":
+            # cuDNN differentiates a recurrence only in training mode.
+            for layer, rate in self._recurrences:
+                layer.training, layer.dropout = True, rate if training else 0.0
 
     def random_state(self) -> Any:
         # A state can only be printed, and the text holds an address that differs every time.

@@ -7,8 +7,8 @@ from mlbench.worker.recurrence import Layer
 
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
-    half = settings.device == "cpu" and layer.dtype in ("float16", "bfloat16")
-    fused = f"paddle's recurrent kernel takes no {layer.dtype} on the CPU" if half else None
+    half = layer.dtype in ("float16", "bfloat16")
+    fused = f"paddle's recurrent kernel takes no {layer.dtype}" if half else None
     return {"fused": fused, "loop": _why_no_loop(settings), "unrolled": None}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import re
 from typing import Any, Callable, Sequence
@@ -58,6 +59,10 @@ class PaddleRuntime(Runtime):
             )
         core.set_cublas_switch(tf32)
         core.set_cudnn_switch(tf32)
+        # Newer CUDA builds go by these, and the others refuse them.
+        for flag in ("FLAGS_cublas_allow_tf32", "FLAGS_cudnn_allow_tf32"):
+            with contextlib.suppress(ValueError):
+                paddle.set_flags({flag: tf32})
 
     def read_back(self) -> dict[str, Any]:
         return {

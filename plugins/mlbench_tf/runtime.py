@@ -13,7 +13,7 @@ from tensorflow.python.util import _pywrap_util_port
 
 from mlbench.worker import layout
 from mlbench.worker.backend import Backend
-from mlbench.worker.graph import Graph
+from mlbench.worker.graph import HALVES, Graph, Tensor
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
 from mlbench.worker.runtime import Function, Runtime
@@ -23,6 +23,8 @@ from mlbench_tf.kernels import Kernels
 
 # The first CUDA compute capability with TF32.
 AMPERE = (8, 0)
+# The operators whose last input is indices of any integer type.
+INDEXED = ("gather", "embedding", "one_hot", "softmax_with_cross_entropy")
 # How TensorFlow says that it has no kernel for a dtype, a layout or an argument.
 MISSING_KERNEL = re.compile(
     r"Could not find device for node: .*"
@@ -55,6 +57,8 @@ class TensorFlowRuntime(Runtime):
         self.operators = operators.table(self.kernels)
         # Functions with no Python control flow on tensors. AutoGraph would only make them slow to trace.
         self._straight: list[Function] = []
+        # The names of the inputs that are placed as int64, since a GPU's int32 tensors stay on the host.
+        self._indices: set[str] = set()
 
     def read_back(self) -> dict[str, Any]:
         visible = tf.config.get_visible_devices("GPU")
@@ -70,6 +74,9 @@ class TensorFlowRuntime(Runtime):
         tensor = tf.constant(np.asarray(array, tf.as_dtype(dtype).as_numpy_dtype))
         # A constant is made on the host, and the first operator that reads it moves it.
         return tensor if self.gpu is None else tf.identity(tensor)
+
+    def place(self, array: np.ndarray, tensor: Tensor) -> Any:
+        return self.put(array, "int64") if tensor.name in self._indices else super().place(array, tensor)
 
     def get(self, tensor: Any) -> np.ndarray:
         tensor = tf.convert_to_tensor(tensor)
@@ -126,7 +133,13 @@ class TensorFlowRuntime(Runtime):
     def arrange(self, graph: Graph) -> Graph:
         if self.settings.view:
             shapes.require_views(graph, self.kernels)
-        nhwc = self.settings.layout != "nchw"
+        if self.gpu is not None:
+            others = {t.name for node in graph.nodes if node.op not in INDEXED for t in node.inputs}
+            self._indices = {node.inputs[-1].name for node in graph.nodes if node.op in INDEXED} - others
+        # A GPU's own kernels transpose to NCHW, unless Tensor Cores do the work.
+        tensor_cores = self.settings.tf32 or self.settings.dtype in HALVES
+        native = "nhwc" if self.gpu is None or self.kernels.xla or tensor_cores else "nchw"
+        nhwc = (native if self.settings.layout == "native" else self.settings.layout) == "nhwc"
         if layout.images(graph):
             self.layout = "nhwc" if nhwc else "nchw"
         return layout.arrange(graph, nhwc, filters=layout.HWIO)

@@ -6,13 +6,13 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker import Graph, Tensor, placement
+from mlbench.worker import Graph, Tensor, shards
 from mlbench.worker.program import leaves
 from mlbench.worker.runtime import Function
 from mlbench_tf.runtime import TensorFlowRuntime
 
 
-class Shards(placement.Shards):
+class Shards(shards.Shards):
     runtime: TensorFlowRuntime
 
     def find_devices(self, count: int) -> list[Any]:

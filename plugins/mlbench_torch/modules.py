@@ -20,6 +20,7 @@ class Adapter(Module):
     def __init__(self, runtime: TorchRuntime, module: torch.nn.Module) -> None:
         super().__init__(runtime, module)
         self.device = runtime.device
+        self._recurrences = [(m, m.dropout) for m in module.modules() if isinstance(m, torch.nn.RNNBase)]
         # Not every module survives channels_last (`view` fails on it), so `native` leaves it as it was built.
         self.layout = "nhwc" if runtime.settings.layout == "nhwc" else "nchw"
         dtype = getattr(torch, runtime.settings.dtype)
@@ -70,6 +71,10 @@ class Adapter(Module):
 
     def train(self, training: bool) -> None:
         self.module.train(training)
+        if self.device.type == "cuda" and self.runtime.settings.mode != "infer":
+            # cuDNN differentiates a recurrence only in training mode.
+            for layer, rate in self._recurrences:
+                layer.training, layer.dropout = True, rate if training else 0.0
 
     def random_state(self) -> Any:
         state = torch.cuda.get_rng_state() if self.device.type == "cuda" else torch.get_rng_state()

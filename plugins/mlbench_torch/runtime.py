@@ -20,6 +20,7 @@ MISSING_KERNEL = re.compile(r"\"[^\"\n]+\" not implemented for '(Half|BFloat16|F
 NO_HOST_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory[^\n]*")
 # TF32 came with compute capability 8.0 (Ampere).
 TF32_CAPABILITY = 8
+HEAD_START_CYCLES = 50_000_000
 # The operators whose last input PyTorch takes as int64 only.
 LABELLED = ("one_hot", "softmax_with_cross_entropy")
 
@@ -71,7 +72,7 @@ class TorchRuntime(Runtime):
         found = {
             "threads": torch.get_num_threads(),
             "device": str(torch.empty(0, device=self.device).device),
-            "tf32": torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32,
+            "tf32": _tf32(),
             "compile": self.settings.compile,
         }
         if not self.cuda:
@@ -188,11 +189,21 @@ class TorchRuntime(Runtime):
         if not self.cuda or len(self.devices) > 1:
             return None
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        # The host queues the work while the GPU spins, so that the events span no gaps between launches.
+        torch.cuda._sleep(HEAD_START_CYCLES)
         start.record()
         work()
         end.record()
         end.synchronize()
         return start.elapsed_time(end) / 1000
+
+
+def _tf32() -> bool:
+    """Reading `allow_tf32` raises once any code has used its successor."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    if hasattr(cudnn, "conv"):
+        return any(part.fp32_precision == "tf32" for part in (matmul, cudnn.conv, cudnn.rnn))
+    return matmul.allow_tf32 or cudnn.allow_tf32
 
 
 def _devices(name: str, shards: int) -> list[torch.device]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from mlbench.worker import Graph, placement
+from mlbench.worker import Graph, shards
 from mlbench.worker.runtime import Function
 from mlbench_torch.operators import table
 from mlbench_torch.runtime import TorchRuntime
 
 
-class Shards(placement.Shards):
+class Shards(shards.Shards):
     runtime: TorchRuntime
 
     def find_devices(self, count: int) -> list[Any]:

@@ -21,6 +21,7 @@ from mlbench.worker.keras.subject import Subject
 from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
+from mlbench.worker.user_calls import VIEW_NOTE
 
 
 def start(runtime: Runtime) -> None:
@@ -99,7 +100,7 @@ def _infer(steps: Steps) -> Program:
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         if any(steps.is_view(output, given) for output in leaves(result) for given in inputs):
-            program.notes.append("its output is its input or a view of it, so no data is moved")
+            program.notes.append(VIEW_NOTE)
         return _with_draws(steps, program, subject.fetch_outputs, result)
 
     program = Program(steps.forward(), inputs, evidence, fresh_args=subject.place)
