@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 # Beyond this many names, listing them all hides the message.
 MOST_LISTED = 12
+# The exit status after Ctrl-C.
+INTERRUPTED = 130
 
 
 class MlbenchError(Exception):

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import mlbench
 from mlbench.cli import flags
-from mlbench.errors import ConfigError, MlbenchError, unknown
+from mlbench.errors import INTERRUPTED, ConfigError, MlbenchError, unknown
 from mlbench.reporting.text import printable
 
-INTERRUPTED = 130
 # What a shell reports for a program that SIGPIPE ended.
 PIPE_CLOSED = 141
 

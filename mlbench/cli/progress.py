@@ -12,6 +12,7 @@ from rich.text import Text
 
 from mlbench.cases import Comparison
 from mlbench.cli.terminal import console
+from mlbench.errors import INTERRUPTED
 from mlbench.reporting.console import show
 from mlbench.reporting.names import label
 from mlbench.reporting.text import printable
@@ -19,8 +20,6 @@ from mlbench.results.archive import load
 from mlbench.results.records import Record
 from mlbench.running.launching import dispatch
 from mlbench.running.sweep import Assignment, Watcher
-
-INTERRUPTED = 130
 
 
 def run_and_show(assignment: Assignment, launcher: Any = None) -> int:

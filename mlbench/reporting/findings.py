@@ -65,7 +65,7 @@ def caveats(record: Record) -> dict[str, str]:
 def notes(cases: NamedCases) -> list[Finding]:
     """Several notes of one kind are numbered in a record, which a reader has no use for."""
     return _alike(
-        (re.sub(r" \d+$", "", kind), text, case) for case in cases for kind, text in caveats(case[1]).items()
+        (re.sub(r"_\d+$", "", kind), text, case) for case in cases for kind, text in caveats(case[1]).items()
     )
 
 

@@ -32,7 +32,7 @@ UNREADABLE = (OSError, KeyError, EOFError, ValueError, zipfile.BadZipFile, zlib.
 
 @dataclass(frozen=True)
 class Archive:
-    """What a sweep wrote. `path`, `records`, `environment`, `problems` and `frame` are public."""
+    """What a sweep wrote. `path`, `records`, `environment`, `problems`, `missing` and `frame` are public."""
 
     path: Path
     manifest: dict[str, Any] = field(repr=False)

@@ -114,6 +114,8 @@ class Record(Part):
     node: str | None = None
     # The model of its CPU, or of the GPU that ran the case.
     hardware: str | None = None
+    # What the default number of threads came to there.
+    cpus: int | None = None
     finished: str | None = None
     attempt: int = 1
 

@@ -50,7 +50,7 @@ def resume(source: Archive, failed: bool) -> Rerun:
         if record.hardware and record.seconds:
             models.setdefault(record.settings["device"].partition(":")[0], set()).add(record.hardware)
     unset = {case.id for case in source.plan.cases if case.settings.threads is None}
-    threads = {r.settings["threads"] for r in source.records if r.seconds and r.id in unset} - {None}
+    threads = {r.cpus for r in source.records if r.cpus and r.seconds and r.id in unset}
     copies = locate.working_directory.is_relative_to(source.path.resolve())
     assignment = Assignment(source.path.absolute(), due, locate, models, threads)
     return Rerun(assignment, carried.code(source) if copies else [], [])

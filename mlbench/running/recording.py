@@ -9,7 +9,7 @@ from typing import Any
 from mlbench.kinds import kind
 from mlbench.results import statistics
 from mlbench.results.records import Check, Ratio, Record, Seconds, Shape
-from mlbench.running import environment
+from mlbench.running import environment, machine
 from mlbench.running.contender import Contender
 from mlbench.running.replicates import Replicates
 
@@ -71,6 +71,7 @@ def _description(contender: Contender) -> dict[str, Any]:
         "checksums": staged.checksums if staged else {},
         "node": socket.gethostname(),
         "hardware": environment.hardware(case.settings.device),
+        "cpus": machine.default_threads(),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
@@ -80,7 +81,7 @@ def _figures(contender: Contender, flops: int | None) -> dict[str, Any]:
     items = kind(case.definition.kind).work(case.definition, case.settings).items
     time = statistics.seconds(contender.samples)
     low, high = time.interval()
-    contender.notes |= {f"backend {number}": note for number, note in enumerate(facts["notes"], 1)}
+    contender.notes |= {f"backend_{number}": note for number, note in enumerate(facts["notes"], 1)}
     if drift := statistics.drift(contender.samples):
         contender.notes["drift"] = (
             f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "

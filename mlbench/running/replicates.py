@@ -108,7 +108,7 @@ class Replicates:
         if done >= 2 and spent * (1 + HEADROOM / done) > self.comparison.timeout:
             if done < measure.processes:
                 for contender in self.contenders:
-                    contender.notes["cut short"] = "`timeout` left no time for all the processes; raise it"
+                    contender.notes["cut_short"] = "`timeout` left no time for all the processes; raise it"
             return True
         if measure.precision is None or done < min(measure.min_processes, measure.processes):
             return done >= measure.processes

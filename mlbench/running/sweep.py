@@ -52,7 +52,7 @@ def run(overrides: Sequence[str]) -> Archive:
     from mlbench.running.launching import dispatch
 
     if isinstance(overrides, str):
-        raise TypeError("overrides must be a list of strings, such as ['+experiment=ops', 'backend=jax']")
+        raise ConfigError(f"the overrides must be a list of words, as in {overrides.split()}")
     sweep = plan([override for override in overrides if override not in ("-m", "--multirun")])
     assignment = begin(sweep, ["mlbench", *overrides])
     dispatch(assignment, sweep.launcher, Watcher())

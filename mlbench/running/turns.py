@@ -1,5 +1,6 @@
 """Timing one process of each contender: short slices in shuffled order, while the others are suspended."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -42,7 +43,16 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
         contender.facts.setdefault("calls_per_slice", its_schedule.calls[0])
     # With no rival, and no weights to restore, nothing comes between two slices.
     undisturbed = len(contenders) == 1 and contenders[0].case.settings.mode != "train"
+    measure, spent = comparison.measure, {id(contender): 0.0 for contender in contenders}
     for index in range(len(schedules[0].calls)):
+        # The schedule goes by the best calls of the warm-up, which a busy machine does not keep up.
+        least = min((spent[id(contender)] for contender in running(contenders)), default=math.inf)
+        if (
+            not comparison.steps
+            and index >= measure.min_slices
+            and least >= measure.seconds / measure.processes
+        ):
+            break
         order.shuffle(turns)
         for contender, its_schedule in turns:
             if contender.failure is None:
@@ -50,6 +60,7 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
                     calls = its_schedule.calls[index]
                     lead_in = 0 if undisturbed and index else its_schedule.lead_in
                     seconds = contender.turn("time", stay_awake=undisturbed, lead_in=lead_in, calls=calls)
+                    spent[id(contender)] += seconds
                     contender.samples[-1].append(seconds / calls / contender.facts["batches_per_call"])
     for contender in running(contenders):
         with contender.attempt():

@@ -160,7 +160,7 @@ def test_what_is_intact_still_shows(owner, name):
 
 def test_resume_refuses_another_number_of_cpus(owner):
     results = drop_last_comparison(owner)
-    lines = (json.dumps({**r, "settings": {**r["settings"], "threads": 999}}) + "\n" for r in owner.records())
+    lines = (json.dumps({**r, "cpus": 999}) + "\n" for r in owner.records())
     results.write_text("".join(lines))
     assert "timed on 999 CPUs" in owner.types("resume", "out", status=2)
 

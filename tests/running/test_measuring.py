@@ -112,3 +112,14 @@ def test_spawned_workers_give_the_same_record_on_either_kind_of_socket(user, scr
     )
     assert records["ms6"]["ratio"]["value"] == pytest.approx(2)
     assert "status 7" in records["exits"]["reason"]
+
+
+def test_a_setting_that_is_read_back_otherwise_is_refused(user):
+    (record,) = user.sweeps("+experiment=tiny", "backend=scripted", "tag=disobeys", "measure=quick", status=1)
+    assert record["status"] == "unsupported"
+    assert "tf32=True where False" in record["reason"]
+
+
+def test_calls_that_slow_down_do_not_overrun_the_budget(user):
+    (record,) = user.sweeps("+experiment=tiny", "backend=scripted", "tag=drifts", "measure.processes=1")
+    assert 1 <= sum(record["samples"][0]) * record["calls_per_slice"] < 1.1

@@ -99,7 +99,7 @@ def test_a_slow_case_keeps_the_processes_that_its_timeout_allows(user):
         "+experiment=tiny", "backend=scripted", "tag=slow", "measure.processes=50", "timeout=6"
     )
     assert 2 <= len(record["samples"]) < 50
-    assert "cut short" in record["notes"]
+    assert "cut_short" in record["notes"]
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ class ScriptedRuntime(Runtime):
         tell(event="start", tag=self.script)
 
     def read_back(self):
-        return {"threads": len(os.sched_getaffinity(0)), "device": "cpu", "tf32": False}
+        return {"threads": len(os.sched_getaffinity(0)), "device": "cpu", "tf32": self.script == "disobeys"}
 
     def put(self, array, dtype):
         return np.array(array, dtype)
