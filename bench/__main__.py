@@ -5,7 +5,7 @@ import contextlib
 import importlib
 import tempfile
 
-from mlbench.running.environment import describe
+from mlbench.running.host.environment import describe
 
 PARTS = ("ratios", "native", "switching", "overhead", "scale")
 

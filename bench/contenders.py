@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mlbench.cases import Comparison
 from mlbench.planning.sweep import plan
-from mlbench.running.contender import Contender
-from mlbench.running.pool import Pool
-from mlbench.running.staging import Stage
+from mlbench.running.comparison.contender import Contender
+from mlbench.running.comparison.staging import Stage
+from mlbench.running.workers.pool import Pool
 
 
 @contextlib.contextmanager

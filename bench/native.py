@@ -10,10 +10,11 @@ from bench.common import Row, experiment
 from bench.contenders import prepared, staged
 from mlbench.cases import Comparison
 from mlbench.results import statistics
-from mlbench.running.contender import Contender
-from mlbench.running.processes import Worker
-from mlbench.running.turns import take_turns
-from mlbench.worker import system, timing
+from mlbench.running.comparison.contender import Contender
+from mlbench.running.comparison.turns import take_turns
+from mlbench.running.workers.processes import Worker
+from mlbench.worker.measuring import timing
+from mlbench.worker.process import system
 
 MATMUL = """
 params: {size: 2}

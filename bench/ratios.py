@@ -18,7 +18,7 @@ from scipy.stats import ttest_ind
 
 from bench.common import PEERS, Row, experiment, peer, sweep
 from mlbench.results.records import Ratio
-from mlbench.running.machine import default_threads
+from mlbench.running.host.machine import default_threads
 
 EXPERIMENT = """
 benchmarks:

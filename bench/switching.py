@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench.common import Row, experiment
 from bench.contenders import prepared, staged
 from mlbench.results import statistics
-from mlbench.running import turns
+from mlbench.running.comparison import turns
 
 EXPERIMENT = """
 benchmarks:

@@ -49,9 +49,9 @@ def check(written, backend, fresh=False, interpreter=None, **settings):
 
 def check_together(written, contenders, fresh=False, interpreter=None):
     """Several contenders, each a dict of settings, so that they can be held against each other."""
-    from mlbench.running.contender import Contender
-    from mlbench.running.judging import evidence, judge
-    from mlbench.running.staging import Stage
+    from mlbench.running.comparison.contender import Contender
+    from mlbench.running.comparison.judging import evidence, judge
+    from mlbench.running.comparison.staging import Stage
 
     folder = Path(tempfile.mkdtemp(dir=pool().scratch))
     stage = Stage(pool(), folder, Path, TIMEOUT)
@@ -84,7 +84,7 @@ def check_together(written, contenders, fresh=False, interpreter=None):
 
 
 def _first_call(contender, fresh):
-    from mlbench.running.processes import Worker
+    from mlbench.running.workers.processes import Worker
     from mlbench.worker.outcomes import Unsupported
 
     staged, settings = contender.staged, contender.case.settings
@@ -112,7 +112,7 @@ def _first_call(contender, fresh):
 
 def pool():
     """The test session's pool. Workers' output is under `pool().logs`."""
-    from mlbench.running.pool import Pool
+    from mlbench.running.workers.pool import Pool
 
     if not _pools:
         logs = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mlbench-logs-"))

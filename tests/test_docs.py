@@ -7,7 +7,7 @@ import pytest
 
 from mlbench.planning.sweep import plan
 from mlbench.running.checkup import ONE_CALL
-from mlbench.running.comparisons import Runner
+from mlbench.running.comparison.runner import Runner
 from tests import harness
 
 ROOT = Path(__file__).parents[1]

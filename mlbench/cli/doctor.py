@@ -7,9 +7,10 @@ from pathlib import Path
 from mlbench import __version__, backends
 from mlbench.cli.text import columns
 from mlbench.results.records import Record
-from mlbench.running import checkup, environment, locks, machine
-from mlbench.running.comparisons import Runner
-from mlbench.running.pool import Pool
+from mlbench.running import checkup
+from mlbench.running.comparison.runner import Runner
+from mlbench.running.host import environment, locks, machine
+from mlbench.running.workers.pool import Pool
 
 
 def main(argv: list[str]) -> int:

@@ -10,7 +10,7 @@ from mlbench.checking import keras
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.errors import Invalid
 from mlbench.kinds.base import Entrant, Trial
-from mlbench.kinds.user_code import UserCode, parts
+from mlbench.kinds.shared.user_code import UserCode, parts
 from mlbench.worker import Settings
 from mlbench.worker.kinds.factory import RANDOM, WEIGHTLESS, WITHOUT_DROPOUT
 

@@ -3,9 +3,9 @@
 from mlbench import backends
 from mlbench.cases import Definition
 from mlbench.errors import Invalid
-from mlbench.kinds import targets
 from mlbench.kinds.base import Entrant, Trial, Work
-from mlbench.kinds.user_code import UserCode, parts
+from mlbench.kinds.shared import targets
+from mlbench.kinds.shared.user_code import UserCode, parts
 from mlbench.worker import Settings
 from mlbench.worker.kinds.micro import SETTINGS, VALUES
 

@@ -10,7 +10,7 @@ import numpy as np
 from mlbench.cases import Definition
 from mlbench.errors import Invalid
 from mlbench.kinds.base import ANOTHER_WORKLOAD, Work
-from mlbench.kinds.graph_backed import WITH_LOSS, GraphBacked
+from mlbench.kinds.shared.graph_backed import WITH_LOSS, GraphBacked
 from mlbench.worker import Graph, Settings, values
 from mlbench.worker.optimizers import Optimizer
 from mlbench.workloads.models import MODELS, model

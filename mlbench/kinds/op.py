@@ -5,7 +5,7 @@ import json
 
 from mlbench.cases import Definition
 from mlbench.errors import Invalid, unknown
-from mlbench.kinds.graph_backed import GraphBacked
+from mlbench.kinds.shared.graph_backed import GraphBacked
 from mlbench.worker import Graph, Settings
 from mlbench.workloads import indices
 from mlbench.workloads.builder import Builder

@@ -14,7 +14,7 @@ from mlbench.cases import Definition, Frozen
 from mlbench.checking.verdict import Oracle
 from mlbench.errors import Invalid, unknown
 from mlbench.kinds.base import ANOTHER_WORKLOAD, Kind, Trial, Work
-from mlbench.kinds.graph_backed import lacking_operators
+from mlbench.kinds.shared.graph_backed import lacking_operators
 from mlbench.worker import Backend, Graph, Job, Settings, values
 from mlbench.worker.kinds.task import SPLITS, load
 from mlbench.worker.optimizers import OPTIMIZERS, Optimizer

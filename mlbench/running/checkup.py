@@ -12,9 +12,9 @@ import psutil
 from mlbench import backends
 from mlbench.cases import Measure
 from mlbench.results.records import Record
-from mlbench.running import environment, machine, probe
-from mlbench.running.comparisons import Runner
-from mlbench.running.yardsticks import operator_comparison
+from mlbench.running.comparison.runner import Runner
+from mlbench.running.comparison.yardsticks import operator_comparison
+from mlbench.running.host import environment, machine, probe
 from mlbench.worker import Settings
 
 ONE_CALL = Measure(seconds=0.001, processes=1, min_slices=1, warmup_seconds=0)

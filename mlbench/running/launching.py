@@ -27,8 +27,8 @@ from mlbench.results import writing
 from mlbench.results.archive import RESULTS, load
 from mlbench.results.records import Record
 from mlbench.running.sweep import Assignment, Watcher, execute
-from mlbench.worker import system
 from mlbench.worker.errors import summary
+from mlbench.worker.process import system
 
 JOBS = "jobs"
 # Each job imports the frameworks for itself, which a job per comparison would mostly be spent on.

@@ -13,9 +13,9 @@ from mlbench.planning.sweep import Sweep, plan
 from mlbench.results import carried, writing
 from mlbench.results.archive import Archive, load
 from mlbench.results.records import Record
-from mlbench.running import environment, locks, machine
-from mlbench.running.comparisons import Runner
-from mlbench.running.pool import Pool
+from mlbench.running.comparison.runner import Runner
+from mlbench.running.host import environment, locks, machine
+from mlbench.running.workers.pool import Pool
 
 
 class Watcher:

@@ -6,10 +6,10 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
-from mlbench.worker import layout
 from mlbench.worker.backend import Backend
-from mlbench.worker.emit import emit
 from mlbench.worker.graph import Graph, Node, Tensor
+from mlbench.worker.graphs import layout
+from mlbench.worker.graphs.emit import emit
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program

@@ -1,7 +1,8 @@
 """Finding the places in a graph where correct contenders may differ from the reference."""
 
 from mlbench.checking import tolerances
-from mlbench.worker import Graph, Node, recurrence
+from mlbench.worker import Graph, Node
+from mlbench.worker.graphs import recurrence
 from mlbench.workloads.operators import OPERATORS
 
 

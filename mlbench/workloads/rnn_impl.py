@@ -6,7 +6,8 @@ each value of `rnn_impl`, best first, to None or to the reason why it lacks that
 
 from dataclasses import replace
 
-from mlbench.worker import Backend, Graph, Settings, Unsupported, recurrence
+from mlbench.worker import Backend, Graph, Settings, Unsupported
+from mlbench.worker.graphs import recurrence
 
 
 def layers(graph: Graph) -> list[recurrence.Layer]:

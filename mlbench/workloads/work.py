@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from mlbench.worker import Graph, Node, Tensor, recurrence
+from mlbench.worker import Graph, Node, Tensor
+from mlbench.worker.graphs import recurrence
 from mlbench.worker.kinds.graph import trained
 from mlbench.workloads.operators import OPERATORS
 from mlbench.workloads.operators.record import nbytes

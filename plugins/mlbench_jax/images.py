@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlbench.worker import geometry
 from mlbench.worker.graph import HALVES, Node
+from mlbench.worker.graphs import geometry
 from mlbench.worker.runtime import Function
 
 

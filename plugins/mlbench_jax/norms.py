@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker import geometry
 from mlbench.worker.graph import HALVES, Node
+from mlbench.worker.graphs import geometry
 from mlbench.worker.runtime import Function
 
 # Among fewer values than this, the variance is too often small enough to be lost in E[x^2] - E[x]^2.

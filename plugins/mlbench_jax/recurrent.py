@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker import Node, recurrence
+from mlbench.worker import Node
+from mlbench.worker.graphs import recurrence
 from mlbench.worker.runtime import Function
 
 CALLS = recurrence.Calls(

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
-from mlbench.worker import layout
 from mlbench.worker.backend import Backend
 from mlbench.worker.graph import Graph, viewing
+from mlbench.worker.graphs import layout
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
 from mlbench.worker.program import leaves

@@ -13,11 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlbench.worker import Graph, Unavailable, shards
+from mlbench.worker import Graph, Unavailable
+from mlbench.worker.graphs import shards
+from mlbench.worker.graphs.shards import Schedule, names
 from mlbench.worker.optimizers import Optimizer
 from mlbench.worker.program import leaves
 from mlbench.worker.runtime import Function
-from mlbench.worker.shards import Schedule, names
 from mlbench.worker.training import Trainer
 from mlbench_jax.runtime import JaxRuntime
 from mlbench_jax.training import describe, initial_state, updated

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import Node, recurrence
+from mlbench.worker import Node
+from mlbench.worker.graphs import recurrence
 from mlbench.worker.runtime import Function
 from mlbench_numpy import arithmetic
 

@@ -9,7 +9,7 @@ import paddle
 from paddle.jit.dy2static import utils
 
 from mlbench.worker import Unsupported
-from mlbench.worker.emit import define
+from mlbench.worker.graphs.emit import define
 from mlbench.worker.runtime import Function
 
 

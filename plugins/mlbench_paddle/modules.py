@@ -10,7 +10,7 @@ import paddle
 
 from mlbench.worker import Runtime
 from mlbench.worker.graph import FLOATS
-from mlbench.worker.modules import Module
+from mlbench.worker.user.modules import Module
 
 
 class Adapter(Module):

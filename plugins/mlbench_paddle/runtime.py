@@ -11,8 +11,9 @@ import numpy as np
 import paddle
 from paddle.base import core, libpaddle
 
-from mlbench.worker import Backend, Graph, Job, Runtime, Unavailable, Unsupported, layout
+from mlbench.worker import Backend, Graph, Job, Runtime, Unavailable, Unsupported
 from mlbench.worker.graph import HALVES, viewing
+from mlbench.worker.graphs import layout
 from mlbench.worker.outcomes import Failure, OutOfMemory
 from mlbench.worker.runtime import Function
 from mlbench_paddle import compiler

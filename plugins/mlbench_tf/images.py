@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mlbench.worker import geometry
 from mlbench.worker.graph import Node
+from mlbench.worker.graphs import geometry
 from mlbench.worker.runtime import Function
 from mlbench_tf.kernels import Kernels
 

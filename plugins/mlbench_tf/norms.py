@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from mlbench.worker import geometry
 from mlbench.worker.graph import HALVES, Node
+from mlbench.worker.graphs import geometry
 from mlbench.worker.runtime import Function
 
 

@@ -7,8 +7,9 @@ from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker import Node, recurrence
-from mlbench.worker.recurrence import Kernel, Layer, Pair
+from mlbench.worker import Node
+from mlbench.worker.graphs import recurrence
+from mlbench.worker.graphs.recurrence import Kernel, Layer, Pair
 from mlbench.worker.runtime import Function
 from mlbench_tf.kernels import Kernels
 

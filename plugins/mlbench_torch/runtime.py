@@ -10,7 +10,8 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import torch
 
-from mlbench.worker import Backend, Graph, Job, Node, Runtime, Tensor, Unavailable, Unsupported, layout
+from mlbench.worker import Backend, Graph, Job, Node, Runtime, Tensor, Unavailable, Unsupported
+from mlbench.worker.graphs import layout
 from mlbench.worker.outcomes import Failure, OutOfMemory
 from mlbench.worker.runtime import Function
 from mlbench_torch.gradients import with_gradients

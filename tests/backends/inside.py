@@ -9,7 +9,7 @@ import numpy as np
 from mlbench import backends
 from mlbench.worker import Graph, Job, Node, Settings, Tensor
 from mlbench.worker.kinds.graph import prepare
-from mlbench.worker.session import named
+from mlbench.worker.process.session import named
 from tests import harness
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ import pytest
 
 from mlbench.cases import Case
 from mlbench.checking import keras
-from mlbench.kinds import layer_signatures
+from mlbench.kinds.layer import signatures
 from mlbench.worker import Settings, values
 from tests import harness
 from tests.harness import check, check_together, definition
@@ -164,8 +164,8 @@ def test_the_keras_loop_counts_whole_batches_after_the_first(written, mode):
 
 
 def test_the_worker_names_the_nearest_too(monkeypatch):
-    monkeypatch.setattr(layer_signatures, "layers", lambda: None)
-    monkeypatch.setattr(layer_signatures, "signature", lambda name: None)
+    monkeypatch.setattr(signatures, "layers", lambda: None)
+    monkeypatch.setattr(signatures, "signature", lambda name: None)
     assert "Did you mean 'Dense'?" in check(layer("Dens", {"x": (1, 1)}), "torch").reason
     assert "Did you mean 'use_bias'?" in check(layer("Dense", {"x": (1, 1)}, units=1, bias=0), "torch").reason
 

@@ -6,7 +6,8 @@ import pytest
 
 from mlbench import backends
 from mlbench.errors import ConfigError, Invalid
-from mlbench.kinds import kind, layer_signatures
+from mlbench.kinds import kind
+from mlbench.kinds.layer import signatures
 from mlbench.planning.sweep import plan
 from mlbench.worker import Settings
 from tests.harness import definition
@@ -43,7 +44,7 @@ def test_inherited_arguments_and_aliases_are_known():
     assert resolved("MaxPool2D", name="pool", trainable=False).args == {"name": "pool", "trainable": False}
     assert KIND.takes(definition("LSTM", kind="layer"), "return_sequences")
     assert not KIND.takes(definition("ReLU", kind="layer"), "units")
-    assert all(layer_signatures.signature(name) for name in layer_signatures.layers())
+    assert all(signatures.signature(name) for name in signatures.layers())
 
 
 def test_inputs():
@@ -59,8 +60,8 @@ def test_inputs():
 
 
 def test_without_keras_the_names_are_left_to_the_worker(monkeypatch):
-    monkeypatch.setattr(layer_signatures, "layers", lambda: None)
-    monkeypatch.setattr(layer_signatures, "signature", layer_signatures.signature.__wrapped__)
+    monkeypatch.setattr(signatures, "layers", lambda: None)
+    monkeypatch.setattr(signatures, "signature", signatures.signature.__wrapped__)
     assert resolved("Dens", unit=3).target == "Dens"
 
 

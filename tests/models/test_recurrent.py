@@ -11,7 +11,7 @@ from mlbench import backends
 from mlbench.errors import Invalid
 from mlbench.kinds import kind
 from mlbench.worker import Settings
-from mlbench.worker.recurrence import GATES
+from mlbench.worker.graphs.recurrence import GATES
 from mlbench.workloads import oracle, sampling
 from mlbench.workloads.operators import OPERATORS
 from mlbench_onnx.export import export

@@ -4,7 +4,7 @@ import math
 
 from hypothesis import strategies as st
 
-from mlbench.worker.recurrence import GATES
+from mlbench.worker.graphs.recurrence import GATES
 from mlbench.workloads.operators import OPERATORS
 from tests.harness import definition
 

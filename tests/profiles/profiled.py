@@ -11,8 +11,8 @@ from mlbench import backends
 from mlbench.cases import Case
 from mlbench.kinds import kind
 from mlbench.results.records import Profile
-from mlbench.running.processes import Worker
-from mlbench.running.staging import Stage
+from mlbench.running.comparison.staging import Stage
+from mlbench.running.workers.processes import Worker
 from mlbench.worker import Settings
 from mlbench.worker.profiling.events import STEP
 from tests import harness

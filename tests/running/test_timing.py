@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from mlbench.cases import Comparison, Measure
 from mlbench.results import statistics
-from mlbench.running.turns import SLICE_PER_WAIT, schedule
-from mlbench.worker import Program, energy, timing, values
+from mlbench.running.comparison.turns import SLICE_PER_WAIT, schedule
+from mlbench.worker import Program, values
+from mlbench.worker.measuring import energy, timing
 
 costs = st.lists(st.tuples(st.floats(1e-8, 10), st.floats(0, 1e-4)), min_size=1, max_size=5)
 

@@ -21,7 +21,7 @@ from mlbench.worker.keras.subject import Subject
 from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
-from mlbench.worker.user_calls import VIEW_NOTE
+from mlbench.worker.user.calls import VIEW_NOTE
 
 
 def start(runtime: Runtime) -> None:

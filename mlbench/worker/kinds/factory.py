@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import modules
-from mlbench.worker.modules import Module
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
-from mlbench.worker.user_calls import Calls
-from mlbench.worker.user_programs import Programs
+from mlbench.worker.user import modules
+from mlbench.worker.user.calls import Calls
+from mlbench.worker.user.modules import Module
+from mlbench.worker.user.programs import Programs
 
 # What a contender may report about its peers, besides the shapes of its weights.
 RANDOM = "random"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
-from mlbench.worker.user_calls import Calls
-from mlbench.worker.user_programs import Programs
+from mlbench.worker.user.calls import Calls
+from mlbench.worker.user.programs import Programs
 
 
 def prepare(runtime: Runtime) -> Program:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import layout, loops, training, values
+from mlbench.worker import training, values
 from mlbench.worker.graph import Graph, Tensor
+from mlbench.worker.graphs import layout, loops
+from mlbench.worker.graphs.placement import Placement
 from mlbench.worker.optimizers import Optimizer
 from mlbench.worker.outcomes import Unsupported
-from mlbench.worker.placement import Placement
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
 

@@ -11,7 +11,7 @@ from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
 from mlbench.worker.settings import Settings
-from mlbench.worker.user_calls import Calls
+from mlbench.worker.user.calls import Calls
 
 # The settings that only the set-up function can apply. It gets those that it has a parameter for.
 SETTINGS = ("device", "dtype", "compile")

@@ -11,10 +11,10 @@ import numpy as np
 
 from mlbench.worker import training, values
 from mlbench.worker.graph import Graph, Tensor
+from mlbench.worker.graphs.placement import Placement
 from mlbench.worker.kinds.graph import fetch
 from mlbench.worker.optimizers import Optimizer
 from mlbench.worker.outcomes import Failure
-from mlbench.worker.placement import Placement
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
 

@@ -7,7 +7,7 @@ import math
 import tempfile
 from typing import Any, Callable
 
-from mlbench.worker import timing
+from mlbench.worker.measuring import timing
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.profiling import attribution, chrome
 from mlbench.worker.profiling.events import BETWEEN, STEP

@@ -4,7 +4,7 @@ import math
 
 from mlbench.errors import Invalid
 from mlbench.worker import Tensor
-from mlbench.worker.recurrence import GATES
+from mlbench.worker.graphs.recurrence import GATES
 from mlbench.workloads import losses
 from mlbench.workloads.models.network import BIAS_SCALE, Network
 from mlbench.workloads.models.record import Model

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlbench.worker import Node
-from mlbench.worker.recurrence import GATES, Layer
+from mlbench.worker.graphs.recurrence import GATES, Layer
 from mlbench.workloads.operators import arguments as read
 from mlbench.workloads.operators.arguments import Argument
 from mlbench.workloads.operators.record import Fit, Lane, Operator, Shape, need, per_input

@@ -1,0 +1,84 @@
+"""Running the user's NumPy reference, in a worker."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlbench.checking import closeness, gradients, tolerances
+from mlbench.worker import errors, values
+from mlbench.worker.outcomes import Failure
+from mlbench.worker.program import leaves
+from mlbench.worker.user.calls import real
+from mlbench.worker.user.loading import Code
+
+Forward = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
+
+
+def compute(payload: dict[str, Any]) -> dict[str, Any]:
+    """Save what the reference gives, and return each array's scale and the slopes' fields."""
+    folder, mode, seed = Path(payload["folder"]), payload["mode"], payload["seed"]
+    arrays = {name: np.load(path) for name, path in payload["arrays"].items()}
+    floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
+    arrays |= {name: arrays[name].astype(np.float64) for name in floats}
+    forward = _forward(Code(**payload["code"]), differentiated=mode != "infer")
+    outputs = forward(arrays)
+    shapes = {index: output.shape for index, output in enumerate(outputs) if output.dtype.kind == "f"}
+
+    if mode == "train":
+        targets = {i: values.target(seed, i, shape, payload["dtype"]) for i, shape in shapes.items()}
+        misses = {i: outputs[i] - target for i, target in targets.items()}
+        cotangents = {i: 2 * miss / miss.size for i, miss in misses.items()}
+        expected = {"loss": np.asarray(sum(np.square(miss).mean() for miss in misses.values()))}
+        scales = {"loss": 0.0}
+    else:
+        cotangents = {i: values.cotangent(seed, i, shape, payload["dtype"]) for i, shape in shapes.items()}
+        expected = {f"out.{index}": output for index, output in enumerate(outputs)}
+        noise = {name: values.draw(seed, f"noise.{name}", arrays[name].shape, "float64") for name in floats}
+        disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
+        moved = forward(arrays | disturbed)
+        scales = dict(zip(expected, map(_scale, outputs, moved), strict=True))
+    for name, array in expected.items():
+        np.save(folder / f"{name}.npy", array)
+
+    fields = []
+    for number, name in enumerate(floats if mode != "infer" else ()):
+        # Nothing is known about the function, so it may have kinks anywhere.
+        found = gradients.slopes(forward, arrays, name, cotangents, seed, kinked=True, keep_order=True)
+        np.save(folder / f"directions{number}.npy", np.stack(found.directions))
+        np.save(folder / f"slopes{number}.npy", found.expected)
+        fields.append({"name": name, "scale": found.scale, "vanishes": bool(found.vanishes), "kinked": True})
+    return {"scales": scales, "slopes": fields}
+
+
+def _scale(output: np.ndarray, moved: np.ndarray) -> float:
+    """The output's spread, or the size of the terms behind it if larger, as in a sum that cancels."""
+    if output.dtype.kind != "f" or moved.shape != output.shape:
+        return closeness.spread(output)
+    with np.errstate(invalid="ignore"):
+        moves = np.abs(moved.astype(np.float64) - output)
+    moves = moves[np.isfinite(moves)]
+    # The median, which the few values that the disturbance carries over a step cannot inflate.
+    response = float(np.median(moves)) if moves.size else 0.0
+    return max(closeness.spread(output), response / tolerances.DISTURBANCE)
+
+
+def _forward(code: Code, differentiated: bool) -> Forward:
+    function = code.bound()
+
+    def forward(arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        try:
+            # Copies, since it may work in place.
+            result = function(*map(np.array, arrays.values()))
+        except Exception as error:
+            raise errors.failure(error) from error
+        outputs = [np.asarray(leaf) for leaf in leaves(result)]
+        if not outputs or any(output.dtype.kind not in "fciub" for output in outputs):
+            raise Failure(f"{code} returned {type(result).__name__}; it must return arrays of numbers")
+        narrow = [output.dtype.name for output in outputs if output.dtype.name in ("float16", "float32")]
+        if differentiated and narrow:
+            raise Failure(f"{code} returned {narrow[0]}; it must keep its inputs' float64 to check gradients")
+        return [real(output) for output in outputs]
+
+    return forward

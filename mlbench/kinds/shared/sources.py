@@ -1,0 +1,104 @@
+"""What the user's code imports, found by reading it and never by running it."""
+
+import ast
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlbench.kinds.shared import targets
+from mlbench.worker.user.loading import import_root
+
+INSTALLED = Path(__file__).parents[3]
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    # How many packages up a relative import starts.
+    level: int
+    # Importing the file is sure to run it.
+    always: bool
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: tuple[Path, ...]
+    # The modules outside those files that loading the target is sure to import.
+    libraries: tuple[str, ...]
+
+
+def scan(source: str | Path, home: Path) -> Sources:
+    """From a file, or from a module's dotted name. `home` is the working directory."""
+    if isinstance(source, str) and source.startswith("mlbench."):
+        # What mlbench ships is none of the user's files, but the libraries that it imports count.
+        shipped = (found for file in _module_files(source, INSTALLED) for found in _imports(file))
+        return Sources((), tuple(found.module for found in shipped if found.always))
+    if isinstance(source, Path):
+        root, name = import_root(source)
+        roots = [root, source.parent, home]
+        pending = [source, *(_module_files(name, root) if "." in name else ())]
+    else:
+        roots, pending = [home], _module_files(source, home)
+        if not pending:
+            return Sources((), (source,))
+    certain = dict.fromkeys(pending, True)
+    libraries: dict[str, None] = {}
+    while pending:
+        file = pending.pop()
+        for found in _imports(file):
+            bases = [Path(os.path.normpath(file.joinpath(*[".."] * found.level)))] if found.level else roots
+            local = next(filter(None, (_module_files(found.module, base) for base in bases)), [])
+            always = found.always and certain[file]
+            if always and not local and not found.level:
+                libraries[found.module] = None
+            for each in local:
+                if each not in certain or always > certain[each]:
+                    certain[each] = always
+                    pending.append(each)
+    return Sources(tuple(certain), tuple(libraries))
+
+
+def local_files(target: str) -> list[str]:
+    """The named file as it was written, and the other files that it needs."""
+    source = targets.split(target)[0]
+    if not targets.is_file(source):
+        return [file.as_posix() for file in scan(source, Path()).files]
+    return [source, *(file.as_posix() for file in scan(Path(source), Path()).files[1:])]
+
+
+def _module_files(module: str, folder: Path) -> list[Path]:
+    """The files under `folder` that importing the module runs. Its last parts may be names in a module."""
+    files = []
+    for part in module.split("."):
+        folder = folder / part
+        package, plain = folder / "__init__.py", folder.parent / f"{part}.py"
+        if package.is_file():
+            files.append(package)
+        elif plain.is_file():
+            return [*files, plain]
+    return files
+
+
+def _imports(file: Path) -> tuple[Import, ...]:
+    try:
+        status = file.stat()
+        return _read(file.absolute(), status.st_mtime_ns, status.st_size)
+    except (OSError, SyntaxError, ValueError):
+        # Planning reports a missing file, and the worker, whose Python may be another, a broken one.
+        return ()
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(file: Path, *version: int) -> tuple[Import, ...]:
+    tree = ast.parse(file.read_bytes())
+    return tuple(found for node in ast.walk(tree) for found in _of_node(node, node in tree.body))
+
+
+def _of_node(node: ast.AST, always: bool) -> Iterator[Import]:
+    if isinstance(node, ast.Import):
+        yield from (Import(alias.name, 0, always) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        for alias in node.names:
+            yield Import(".".join(filter(None, (node.module, alias.name))), node.level, always)

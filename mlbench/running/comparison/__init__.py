@@ -1,0 +1,1 @@
+"""One comparison, from its plan to its records. `runner` leads through the rest."""

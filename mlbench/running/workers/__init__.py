@@ -1,0 +1,1 @@
+"""The controller's handles on servers and workers."""

@@ -1,0 +1,1 @@
+"""From a graph to native calls: layout, placement, loops and recurrences."""

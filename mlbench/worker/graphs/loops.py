@@ -1,0 +1,51 @@
+"""Running `batches_per_step` batches in one call.
+
+A plugin's part `loops` has DESCRIPTION, `repeated(runtime, call, args, count)`, which returns the last
+batch's result, and `training(runtime, trainer, count)`, whose result starts with the loss of every step.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mlbench.worker.graphs.emit import define
+from mlbench.worker.program import Program
+from mlbench.worker.runtime import Function, Runtime
+from mlbench.worker.training import Trainer
+
+
+def repeat(runtime: Runtime, program: Program, trainer: Trainer | None = None) -> None:
+    """Make the program's call run all the batches of a step."""
+    count = program.batches_per_call = runtime.settings.batches_per_step
+    if count == 1:
+        return
+    obstacle = device_loop_obstacle(runtime)
+    if obstacle:
+        program.call = _on_host(program.call, len(program.args), count)
+        program.details["loop"] = f"on the host, since {obstacle}"
+        return
+    part = runtime.backend.part("loops")
+    if trainer is None:
+        program.call = part.repeated(runtime, program.call, program.args, count)
+    else:
+        program.call = part.training(runtime, trainer, count)
+    program.details["loop"] = f"on the device, in {part.DESCRIPTION}"
+
+
+def device_loop_obstacle(runtime: Runtime) -> str | None:
+    if not runtime.backend.has_part("loops"):
+        return f"the {runtime.backend.name} backend has no device loop"
+    if runtime.settings.compile == "eager":
+        return "compile=eager compiles none"
+    return "the shards are on several devices" if runtime.settings.shards > 1 else None
+
+
+def _on_host(call: Function, arguments: int, count: int) -> Any:
+    names = ", ".join(f"a{index}" for index in range(arguments))
+    lines = [
+        f"def batches({names}):",
+        f"    for _ in range({count - 1}):",
+        f"        call({names})",
+        f"    return call({names})",
+    ]
+    return define("batches", lines, {"call": call})

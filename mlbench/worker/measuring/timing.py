@@ -1,0 +1,80 @@
+"""The timing loop, and finding out when a call has warmed up."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from typing import Any, Callable, Sequence
+
+from mlbench.worker.graphs.emit import define
+from mlbench.worker.program import Program
+
+# Times that many calls, and returns their seconds in all.
+Loop = Callable[[int], float]
+
+# Warm-up is over when its later half is no faster than this share of its earlier half.
+STEADY = 0.97
+FIRST_VERDICT_AFTER = 4
+GROWTH_BYTES = 1 << 20
+
+
+def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple[Any, ...]] = ()) -> Loop:
+    """The loop that one would write by hand: plain calls on local names, and one wait at the end.
+
+    With a `rotation`, each call takes the next arguments from it.
+    """
+    if program.clock is not None:
+        clock = program.clock
+        return lambda calls: sum(clock(program.call(*program.args)) for _ in range(calls))
+    names = "".join(f"a{index}, " for index in range(len(program.args)))
+    each = f"({names}) in islice(turns, calls - 1)" if rotation else "_ in repeat(None, calls - 1)"
+    source = [
+        "def timed(calls):",
+        f"    call, wait, ({names}) = fixed",
+        "    start = clock()",
+        f"    for {each}:",
+        f"        call({names})",
+        f"    ({names}) = next(turns)" if rotation else "",
+        f"    wait(call({names}))",
+        "    return clock() - start",
+    ]
+    scope = {
+        "fixed": (program.call, wait, program.args),
+        "turns": itertools.cycle(rotation),
+        "clock": time.perf_counter,
+        "repeat": itertools.repeat,
+        "islice": itertools.islice,
+    }
+    return define("timed", source, scope)
+
+
+def warm_up(timed: Loop, window: float, limit: float, resident: Callable[[], int] = int) -> float:
+    """Call until calls stop getting faster, or for `limit` seconds. Returns the seconds of one call.
+
+    Times are judged over windows of at least `window` seconds, each half by its best, since a disturbance
+    only ever adds time. While the process's `resident` bytes still grow, calls pay for fresh pages and are
+    not steady, however even their times.
+    """
+    calls, spent = 1, 0.0
+    history: list[float] = []
+    sizes: list[int] = []
+    verdict_at = FIRST_VERDICT_AFTER
+    while True:
+        seconds = timed(calls)
+        spent += seconds
+        if seconds < window / 2:
+            calls = min(calls * 16, math.ceil(calls * window / max(seconds, 1e-9)))
+            history, sizes = [], []
+            continue
+        history.append(seconds / calls)
+        sizes.append(resident())
+        half = len(history) // 2
+        if len(history) == verdict_at:
+            growing = max(sizes[half:]) > max(sizes[:half]) + GROWTH_BYTES
+            if not growing and min(history[half:]) > STEADY * min(history[:half]):
+                break
+            verdict_at *= 2
+        if spent >= limit:
+            break
+    return min(history[half:])

@@ -1,0 +1,1 @@
+"""Servers and workers as processes: how they start, talk and end."""

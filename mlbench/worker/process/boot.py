@@ -1,0 +1,38 @@
+"""The script that starts a server or a spawned worker, in any interpreter. Its orders come on standard input.
+
+That interpreter is shown mlbench's own packages and nothing else of the controller's environment.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import json
+import sys
+from typing import Any
+
+
+class OwnPackages:
+    """Imports the named top-level packages from the given folders."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self.folders = folders
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self.folders:
+            return None
+        return importlib.machinery.PathFinder.find_spec(name, [self.folders[name]])
+
+
+def main() -> None:
+    orders = json.loads(sys.stdin.readline())
+    # Python puts this script's folder first, where its modules would hide others of the same name.
+    if not getattr(sys.flags, "safe_path", False):
+        del sys.path[0]
+    sys.meta_path.insert(0, OwnPackages(orders["packages"]))
+    from mlbench.worker.process import server
+
+    server.main(orders)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+"""One worker's side of the conversation. Each public method of Session answers the request of its name."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import math
+import os
+import platform
+import sys
+import time
+import traceback
+from typing import Any
+
+import numpy as np
+
+from mlbench.worker import errors
+from mlbench.worker.job import Job
+from mlbench.worker.measuring import energy, memory, timing
+from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.process import system
+from mlbench.worker.process.channel import Channel
+from mlbench.worker.program import Program
+from mlbench.worker.runtime import Runtime
+
+# NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
+ENERGY_SECONDS = 2.0
+# Calls between two device events. Many more would not fit in the queue of launches.
+MOST_QUEUED = 100
+
+
+def serve(channel: Channel) -> None:
+    session = Session()
+    while True:
+        request = channel.receive()
+        try:
+            channel.send({"answer": getattr(session, request.pop("do"))(**request)})
+        except BaseException as error:
+            channel.send(session.failed(error))
+
+
+def named(reference: str) -> Any:
+    """The object that "module:attribute" names."""
+    module, _, attributes = reference.partition(":")
+    found = importlib.import_module(module)
+    for attribute in attributes.split("."):
+        found = getattr(found, attribute)
+    return found
+
+
+class Session:
+    runtime: Runtime
+    program: Program
+    timed: timing.Loop
+
+    def __init__(self) -> None:
+        self._fault_rates: list[float] = []
+        self._rotation: list[tuple[Any, ...]] = []
+
+    def failed(self, error: BaseException) -> dict[str, Any]:
+        traceback.print_exc()
+        sys.stderr.flush()
+        explained = None
+        if isinstance(error, Exception) and not isinstance(error, Failure) and hasattr(self, "runtime"):
+            explained = self.runtime.explain(error)
+        failure = explained or errors.failure(error)
+        return {"status": failure.status, "reason": str(failure).encode(errors="backslashreplace").decode()}
+
+    def call(self, function: str, payload: Any) -> Any:
+        return named(function)(payload)
+
+    def start(self, backend: str, job: dict[str, Any], cpus: list[int]) -> dict[str, Any]:
+        """Apply the settings, and say what the framework made of them."""
+        system.pin(cpus)
+        system.settle_allocator()
+        plugin, parsed = named(backend), Job.from_json(job)
+        self.runtime = plugin.start(parsed)
+        found = self.runtime.read_back()
+        for key in ("compile", "tf32"):
+            asked = getattr(parsed.settings, key)
+            if found.get(key, asked) != asked:
+                raise Unsupported(
+                    f"{plugin.name} runs with {key}={found[key]} where {asked} was asked for; "
+                    "look for an environment variable that says so"
+                )
+        return {"settings": found, "versions": _versions(plugin.modules + parsed.preload)}
+
+    def prepare(self, evidence: str | None, whole_run: bool) -> dict[str, Any]:
+        """Build the program and call it once. With a folder for the `evidence`, examine it as well."""
+        meter = memory.Meter(self.runtime) if evidence else None
+        self.program = program = self._build()
+        self.timed = timing.loop(program, self.runtime.wait)
+        start = time.perf_counter()
+        result = program.call(*program.args)
+        self.runtime.wait(result)
+        seconds = time.perf_counter() - start
+        answer: dict[str, Any] = {
+            "first_call_seconds": None if whole_run else program.compile_seconds + seconds,
+            "seconds": program.clock(result) if program.clock else seconds,
+            "batches_per_call": program.batches_per_call,
+        }
+        self.verify()
+        if evidence and meter:
+            answer["footprint"] = meter.footprint()
+            # Training is checked from its first step on. Otherwise the call to check is one like those
+            # that are timed, since code may be right the first time only.
+            from_first = whole_run or self.runtime.settings.mode == "train"
+            if from_first:
+                answer.update(self._describe(result, evidence))
+            if not whole_run:
+                del result
+                self._reset()
+                meter.restart()
+                result = program.call(*program.args)
+                self.runtime.wait(result)
+            answer["peak_memory_bytes"] = meter.peak()
+            if not from_first:
+                answer.update(self._describe(result, evidence))
+        # What exists by now would otherwise be walked by a full collection in the middle of a slice.
+        gc.freeze()
+        return answer
+
+    def rotate(self, copies: int) -> None:
+        """Make later calls take turns over this many copies of the arguments."""
+        fresh = self.program.fresh_args
+        if fresh is None:
+            raise Unsupported("the inputs of this benchmark cannot be rotated; use cache=warm")
+        self._rotation = [fresh() for _ in range(copies)]
+        self.timed = timing.loop(self.program, self.runtime.wait, self._rotation)
+        # The first use of each copy may cost more than the later ones.
+        self.timed(copies)
+
+    def warm_up(self, window: float, limit: float) -> dict[str, float]:
+        def timed(calls: int) -> float:
+            self._reset()
+            return self.timed(calls)
+
+        seconds = timing.warm_up(timed, window, limit, memory.resident)
+        return {"seconds": seconds, "wait_seconds": self._wait_seconds()}
+
+    def time(self, lead_in: int, calls: int) -> float:
+        """One slice. The untimed calls before it wake the thread pools and refill the caches."""
+        # A process tends to stay on the CPU where it last ran, and a shared machine's CPUs differ in speed.
+        system.move_to_first_cpu()
+        self._reset()
+        if lead_in:
+            self.timed(lead_in)
+        before = memory.page_faults()
+        seconds = self.timed(calls)
+        self._fault_rates.append((memory.page_faults() - before) / seconds)
+        return seconds
+
+    def finish(self) -> dict[str, float]:
+        """After the last slice."""
+        self.verify()
+        return {"faults_per_second": float(np.median(self._fault_rates))}
+
+    def verify(self) -> None:
+        if self.program.verify:
+            self.program.verify()
+
+    def device_costs(self, calls: int, seconds: float) -> dict[str, float | None]:
+        """Device time and energy per call, in passes of their own. `calls` take about `seconds`."""
+        if self.program.clock:
+            # Only a part of such a call counts.
+            return {}
+        few, many = min(calls, MOST_QUEUED), calls * math.ceil(ENERGY_SECONDS / seconds)
+        enqueue = timing.loop(self.program, lambda _: None, self._rotation)
+        self._reset()
+        on_device = self.runtime.device_seconds(lambda: enqueue(few))
+        self._reset()
+        used = energy.joules(self.runtime.settings.device, lambda: self.timed(many))
+        return {
+            "device_seconds": on_device and on_device / few,
+            # One board's counter says nothing of the others'.
+            "energy_joules": used / many if used and self.runtime.settings.shards == 1 else None,
+        }
+
+    def profile(self, trace: str) -> dict[str, Any]:
+        """Instead of `prepare`: run some steps under the framework's profiler, and save their trace."""
+        from mlbench.worker import profiling
+
+        return profiling.profile(self.runtime, self._build, trace)
+
+    def _build(self) -> Program:
+        return importlib.import_module(f"mlbench.worker.kinds.{self.runtime.job.kind}").prepare(self.runtime)
+
+    def _reset(self) -> None:
+        if self.program.reset:
+            self.program.reset()
+            self.runtime.wait(())
+
+    def _describe(self, result: Any, folder: str) -> dict[str, Any]:
+        program, files = self.program, {}
+        for index, (name, array) in enumerate(program.evidence(result).items()):
+            files[name] = os.path.join(folder, f"evidence{index}.npy")
+            np.save(files[name], array, allow_pickle=False)
+        return {
+            "evidence": files,
+            "peers": self.runtime.peers,
+            "settings": {**self.runtime.read_back(), **program.settings},
+            **{key: getattr(program, key) for key in ("details", "metrics", "notes", "unranked")},
+        }
+
+    def _wait_seconds(self) -> float:
+        """What synchronising costs when there is nothing to wait for."""
+        idle = timing.loop(Program(tuple, (), lambda _: {}), self.runtime.wait)
+        return min(idle(1) for _ in range(3))
+
+
+def _versions(modules: tuple[str, ...]) -> dict[str, str]:
+    packages = dict.fromkeys(name.partition(".")[0] for name in (*modules, "numpy"))
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in packages}
+    known = {name: str(version) for name, version in found.items() if version and "mlbench" not in name}
+    return {**known, "python": platform.python_version()}

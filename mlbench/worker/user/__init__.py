@@ -1,0 +1,1 @@
+"""Loading, calling and watching the user's code."""

@@ -1,0 +1,120 @@
+"""What is checked around calls of the user's code: its inputs, its results and the framework's settings."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import numpy as np
+
+from mlbench.worker.graph import FLOATS
+from mlbench.worker.outcomes import Failure, Mismatch, Unsupported
+from mlbench.worker.program import Program, leaves
+from mlbench.worker.runtime import Runtime
+from mlbench.worker.user.loading import Code
+
+PARTS_OF_COMPLEX = {"complex64": "float32", "complex128": "float64"}
+VIEW_NOTE = "its output is its input or a view of it, so no data is moved"
+
+
+def real(array: np.ndarray) -> np.ndarray:
+    """Complex values as pairs along a last axis, since the checks know real ones only."""
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+class Calls:
+    """Make it before the code is imported, so that it sees what the import does to the settings."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.code = Code(**runtime.job.payload["code"])
+        self.dtypes: dict[str, str] = runtime.job.payload["inputs"]
+        # The positions of the inputs that can be differentiated.
+        self.floats = [index for index, dtype in enumerate(self.dtypes.values()) if dtype in FLOATS]
+        self.put = runtime.put
+        self._settings = runtime.read_back()
+
+    def inputs(self) -> tuple[Any, ...]:
+        return tuple(self.put(self.runtime.job.array(name), dtype) for name, dtype in self.dtypes.items())
+
+    def require_unchanged(self, inputs: Sequence[Any]) -> None:
+        for name, tensor in zip(self.dtypes, inputs):
+            if hasattr(tensor, "is_deleted") and tensor.is_deleted():
+                raise Mismatch(f"{self.code} donates its input {name}, so it can be called only once")
+            if not np.array_equal(self.runtime.get(tensor), self.runtime.job.array(name)):
+                raise Mismatch(
+                    f"{self.code} changes its input {name}, so later calls do other work; "
+                    "make it work on a copy"
+                )
+
+    def tensors(self, result: Any) -> list[Any]:
+        """The result's leaves, if they are the framework's tensors and of the dtype that was asked for."""
+        backend, found = self.runtime.backend, leaves(result)
+        for leaf in found or [result]:
+            package = type(leaf).__module__.partition(".")[0]
+            native = isinstance(leaf, type(self.runtime.put(np.zeros(1, np.float32), "float32")))
+            if not (native or (package in backend.modules and hasattr(leaf, "dtype"))):
+                what = type(leaf).__name__ if package == "builtins" else f"{package}'s {type(leaf).__name__}"
+                raise Failure(
+                    f"{self.code} gave {what}; it must give {backend.name} tensors, "
+                    "alone or in a tuple, list or dict"
+                )
+            self.require_dtype(self.runtime.dtype(leaf))
+        return found
+
+    def require_dtype(self, dtype: str) -> None:
+        asked = self.runtime.settings.dtype
+        # An argument such as `to: float16` asks for a dtype too.
+        named = (asked, *self.dtypes.values(), *self.code.args.values())
+        dtype = PARTS_OF_COMPLEX.get(dtype, dtype)
+        if dtype in FLOATS and dtype not in named:
+            raise Unsupported(
+                f"{self.code} gave {dtype} where {asked} was asked for; make it keep its inputs' dtype"
+            )
+
+    def host(self, tensor: Any) -> np.ndarray:
+        # A copy, since later calls may write to this memory.
+        return real(np.array(self.runtime.get(tensor)))
+
+    def outputs(self, result: Any) -> dict[str, np.ndarray]:
+        return {f"out.{index}": self.host(leaf) for index, leaf in enumerate(self.tensors(result))}
+
+    def guard(self, program: Program) -> Program:
+        """Watch the inputs, which lead the program's arguments, and the settings."""
+        evidence, fresh = program.evidence, program.fresh_args
+        watched = {"first": program.args}
+
+        def verify() -> None:
+            for args in watched.values():
+                self.require_unchanged(leaves(args))
+
+        def fresh_args() -> tuple[Any, ...]:
+            assert fresh is not None
+            args = fresh()
+            watched.setdefault("cold", args)
+            return args
+
+        def checked(result: Any) -> dict[str, np.ndarray]:
+            self.require_settings()
+            return evidence(result)
+
+        program.verify, program.evidence = verify, checked
+        program.fresh_args = fresh_args if fresh else None
+        return program
+
+    def require_settings(self) -> None:
+        now = self.runtime.read_back()
+        for key in ("threads", "device", "tf32", "onednn"):
+            if now.get(key) not in (self._settings.get(key), getattr(self.runtime.settings, key)):
+                raise Unsupported(
+                    f"{self.code} changes {key} from {self._settings.get(key)} to {now.get(key)}; "
+                    f"leave that to the {key} setting"
+                )
+
+
+def is_view(output: Any, given: Any) -> bool:
+    """Whether a result lies in an input's memory, where the framework's tensors tell."""
+    if isinstance(output, np.ndarray):
+        return np.may_share_memory(output, given)
+    if hasattr(output, "data_ptr") and "sparse" not in str(getattr(output, "layout", "")):
+        return 0 <= output.data_ptr() - given.data_ptr() < int(given.numel()) * given.element_size()
+    return output is given

@@ -1,0 +1,143 @@
+"""The user's callable as a program, in each mode."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from mlbench.worker import training, values
+from mlbench.worker.graph import FLOATS
+from mlbench.worker.optimizers import OPTIMIZERS
+from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.program import Program, leaves
+from mlbench.worker.runtime import Function
+from mlbench.worker.user.calls import PARTS_OF_COMPLEX, VIEW_NOTE, Calls, is_view
+
+
+class Programs:
+    """`weights` are the trainable tensors that `function` reads by itself, by name."""
+
+    def __init__(self, calls: Calls, function: Function, weights: Mapping[str, Any]) -> None:
+        self.calls, self.runtime = calls, calls.runtime
+        self.function, self.weights = function, weights
+        # The shape and dtype of each float output, by its number.
+        self._outputs: dict[int, tuple[tuple[int, ...], str]] = {}
+        self._probe_seconds = 0.0
+        if self.runtime.settings.mode != "infer":
+            self._probe()
+
+    def _probe(self) -> None:
+        """A plain call shows the outputs, whose cotangents or targets must be made before the timed one."""
+        inputs = self.calls.inputs()
+        start = time.perf_counter()
+        result = self.function(*inputs)
+        self.runtime.wait(result)
+        if self.runtime.settings.compile == "eager":
+            # Whatever the code does only once, such as compiling its own kernel, has just been done.
+            self._probe_seconds = time.perf_counter() - start
+        self.calls.require_unchanged(inputs)
+        for index, output in enumerate(self.calls.tensors(result)):
+            dtype = self.runtime.dtype(output)
+            if dtype in PARTS_OF_COMPLEX:
+                raise Unsupported(f"{self.calls.code} gives {dtype}, and only floats are differentiated")
+            if dtype in FLOATS:
+                self._outputs[index] = tuple(output.shape), dtype
+        if not (self._outputs and (self.calls.floats or self.weights)):
+            raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
+
+    def build(self) -> Program:
+        train = self._train if self.weights else self._train_without_weights
+        program = {"infer": self._infer, "grad": self._grad, "train": train}[self.runtime.settings.mode]()
+        program.compile_seconds += self._probe_seconds
+        return self.calls.guard(program)
+
+    def _infer(self) -> Program:
+        calls, inputs = self.calls, self.calls.inputs()
+
+        def evidence(result: Any) -> dict[str, np.ndarray]:
+            if any(is_view(output, given) for output in calls.tensors(result) for given in inputs):
+                program.notes.append(VIEW_NOTE)
+            return calls.outputs(result)
+
+        program = Program(self.runtime.forward(self.function), inputs, evidence, fresh_args=calls.inputs)
+        return program
+
+    def _grad(self) -> Program:
+        function, count = self.function, len(self.calls.dtypes)
+        weights = tuple(self.weights.values())
+        wrt = [*self.calls.floats, *range(count, count + len(weights))]
+
+        def with_weights(*args: Any) -> Any:
+            return function(*args[:count])
+
+        def build() -> tuple[Any, tuple[Any, ...]]:
+            args = (*self.calls.inputs(), *weights)
+            call = self.runtime.backward(with_weights if weights else function, args, wrt, [*self._outputs])
+            return call, (*args, *self._for_outputs(values.cotangent))
+
+        def evidence(result: Any) -> dict[str, np.ndarray]:
+            return {**self.calls.outputs(result[0]), **self._gradients(result[1])}
+
+        # New arguments go through `backward` too, since it may have to mark them.
+        return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+
+    def _train(self) -> Program:
+        runtime, names = self.runtime, list(self.weights)
+        optimizer = OPTIMIZERS[runtime.settings.optimizer]
+        make = runtime.backend.part("training").trainer
+        trainer = make(runtime, self._loss(len(names)), list(self.weights.values()), self._data(), optimizer)
+        return Program(
+            trainer.call,
+            trainer.args,
+            lambda _: training.evidence(runtime, trainer, names),
+            reset=trainer.reset,
+            fresh_args=self._data,
+            details={"optimizer": trainer.description},
+            notes=trainer.notes(),
+        )
+
+    def _train_without_weights(self) -> Program:
+        settings, loss = self.runtime.settings, self._loss(0)
+        if settings.optimizer != type(settings)(settings.backend).optimizer:
+            raise Unsupported(f"{self.calls.code} has no weights for {settings.optimizer} to update")
+        # A sum of losses has the widest of their dtypes.
+        dtypes = {dtype for _, dtype in self._outputs.values()}
+        dtype = "float64" if "float64" in dtypes else "float32" if len(dtypes) > 1 else min(dtypes)
+
+        def build() -> tuple[Any, tuple[Any, ...]]:
+            data = self._data()
+            call = self.runtime.backward(loss, data, self.calls.floats, [0])
+            return call, (*data, self.runtime.put(values.rounded(np.ones(()), dtype), dtype))
+
+        def evidence(result: Any) -> dict[str, np.ndarray]:
+            return {"loss": self.calls.host(result[0]), **self._gradients(result[1])}
+
+        details = {"optimizer": "none: it differentiates its inputs"}
+        return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1], details=details)
+
+    def _loss(self, skipped: int) -> Function:
+        """The mean squared error, from `skipped` arguments that it does not need and then `_data`."""
+        function, end, floats = self.function, skipped + len(self.calls.dtypes), list(self._outputs)
+        error = self.runtime.backend.part("training").mean_squared_error
+
+        def loss(*args: Any) -> Any:
+            outputs = leaves(function(*args[skipped:end]))
+            total = error(outputs[floats[0]], args[end])
+            for index, target in zip(floats[1:], args[end + 1 :]):
+                total = total + error(outputs[index], target)
+            return total
+
+        return loss
+
+    def _data(self) -> tuple[Any, ...]:
+        return (*self.calls.inputs(), *self._for_outputs(values.target))
+
+    def _for_outputs(self, draw: Function) -> list[Any]:
+        seed, outputs = self.runtime.settings.seed, self._outputs.items()
+        return [self.calls.put(draw(seed, index, shape, dtype), dtype) for index, (shape, dtype) in outputs]
+
+    def _gradients(self, gradients: Sequence[Any]) -> dict[str, np.ndarray]:
+        names = [*(list(self.calls.dtypes)[index] for index in self.calls.floats), *self.weights]
+        return {f"grad.{name}": self.calls.host(gradient) for name, gradient in zip(names, gradients)}
