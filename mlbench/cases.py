@@ -6,6 +6,13 @@ from pydantic import BaseModel, ConfigDict
 
 from mlbench.worker import Settings
 
+DTYPE_SPELLINGS = {
+    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
+    **dict.fromkeys(("fp32", "f32", "single"), "float32"),
+    **dict.fromkeys(("fp64", "f64", "double"), "float64"),
+    "bf16": "bfloat16",
+}
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -77,6 +84,8 @@ class Comparison(Frozen):
     steps: int | None = None
     timeout: float = 600.0
     profile: bool = False
+    # Of several variants, the first that has a reference. It judges them all, whichever are run.
+    standard: Definition | None = None
 
 
 class Plan(Frozen):

@@ -1,8 +1,9 @@
 """Deciding among contenders that have no reference, by which of them agree."""
 
-import itertools
+import functools
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from mlbench.checking.verdict import Verdict
@@ -10,38 +11,57 @@ from mlbench.checking.verdict import Verdict
 SAME_CODE = "only against the same code under other settings, which shows no mistake in that code"
 
 
-def judge(
-    labels: list[str], codes: Sequence[Hashable], agree: Callable[[int, int], Verdict]
-) -> list[Verdict]:
+@dataclass(frozen=True)
+class Peer:
+    label: str
+    # Those with the same code share one vote, since they would share a mistake.
+    code: Hashable
+    # That of its dtype.
+    tolerance: float = 0.0
+
+
+def judge(peers: Sequence[Peer], agree: Callable[[int, int], Verdict]) -> list[Verdict]:
     """A verdict for each of two or more contenders; `agree(i, j)` holds number i against number j.
 
-    One passes if, with those that agree with it, it has more than half of the votes. Contenders that run
-    the same one of `codes` share one vote, since they would share a mistake.
+    A coarser peer would agree with a small mistake, so it has a say only where there is no other.
     """
-    count = len(labels)
-    pairs = {pair: agree(*pair) for pair in itertools.combinations(range(count), 2)}
-
-    def between(i: int, j: int) -> Verdict:
-        return pairs[min(i, j), max(i, j)]
-
-    others = [[j for j in range(count) if j != i] for i in range(count)]
-    allies = [[j for j in others[i] if not between(i, j).problem] for i in range(count)]
-    votes = [Fraction(1, codes.count(code)) for code in codes]
-    majority = [i for i in range(count) if 2 * sum(votes[j] for j in (i, *allies[i])) > sum(votes)]
+    agree = functools.cache(agree)
 
     def verdict(i: int) -> Verdict:
-        if i in majority:
-            # An agreement that proves something goes before one that does not, then the farthest.
-            agreements = (between(i, j) for j in allies[i])
-            found = max(agreements, key=lambda v: (v.against != "none", v.error or 0.0))
-            return replace(found, scope=found.scope or SAME_CODE) if len(set(codes)) == 1 else found
-        rivals = [j for j in others[i] if j not in allies[i]]
-        shown = next((j for j in rivals if j in majority), rivals[0])
-        # The problem is worded from the side of the first of the pair.
-        found = between(i, shown) if i < shown else agree(i, shown)
-        found = found if found.problem else between(i, shown)
-        undecided = "" if majority else ", and no majority says which is right"
-        names = ", ".join(labels[j] for j in (shown, *(j for j in rivals if j != shown)))
-        return replace(found, problem=f"it disagrees with {names}{undecided}: {found.problem}")
+        fine = [j for j, peer in enumerate(peers) if peer.tolerance <= peers[i].tolerance]
+        codes = {peers[j].code for j in fine}
+        if len(fine) > 1:
+            found = _vote(i, fine, peers, agree)
+            if found.problem or len(codes) > 1:
+                return found
+            if all(peer.code in codes for peer in peers):
+                return replace(found, scope=found.scope or SAME_CODE)
+        return _vote(i, range(len(peers)), peers, agree)
 
-    return [verdict(i) for i in range(count)]
+    return [verdict(i) for i in range(len(peers))]
+
+
+def _vote(
+    judged: int, voters: Sequence[int], peers: Sequence[Peer], agree: Callable[[int, int], Verdict]
+) -> Verdict:
+    """One passes if, with those that agree with it, it has more than half of the votes."""
+
+    def between(i: int, j: int) -> Verdict:
+        return agree(min(i, j), max(i, j))
+
+    sharing = Counter(peers[i].code for i in voters)
+    votes = {i: Fraction(1, sharing[peers[i].code]) for i in voters}
+    allies = {i: [j for j in voters if j != i and not between(i, j).problem] for i in voters}
+    majority = [i for i in voters if 2 * sum(votes[j] for j in (i, *allies[i])) > len(sharing)]
+    if judged in majority:
+        # An agreement that proves something goes before one that does not, then the farthest.
+        agreements = (between(judged, j) for j in allies[judged])
+        return max(agreements, key=lambda v: (v.against != "none", v.error or 0.0))
+    rivals = [j for j in voters if j != judged and j not in allies[judged]]
+    shown = next((j for j in rivals if j in majority), rivals[0])
+    # The problem is worded from the side of the first of the pair.
+    found = agree(judged, shown)
+    found = found if found.problem else between(judged, shown)
+    undecided = "" if majority else ", and no majority says which is right"
+    names = ", ".join(peers[j].label for j in (shown, *(j for j in rivals if j != shown)))
+    return replace(found, problem=f"it disagrees with {names}{undecided}: {found.problem}")

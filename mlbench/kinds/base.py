@@ -10,7 +10,7 @@ import numpy as np
 from mlbench.cases import Case, Definition
 from mlbench.checking import closeness, tolerances
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
-from mlbench.worker import Backend, Job, Settings, values
+from mlbench.worker import Backend, Job, Settings, Unsupported, values
 
 ANOTHER_WORKLOAD = "variants must compute the same. To compare other models or arguments, use a matrix axis"
 
@@ -106,7 +106,10 @@ class Kind:
     def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
         """The seeded inputs and weights. They may depend on `dtype` and the workload's settings only."""
         for name, spec in definition.inputs.items():
-            yield name, values.draw(settings.seed, name, spec.shape, spec.dtype or settings.dtype, spec.range)
+            dtype = spec.dtype or settings.dtype
+            if dtype == "float16" and spec.range and max(map(abs, spec.range)) > np.finfo(dtype).max.item():
+                raise Unsupported(f"the range of {name} does not fit float16; narrow it, or use bfloat16")
+            yield name, values.draw(settings.seed, name, spec.shape, dtype, spec.range)
 
     def job(self, trial: Trial) -> Job:
         raise NotImplementedError
@@ -114,6 +117,10 @@ class Kind:
     def environment(self, job: Job, backend: Backend) -> dict[str, str]:
         """Variables to set before `job.preload` is imported."""
         return {}
+
+    def has_reference(self, definition: Definition) -> bool:
+        """Whether its `oracle` can judge the other variants of its benchmark."""
+        return False
 
     def oracle(self, trial: Trial) -> Oracle | None:
         """A judge for every contender of the workload in this dtype, or None to rely on peers."""

@@ -59,9 +59,10 @@ class Factory(UserCode):
     def unchecked(self, case: Entrant) -> str:
         if case.peers == RANDOM:
             return "not checked: its outputs are random, and no eval mode turns that off"
+        alike = "" if case.settings.mode == "infer" else ", and is random in training if and only if it is"
         return (
             "not checked: a factory is not compared across backends, and no other contender on "
-            f"{case.settings.backend} has the same weights"
+            f"{case.settings.backend} has the same weights{alike}"
         )
 
 

@@ -30,8 +30,7 @@ class WrittenGraph(GraphBacked):
         inputs = indices.typed(written.inputs, [(node["op"], node["in"], node["out"]) for node in nodes])
         definition = written.model_copy(update={"target": nodes, "inputs": inputs})
         inputs = indices.bounded(inputs, self.outline(definition, settings))
-        nodes = [{**node, "args": one_spelling(node["args"])} for node in nodes]
-        return written.model_copy(update={"target": nodes, "inputs": inputs})
+        return definition.model_copy(update={"inputs": inputs})
 
     def graph(self, definition: Definition, settings: Settings, dtype: str) -> Graph:
         builder = Builder(dtype)
@@ -75,7 +74,7 @@ def _read(node: Any) -> dict[str, Any]:
         "op": operator(node["op"]).name,
         "in": _names(node, "in"),
         "out": _names(node, "out"),
-        "args": args,
+        "args": one_spelling(args),
     }
     if node.get("shard") is not None:
         if type(node["shard"]) is not int or node["shard"] < 0:

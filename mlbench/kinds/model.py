@@ -24,8 +24,8 @@ class ShippedModel(GraphBacked):
         if written.inputs:
             problem = f"a model makes its own inputs; set batch_size, or the args of {record.signature}"
             raise Invalid("inputs", problem)
-        record.read(written.args)
         definition = written.model_copy(update={"args": one_spelling(written.args)})
+        record.read(definition.args)
         self.outline(definition, settings)
         return definition
 

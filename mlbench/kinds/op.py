@@ -18,9 +18,9 @@ class Op(GraphBacked):
         record = operator(written.target)
         names = _in_order(record, list(written.inputs))
         inputs = indices.typed({name: written.inputs[name] for name in names}, [(record.name, names, ())])
-        definition = written.model_copy(update={"inputs": inputs})
+        definition = written.model_copy(update={"inputs": inputs, "args": one_spelling(written.args)})
         inputs = indices.bounded(inputs, self.outline(definition, settings))
-        return written.model_copy(update={"inputs": inputs, "args": one_spelling(written.args)})
+        return definition.model_copy(update={"inputs": inputs})
 
     def takes(self, written: Definition, argument: str) -> bool:
         known = isinstance(written.target, str) and written.target in OPERATORS

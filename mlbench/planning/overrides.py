@@ -20,6 +20,8 @@ MOST_VALUES = 100_000
 TEXT_KEYS = ("experiment", "tag", "variant", "python", "only", "out")
 # A value without any of these is a plain list of words.
 GRAMMAR = re.compile(r"""[\[\]{}()'"\\]""")
+ITEM = r"""'[^'\\]+'|"[^"\\]+"|[^\s,\[\]{}()'"\\]+"""
+LISTED = re.compile(f"(?:{ITEM})(?:,(?:{ITEM}))+")
 WORD = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w$][\w$./@-]*)(=(?P<value>.*))?", re.DOTALL)
 
 
@@ -63,6 +65,9 @@ def _values(key: str, text: str, place: Place) -> list[Any] | Glob:
         raise place.error(key, f"{text!r} has an empty value; put no space after a comma")
     if plain and key in TEXT_KEYS:
         return [None if word == "null" else word for word in words]
+    if key in TEXT_KEYS and LISTED.fullmatch(text):
+        # Quotes around one word leave the others as they were typed.
+        return [None if w == "null" else w[1:-1] if w[0] in "'\"" else w for w in re.findall(ITEM, text)]
     try:
         with hydra_version():
             # The key is left out, because Hydra's grammar takes ASCII keys only.
@@ -91,7 +96,10 @@ def _expanded(parsed: Parsed, key: str, text: str, place: Place) -> list[Any] | 
         count = (stop - start) / step if step else math.inf
         if not count <= MOST_VALUES:
             raise place.error(key, f"{text} is over the limit of {MOST_VALUES:,} values; take larger steps")
-    return [Parsed._convert_value(item) for item in parsed.sweep_iterator()]
+    values = [Parsed._convert_value(item) for item in parsed.sweep_iterator()]
+    if any(isinstance(item, RangeSweep) for item in values):
+        raise place.error(key, f"{text} has a range among other values; give one range, or list them all")
+    return values
 
 
 def choice(prefix: str, group: str, option: Any) -> str:

@@ -62,8 +62,9 @@ def run(overrides: Sequence[str]) -> Archive:
 def begin(sweep: Sweep, command: Sequence[str]) -> Assignment:
     """Make the sweep's archive, with all but the records."""
     files: dict[str, bool] = {str(source): False for source in sweep.sources}
-    for case in sweep.plan.cases:
-        files |= kind(case.definition.kind).files(case.definition)
+    standards = filter(None, (comparison.standard for comparison in sweep.plan.comparisons))
+    for definition in (*(case.definition for case in sweep.plan.cases), *standards):
+        files |= kind(definition.kind).files(definition)
     folder = writing.create(sweep.out, sweep.plan, describe(sweep.plan, command), files)
     locate = carried.locator(load(folder), prefer_originals=True)
     return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons], locate)

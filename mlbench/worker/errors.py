@@ -10,7 +10,7 @@ from mlbench.worker.outcomes import Failure, OutOfMemory
 
 LONGEST_REASON = 600
 
-_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def failure(error: BaseException) -> Failure:
@@ -47,7 +47,7 @@ def _is_users(filename: str) -> bool:
     path = os.path.abspath(filename)
     folders = path.split(os.sep)[:-1]
     return not (
-        path.startswith((_OURS + os.sep, sysconfig.get_path("stdlib") + os.sep))
+        path.startswith((OURS + os.sep, sysconfig.get_path("stdlib") + os.sep))
         or {"site-packages", "dist-packages"} & set(folders)
         or folders[-1].startswith("mlbench_")
         or os.path.basename(path).startswith("__autograph_generated")

@@ -60,10 +60,12 @@ def evidence(
     trainer: Trainer,
     names: Sequence[str],
     fetch: Callable[[int, Any], np.ndarray] | None = None,
+    snapshot: Callable[[], Callable[[], None]] | None = None,
 ) -> dict[str, np.ndarray]:
     """Take the first steps afresh, and leave the trainer reset.
 
-    `fetch(index, native)` gives a weight or its gradient in the written layout. The arrays are:
+    `fetch(index, native)` gives a weight or its gradient in the written layout. `snapshot()` gives what
+    undoes a forward pass, in a model that has other state than its weights. The arrays are:
 
     - `loss`, `grad.<name>` and `update.<name>`: of the first step
     - `losses`: of every step
@@ -81,7 +83,10 @@ def evidence(
     losses, before = [], host(trainer.weights())
     samples: list[list[np.ndarray]] = [[] for _ in names]
     for step in range(STEPS):
+        restore = snapshot() if snapshot else None
         gradients = host(trainer.gradients())
+        if restore:
+            restore()
         losses.append(np.array(runtime.get(leaves(trainer.call(*trainer.args))[0])).reshape(()))
         after = host(trainer.weights())
         for name, taken, old, gradient, new in zip(names, samples, before, gradients, after):

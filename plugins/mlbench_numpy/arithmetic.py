@@ -25,11 +25,11 @@ def fc(x: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
-    # Through tanh, which cannot overflow.
-    y = np.tanh(x * 0.5)
-    y *= 0.5
-    y += 0.5
-    return y
+    # The form with tanh cannot overflow, but loses small results. An overflow here gives the right 0.
+    with np.errstate(over="ignore"):
+        y = np.exp(-x)
+    y += 1
+    return 1 / y
 
 
 def silu(x: np.ndarray) -> np.ndarray:

@@ -20,6 +20,8 @@ class Adapter(Module):
     def __init__(self, runtime: TorchRuntime, module: torch.nn.Module) -> None:
         super().__init__(runtime, module)
         self.device = runtime.device
+        tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
+        runtime.sparse_gradients = any(isinstance(m, tables) and m.sparse for m in module.modules())
         self._recurrences = [(m, m.dropout) for m in module.modules() if isinstance(m, torch.nn.RNNBase)]
         # Not every module survives channels_last (`view` fails on it), so `native` leaves it as it was built.
         self.layout = "nhwc" if runtime.settings.layout == "nhwc" else "nchw"

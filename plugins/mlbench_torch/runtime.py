@@ -30,6 +30,9 @@ _autograd_off = contextlib.ExitStack()
 
 
 class TorchRuntime(Runtime):
+    # Whether the user's module has any.
+    sparse_gradients = False
+
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
         self.devices = _devices(self.settings.device, self.settings.shards)

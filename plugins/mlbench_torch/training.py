@@ -10,13 +10,16 @@ import torch
 import torch._dynamo
 
 from mlbench.worker.optimizers import Optimizer
+from mlbench.worker.outcomes import Unsupported
 from mlbench.worker.runtime import Function
 from mlbench.worker.training import Trainer
 from mlbench_torch.runtime import TorchRuntime
 
 
-def _native(o: Optimizer, weights: Sequence[torch.Tensor]) -> torch.optim.Optimizer:
+def _native(o: Optimizer, weights: Sequence[torch.Tensor], sparse: bool) -> torch.optim.Optimizer:
     """Fused where there is a fused kernel. The others use `foreach` on a GPU by themselves."""
+    if sparse and o.name not in ("sgd", "momentum"):
+        raise Unsupported(f"torch's {o.name} takes no sparse gradients; use optimizer=sgd")
     if o.name == "adam":
         return torch.optim.Adam(weights, o.learning_rate, (o.momentum, o.decay), o.epsilon, fused=True)
     if o.name == "rmsprop":
@@ -25,7 +28,9 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor]) -> torch.optim.Optimi
         return torch.optim.Adadelta(weights, o.learning_rate, rho=o.decay, eps=o.epsilon)
     # On the CPU the fused kernel leaves half-precision weights as they were.
     fused = all(weight.is_cuda or weight.dtype in (torch.float32, torch.float64) for weight in weights)
-    return torch.optim.SGD(weights, o.learning_rate, momentum=o.momentum, fused=fused or None)
+    return torch.optim.SGD(
+        weights, o.learning_rate, momentum=o.momentum, fused=(fused and not sparse) or None
+    )
 
 
 class TorchTrainer(Trainer):
@@ -43,7 +48,7 @@ class TorchTrainer(Trainer):
         self._weights = weights = [weight.requires_grad_() for weight in weights]
         self._initial = [weight.detach().to("cpu", copy=True) for weight in weights]
         self._loss = loss = runtime.compiled(loss)
-        self._native = native = _native(optimizer, weights)
+        self._native = native = _native(optimizer, weights, runtime.sparse_gradients)
         fused = ", fused" if native.defaults.get("fused") else ""
         self.description = f"torch.optim.{type(native).__name__}{fused}"
         self.epsilon_outside = optimizer.name == "rmsprop"

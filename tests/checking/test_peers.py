@@ -109,7 +109,7 @@ def vote(answers, codes=None):
         )
 
     labels = [f"c{i}" for i in range(len(answers))]
-    return [verdict.problem for verdict in peers.judge(labels, codes or labels, agree)]
+    return [verdict.problem for verdict in peers.judge(list(map(peers.Peer, labels, codes or labels)), agree)]
 
 
 def test_the_odd_one_out_is_told_who_disagrees():
@@ -127,5 +127,17 @@ def test_exactly_a_strict_majority_passes(answers):
 def test_copies_of_one_code_share_a_vote():
     assert all(vote("aab", codes=["torch", "torch", "numpy"]))
     assert [not problem for problem in vote("abb", codes=["torch", "torch", "numpy"])] == [False, True, True]
-    twins = peers.judge(["a", "b"], ["torch", "torch"], lambda i, j: Verdict("peers"))
+    twins = peers.judge([peers.Peer(tag, "torch") for tag in "ab"], lambda i, j: Verdict("peers"))
     assert {verdict.scope for verdict in twins} == {peers.SAME_CODE}
+
+
+@pytest.mark.parametrize("codes", ["abab", "aaaa"])
+def test_coarser_peers_do_not_hide_a_small_mistake(codes):
+    answers, allowed = [1, 1.005, 1, 1.005], [1e-4, 1e-4, 1e-2, 1e-2]
+
+    def agree(i, j):
+        apart = abs(answers[i] - answers[j]) > max(allowed[i], allowed[j])
+        return Verdict("peers", problem="apart" if apart else None)
+
+    verdicts = peers.judge(list(map(peers.Peer, "wxyz", codes, allowed)), agree)
+    assert [bool(verdict.problem) for verdict in verdicts] == [True, True, False, False]

@@ -75,6 +75,14 @@ def test_the_evaluator_catches_a_wrong_output(monkeypatch):
     assert "evaluator" in outcome.reason
 
 
+def test_variants_get_the_same_values_whatever_they_call_their_input():
+    ours, theirs = saved(), saved(DENSE.replace("x", "pixels"), "other.onnx")
+    settings = replace(ORT, variant="any")
+    one, other = (dict(KIND.arrays(resolved(each), settings)) for each in (ours, theirs))
+    assert np.array_equal(one["x"], other["pixels"])
+    assert "must take the same" in KIND.clash(resolved(ours), resolved(saved(TOKENS, "tokens.onnx")), ORT)
+
+
 def test_an_old_opset_keeps_its_meaning():
     text = "(float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax<axis = 1>(x) }"
     outcome = check(saved(text, weight=None, opset=11), "onnxruntime")

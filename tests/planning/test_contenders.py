@@ -6,6 +6,7 @@ import pytest
 
 from mlbench import backends
 from mlbench.cases import Plan
+from mlbench.kinds import kind
 
 RELU = "benchmarks: {relu: {op: relu, inputs: {x: [8]}}}\n"
 VARIANTS = """
@@ -212,3 +213,22 @@ def test_a_plan_survives_json(project):
     project.write(VARIANTS)
     plan = project.sweep("ipu.replicas=1,2").plan
     assert Plan.model_validate_json(plan.model_dump_json()).model_dump_json() == plan.model_dump_json()
+
+
+def test_a_dtype_that_no_input_follows_is_not_run(project):
+    project.write("benchmarks: {one: {op: relu, inputs: {x: {shape: [4], dtype: float32}}}}")
+    (case,) = project.cases("backend=numpy", "dtype=float16")
+    assert "no input follows" in kind("op").refusal(case.definition, case.settings, backends.backend("numpy"))
+
+
+def test_an_operators_argument_must_reach_every_variant(project):
+    project.write("""
+        benchmarks:
+          one: {inputs: {x: [4, 4]}, variants: {a: {op: softmax}, b: {function: {numpy: "numpy:exp"}}}}
+    """)
+    assert "variants.b" in project.error("args.axis=0")
+
+
+def test_quotes_around_one_tag_leave_the_others_as_typed(relu):
+    cases = relu.cases("backend=numpy", "tag='a b',1.10,1.1")
+    assert [case.settings.tag for case in cases] == ["a b", "1.10", "1.1"]

@@ -183,3 +183,20 @@ def test_a_missing_file_is_named_unless_its_benchmark_is_left_out(project):
     assert "line 3: benchmarks.saved.file" in message
     assert "models/gone.onnx" in message
     assert project.shapes("only=relu") == [(8,)]
+
+
+@pytest.mark.parametrize(
+    ("op", "untidy", "clean"),
+    [
+        ("cast", "to: fp16", "to: float16"),
+        ("reshape", "shape: 4x16", "shape: [4, 16]"),
+        ("topk", "k: 2e0", "k: 2"),
+        ("topk", 'k: "2"', "k: 2"),
+    ],
+)
+def test_arguments_may_be_untidy_too(project, op, untidy, clean):
+    def ids(args):
+        project.write(f"benchmarks: {{one: {{op: {op}, inputs: {{x: [8, 8]}}, args: {{{args}}}}}}}")
+        return project.ids("backend=numpy")
+
+    assert ids(untidy) == ids(clean)

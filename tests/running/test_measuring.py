@@ -123,3 +123,20 @@ def test_a_setting_that_is_read_back_otherwise_is_refused(user):
 def test_calls_that_slow_down_do_not_overrun_the_budget(user):
     (record,) = user.sweeps("+experiment=tiny", "backend=scripted", "tag=drifts", "measure.processes=1")
     assert 1 <= sum(record["samples"][0]) * record["calls_per_slice"] < 1.1
+
+
+def test_the_first_variant_judges_the_others_whichever_run(user):
+    user.write(
+        "conf/experiment/mine.yaml",
+        """
+        benchmarks:
+          activation:
+            inputs: {x: [8]}
+            variants: {right: {op: relu}, wrong: {op: tanh, tolerance: 1e-3}}
+        """,
+    )
+    for key in ("baseline", "variant"):
+        records = user.sweeps(
+            "+experiment=mine", "backend=numpy", "measure=quick", f"{key}=wrong", status=1, out=key
+        )
+        assert [r["settings"]["variant"] for r in records if r["status"] == "mismatch"] == ["wrong"]

@@ -72,6 +72,21 @@ def test_an_optimizer_that_differs_from_the_others_is_noted():
     assert any("after the square root" in note for note in outcome.facts["notes"])
 
 
+@pytest.mark.parametrize("name", ["spectral", "Sparse"])
+def test_training_copes_with_buffers_that_move_and_with_sparse_gradients(name):
+    outcomes = check_together(factory(name), [{"backend": "torch", "mode": "train", "tag": t} for t in "ab"])
+    assert [(o.status, o.verdict.against) for o in outcomes] == [("ok", "peers")] * 2
+
+
+def test_a_dtype_that_nothing_follows_is_refused():
+    written = factory("closure")
+    fixed = {"x": written.inputs["x"].model_copy(update={"dtype": "float32"})}
+    assert check(written, "torch", dtype="float64").status == "ok"
+    assert (
+        check(written.model_copy(update={"inputs": fixed}), "torch", dtype="float64").status == "unsupported"
+    )
+
+
 def test_a_lazy_module_gets_its_weights():
     assert check(factory("torch.nn:LazyLinear", out_features=2), "torch").details["parameters"] == 8
 

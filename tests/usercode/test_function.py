@@ -184,3 +184,29 @@ def test_an_archive_replays_without_the_users_files(user):
     kept = {path.name for path in (user.folder / "out").rglob("*")}
     assert "two.py" in kept and not kept & {"unused.py", "__pycache__"}
     assert not list((user.folder / "again").rglob("__pycache__"))
+
+
+def test_a_reference_gets_only_its_own_arguments_and_a_file_that_is_not_carried_is_named(user):
+    user.write("src/hidden.py", "def double(x, block=1): return 2 * x")
+    user.write(
+        "k.py",
+        """
+        import sys
+        sys.path.append("src")
+        from hidden import double
+        def plain(x): return x + x
+        """,
+    )
+    user.write(
+        "conf/experiment/mine.yaml",
+        """
+        benchmarks:
+          twice:
+            inputs: {x: [4]}
+            reference: k.py:plain
+            variants: {blocked: {function: {numpy: "k.py:double"}, args: {block: 16}}}
+        """,
+    )
+    (record,) = user.sweeps("+experiment=mine", "measure=quick")
+    assert record["check"]["against"] == "reference"
+    assert "lacks src/hidden.py" in record["notes"]["backend_1"]

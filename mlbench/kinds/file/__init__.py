@@ -4,7 +4,7 @@ import functools
 import math
 import posixpath
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,8 @@ class Facts(Frozen):
     axes: dict[str, int]
     batched: bool
     items: int | None
+    # The benchmark names no inputs, so its variants are all files, which may call theirs anything.
+    unnamed: bool = False
 
 
 class File(Kind):
@@ -58,12 +60,26 @@ class File(Kind):
             raise Invalid("args", "a saved model takes no arguments. Remove `args`.")
         signature = _signature(written.target)
         filled = fill(signature, written.inputs, settings.batch_size or 1)
-        facts = Facts.model_validate(vars(signature) | vars(filled))
+        facts = Facts.model_validate(vars(signature) | vars(filled) | {"unnamed": not written.inputs})
         return written.model_copy(update={"inputs": filled.inputs, "options": facts.model_dump(mode="json")})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         batch = ["batch_size"] if _facts(definition).batched else []
         return batch + (keras_objects.uses(settings) if _format(definition) == ".keras" else [])
+
+    def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        ours, theirs = ({name: spec.shape for name, spec in d.inputs.items()} for d in (definition, rival))
+        if ours == theirs or (len(ours) == 1 and list(ours.values()) == list(theirs.values())):
+            return None
+        return f"its inputs are {ours}, and the other's {theirs}. Variants must take the same"
+
+    def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
+        if settings.variant is not None and _facts(definition).unnamed and len(definition.inputs) == 1:
+            ((name, spec),) = definition.inputs.items()
+            ((_, array),) = super().arrays(definition.model_copy(update={"inputs": {"x": spec}}), settings)
+            yield name, array
+        else:
+            yield from super().arrays(definition, settings)
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         suffix = _format(definition)

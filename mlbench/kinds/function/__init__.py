@@ -29,9 +29,12 @@ class UsersFunction(UserCode):
     def named(self, definition: Definition) -> list[str]:
         return [*super().named(definition), *definition.options.values()]
 
+    def has_reference(self, definition: Definition) -> bool:
+        return "reference" in definition.options
+
     def oracle(self, trial: Trial) -> Oracle | None:
         definition = trial.case.definition
-        if "reference" not in definition.options:
+        if not self.has_reference(definition):
             return None
         return reference.oracle(trial, located(definition.options["reference"], definition.args, trial))
 

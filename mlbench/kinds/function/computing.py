@@ -1,6 +1,8 @@
 """Running the user's NumPy reference, in a worker."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +66,19 @@ def _scale(output: np.ndarray, moved: np.ndarray) -> float:
     return max(closeness.spread(output), response / tolerances.DISTURBANCE)
 
 
+def _without_foreign_arguments(code: Code) -> Code:
+    """A variant's own arguments, such as a block size, mean nothing to the reference that it inherits."""
+    try:
+        parameters = inspect.signature(code.load()).parameters
+    except ValueError:
+        return code
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return code
+    return replace(code, args={name: value for name, value in code.args.items() if name in parameters})
+
+
 def _forward(code: Code, differentiated: bool) -> Forward:
-    function = code.bound()
+    function = _without_foreign_arguments(code).bound()
 
     def forward(arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         try:

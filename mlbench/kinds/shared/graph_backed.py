@@ -75,6 +75,9 @@ class GraphBacked(Kind):
             graph = self._running(definition, settings)
         except MixedDtypes as mixed:
             return f"with dtype={settings.dtype}, {mixed.problem}"
+        dtypes = {tensor.dtype for node in graph.nodes for tensor in (*node.inputs, *node.outputs)}
+        if settings.dtype not in (*dtypes, Settings(backend.name).dtype):
+            return f"no input follows dtype={settings.dtype}: each has a dtype of its own"
         if lacking := lacking_operators(graph, backend):
             return lacking
         if settings.mode == "eval" and not any(tensor.is_float for tensor in graph.outputs):
@@ -119,6 +122,9 @@ class GraphBacked(Kind):
         graph = rnn_impl.applied(graph, settings, backends.backend(settings.backend))
         payload = {"optimizer": asdict(self.optimizer(definition, settings))}
         return trial.job("graph", graph=graph, payload=payload if settings.mode == "train" else {})
+
+    def has_reference(self, definition: Definition) -> bool:
+        return True
 
     def oracle(self, trial: Trial) -> Oracle | None:
         definition, settings = trial.case.definition, trial.settings

@@ -109,7 +109,7 @@ def located(target: str, args: dict[str, Any], trial: Trial) -> dict[str, Any]:
         "name": name,
         "args": args,
         "home": str(trial.locate(".").absolute()),
-        "own": bool(_scan(target, trial).files),
+        "files": [str(file.absolute()) for file in _scan(target, trial).files],
     }
 
 

@@ -89,6 +89,7 @@ class Draft:
             steps=self.options.steps,
             timeout=self.options.timeout,
             profile=self.options.profile,
+            standard=standard.definition if (standard := self.workload.standard) else None,
         )
 
 

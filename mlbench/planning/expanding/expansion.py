@@ -151,6 +151,8 @@ class Expansion:
                 raise Invalid(candidate.resolved.variant.key, problem)
         for resolved in {each.resolved.variant.name: each.resolved for each in candidates}.values():
             resolved.check_files()
+        if candidates and workload.standard:
+            workload.standard.check_files()
         return True
 
     def _axes(self, workload: Workload, scope: Scope, names: set[str]) -> dict[str, Any]:

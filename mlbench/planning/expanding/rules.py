@@ -10,6 +10,7 @@ from mlbench.planning.expanding.contenders import Applied, interpreter_label
 from mlbench.planning.language import settings
 from mlbench.planning.language.names import Scope
 from mlbench.planning.reading.nested import leaves, listed, root
+from mlbench.workloads.operators.arguments import one_spelling
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Rule:
         if key == "benchmark":
             return benchmark
         if root(key) == "args":
-            return dict(leaves({"args": scope.fill(scope.written.get("args"), "args")})).get(key)
+            args = one_spelling(scope.fill(scope.written.get("args"), "args"))
+            return dict(leaves({"args": args})).get(key)
         return scope.lookup(key, self.key) if "." in key else scope.value(key)
 
 
@@ -49,6 +51,7 @@ def exclusions(
             if name == "benchmark":
                 rule.workload[name] = list(map(str, listed(value)))
             elif root(name) in own or name in args or (root(name) == "args" and "args" in args):
+                value = one_spelling(value) if root(name) == "args" else value
                 # A list may be one value, such as a shape, or several.
                 rule.workload[name] = [value, *listed(value)]
             elif name in settings.WORKLOAD or name in settings.CONTENDER:

@@ -63,6 +63,14 @@ class Workload:
     uses: frozenset[str]
     _sizes: dict[tuple[str | None, str], tuple[int | None, int]] = field(default_factory=dict)
 
+    @property
+    def standard(self) -> Resolved | None:
+        """See `Comparison.standard`."""
+        able = (
+            each for each in self.variants if kinds.kind(each.variant.kind).has_reference(each.definition)
+        )
+        return next(able, None) if len(self.variants) > 1 else None
+
     def definitions(self) -> dict[str | None, Definition]:
         return {each.variant.name: each.definition for each in self.variants}
 
@@ -93,16 +101,17 @@ class Resolver:
     def workload(self, scope: Scope, swept: dict[str, Any], names: set[str]) -> tuple[Workload, set[str]]:
         """The workload, and which of the `swept` arguments it took. It refers to `names`."""
         values = {key: scope.value(key) for key in settings.WORKLOAD}
-        written, taken = [], set()
+        written, takes = [], []
         # Every variant, selected or not, so that the workload's id does not depend on the selection.
         for variant in self.benchmark.variants:
             definition, arguments = variant.definition(scope, swept)
             written.append(definition)
-            taken.update(arguments)
+            takes.append(arguments)
+        _check_alike(self.benchmark.variants, takes)
         key = repr((values, [vars(definition) for definition in written], sorted(names)))
         if key not in self._known:
             self._known[key] = self._resolve(written, values, names)
-        return self._known[key], taken
+        return self._known[key], set().union(*takes)
 
     def _resolve(self, written: list[Definition], values: dict[str, Any], names: set[str]) -> Workload:
         plain = Settings("", **values)
@@ -116,6 +125,17 @@ class Resolver:
         return Workload(
             digest([self.benchmark.name, identities, changed(values)]), tuple(variants), values, uses
         )
+
+
+def _check_alike(variants: tuple[Variant, ...], takes: list[list[str]]) -> None:
+    """An operator's argument changes the mathematics, so it must reach every variant."""
+    needed = {
+        name for each, names in zip(variants, takes, strict=True) if each.kind == "op" for name in names
+    }
+    for variant, names in zip(variants, takes, strict=True):
+        for name in sorted(needed.difference(names)):
+            problem = f"args.{name} would change the operator and not this variant. Give it that argument too"
+            raise Invalid(variant.key, f'{problem}, or use a name of your own, as in "${{{name}}}"')
 
 
 def _resolved(variant: Variant, written: Definition, plain: Settings) -> Resolved:

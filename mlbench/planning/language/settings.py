@@ -4,10 +4,10 @@ import functools
 import re
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from mlbench import backends
-from mlbench.cases import Comparison, Measure
+from mlbench.cases import DTYPE_SPELLINGS, Comparison, Measure
 from mlbench.errors import Invalid, unknown
 from mlbench.planning.reading.nested import leaves, listed, root
 from mlbench.planning.reading.parsing import scalar
@@ -40,7 +40,7 @@ TYPES: dict[str, Any] = {
     **_CASE_TYPES,
     **_RUN_TYPES,
     "compile": Literal[(AUTO, *get_args(_CASE_TYPES["compile"]))],
-    "seed": NonNegativeInt,
+    "seed": Annotated[int, Field(ge=0, lt=2**32)],
     "ipu.available_memory": Share | None,
     "measure.precision": Share | None,
     "measure.warmup_seconds": Annotated[float, Field(ge=0, allow_inf_nan=False)],
@@ -95,12 +95,7 @@ RESERVED = (
 )
 
 SPELLINGS: dict[str, dict[str, Any]] = {
-    "dtype": {
-        **dict.fromkeys(("fp16", "f16", "half"), "float16"),
-        **dict.fromkeys(("fp32", "f32", "single"), "float32"),
-        **dict.fromkeys(("fp64", "f64", "double"), "float64"),
-        "bf16": "bfloat16",
-    },
+    "dtype": DTYPE_SPELLINGS,
     "compile": {"xla": "jit"},
     "layout": {"channels_first": "nchw", "channels_last": "nhwc"},
     "mode": {"inference": "infer", "training": "train"},

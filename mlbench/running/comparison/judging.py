@@ -1,29 +1,31 @@
 """Checking a comparison's contenders: against a reference if any variant has one, else each other."""
 
+import contextlib
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from mlbench.cases import Case
-from mlbench.checking import peers
+from mlbench.cases import Case, Definition
+from mlbench.checking import peers, tolerances
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.kinds import kind
 from mlbench.kinds.base import Entrant
 from mlbench.running.comparison.contender import Contender, running
 from mlbench.worker.outcomes import Mismatch
+from mlbench.workloads.builder import MixedDtypes
 
 
-def judge(contenders: list[Contender]) -> None:
+def judge(contenders: list[Contender], standard: Definition | None = None) -> None:
     """Give each contender that is still running its verdict, and fail those that are wrong."""
     oracles: dict[tuple[object, ...], Oracle | None] = {}
     groups: defaultdict[str, list[Contender]] = defaultdict(list)
     for contender in running(contenders):
         case = contender.case
         with contender.attempt():
-            key = _standard(case)
+            key = _strictness(case)
             if key not in oracles:
-                oracles[key] = _oracle(contender, contenders)
+                oracles[key] = _oracle(contender, contenders, standard)
             if oracle := oracles[key]:
                 contender.verdict = oracle(evidence(contender))
             else:
@@ -43,24 +45,35 @@ def _entrant(contender: Contender) -> Entrant:
     return Entrant(**dict(contender.case), peers=contender.facts["peers"])
 
 
-def _standard(case: Case) -> tuple[object, ...]:
+def _strictness(case: Case) -> tuple[object, ...]:
     """Cases that share this are judged alike."""
     return case.settings.dtype, case.settings.tf32, case.definition.tolerance
 
 
-def _oracle(judged: Contender, contenders: list[Contender]) -> Oracle | None:
-    """From the contender's own definition, or else from another variant's. It judges them all."""
-    asked, settings = [], judged.case.settings
-    for candidate in (judged, *contenders):
-        case = candidate.case
-        alike = (case.settings.dtype, case.settings.tf32) == (settings.dtype, settings.tf32)
-        if alike and candidate.staged and case.definition not in asked:
-            asked.append(case.definition)
-            definition = case.definition.model_copy(update={"tolerance": judged.case.definition.tolerance})
-            trial = replace(candidate.staged.trial, case=case.model_copy(update={"definition": definition}))
-            if oracle := kind(definition.kind).oracle(trial):
-                return oracle
+def _oracle(judged: Contender, contenders: list[Contender], standard: Definition | None) -> Oracle | None:
+    """From the comparison's standard, or else from the first variant that gives one."""
+    assert judged.staged is not None
+    asked: list[Definition] = []
+    for written in filter(None, (standard, *(c.case.definition for c in contenders if c.staged))):
+        if written not in asked:
+            asked.append(written)
+            definition = written.model_copy(update={"tolerance": judged.case.definition.tolerance})
+            trial = replace(
+                judged.staged.trial, case=judged.case.model_copy(update={"definition": definition})
+            )
+            # An operator that cannot be built in this dtype has nothing to say about it.
+            with contextlib.suppress(MixedDtypes):
+                if oracle := kind(definition.kind).oracle(trial):
+                    return oracle
     return None
+
+
+def _peer(case: Case) -> peers.Peer:
+    settings = case.settings
+    label = " ".join(str(value) for value in case.contender.values() if value is not None)
+    return peers.Peer(
+        label, (settings.backend, settings.variant), tolerances.VALUES[tolerances.precision(settings)]
+    )
 
 
 def _among_peers(group: list[Contender]) -> None:
@@ -73,9 +86,7 @@ def _among_peers(group: list[Contender]) -> None:
         if len(group) == 1:
             verdicts = [kind(first.case.definition.kind).alone(_entrant(first), evidence(first))]
         else:
-            labels = [" ".join(map(str, c.case.contender.values())) for c in group]
-            codes = [(c.case.settings.backend, c.case.settings.variant) for c in group]
-            verdicts = peers.judge(labels, codes, agree)
+            verdicts = peers.judge([_peer(contender.case) for contender in group], agree)
         for contender, verdict in zip(group, verdicts, strict=True):
             contender.verdict = verdict
     if first.failure:

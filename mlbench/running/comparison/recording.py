@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from mlbench.cases import Definition
 from mlbench.kinds import kind
 from mlbench.results import statistics
 from mlbench.results.records import Check, Ratio, Record, Seconds, Shape
@@ -26,7 +27,9 @@ def records(replicates: Replicates) -> list[Record]:
         if contender.failure:
             fields |= {"status": contender.failure.status, "reason": str(contender.failure)}
         else:
-            fields |= _figures(contender, fields["flops"])
+            fields |= _figures(
+                contender, fields["flops"], comparison.standard or comparison.cases[0].definition
+            )
             if baseline and baseline is not contender and _ranked(baseline) and _ranked(contender):
                 fields["ratio"] = _ratio(contender, baseline, replicates)
             fields |= {"status": "ok", "probe_seconds": replicates.probe_seconds, "notes": contender.notes}
@@ -76,9 +79,10 @@ def _description(contender: Contender) -> dict[str, Any]:
     }
 
 
-def _figures(contender: Contender, flops: int | None) -> dict[str, Any]:
+def _figures(contender: Contender, flops: int | None, counted: Definition) -> dict[str, Any]:
+    """Items are those of the definition `counted`, so that all variants count alike."""
     case, facts = contender.case, contender.facts
-    items = kind(case.definition.kind).work(case.definition, case.settings).items
+    items = kind(counted.kind).work(counted, case.settings).items
     time = statistics.seconds(contender.samples)
     low, high = time.interval()
     contender.notes |= {f"backend_{number}": note for number, note in enumerate(facts["notes"], 1)}

@@ -48,7 +48,7 @@ class Replicates:
                 self._one_process(group, order, first=done == 0)
             self.probe_seconds.append(probe.seconds())
             if done == 0:
-                judge(self.contenders)
+                judge(self.contenders, self.comparison.standard)
             done += 1
             self.progress(min(1.0, done / self.comparison.measure.processes))
 

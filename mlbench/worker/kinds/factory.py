@@ -13,6 +13,7 @@ import numpy as np
 from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
+from mlbench.worker.settings import Settings
 from mlbench.worker.user import modules
 from mlbench.worker.user.calls import Calls
 from mlbench.worker.user.modules import Module
@@ -36,6 +37,7 @@ def prepare(runtime: Runtime) -> Program:
     owner = getattr(made, "__self__", made)
     if not isinstance(owner, adapter.native):
         adapter = Module
+        _require_dtype(calls)
     _require_layout(calls, adapter)
     return _Native(calls, made, adapter(runtime, owner)).program()
 
@@ -77,6 +79,16 @@ def _require_layout(calls: Calls, adapter: type[Module]) -> None:
         )
 
 
+def _require_dtype(calls: Calls) -> None:
+    """A plain callable shows no weights to cast, so only its inputs or arguments can carry the dtype."""
+    settings = calls.runtime.settings
+    carried = (*calls.dtypes.values(), *calls.code.args.values(), Settings(settings.backend).dtype)
+    if settings.dtype not in carried:
+        raise Unsupported(
+            f"what {calls.code} returns is no module, and no input follows dtype={settings.dtype}"
+        )
+
+
 def _keeps_weights(calls: Calls) -> bool:
     return calls.runtime.job.payload.get("keep_weights", False)
 
@@ -109,7 +121,7 @@ class _Native:
         self.trainable = {name: w for name, w in self.weights.items() if module.is_trainable(w)}
         module.train(self.training)
         self.random_state = module.random_state()
-        self.programs = Programs(calls, function, self.trainable)
+        self.programs = Programs(calls, function, self.trainable, module.snapshot)
         self.timed = self.programs.build()
         self.restore()
 
@@ -141,6 +153,8 @@ class _Native:
             calm = self.programs.build()
             found = calm.evidence(calm.call(*calm.args))
         else:
+            if self.calls.runtime.settings.mode == "train":
+                self.restore()
             found = self.timed.evidence(result)
         self.calls.runtime.peers = RANDOM if self._is_random() else peers
         module.train(self.training)

@@ -95,6 +95,8 @@ class Calls:
 
         def checked(result: Any) -> dict[str, np.ndarray]:
             self.require_settings()
+            if lacking := self.code.uncarried():
+                program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
             return evidence(result)
 
         program.verify, program.evidence = verify, checked

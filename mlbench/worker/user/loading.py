@@ -17,6 +17,15 @@ from mlbench.worker import errors
 from mlbench.worker.graph import tuples
 from mlbench.worker.outcomes import Failure, Unavailable
 
+# Parts of paths. An environment may lie in the working directory too, and so may mlbench itself.
+NOT_THEIRS = (
+    "site-packages",
+    "dist-packages",
+    os.path.dirname(os.__file__),
+    errors.OURS,
+    f"{os.sep}mlbench_",
+)
+
 
 @dataclass(frozen=True)
 class Code:
@@ -26,8 +35,8 @@ class Code:
     args: dict[str, Any]
     # The working directory, or its copy in an archive.
     home: str
-    # It is in the user's own files, not in an installed library.
-    own: bool
+    # The user's own files that it was seen to import, which the archive has. None, for an installed library.
+    files: list[str]
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.source)}:{self.name}"
@@ -36,7 +45,7 @@ class Code:
         """The function with its arguments. Without any, it is the function itself."""
         function = self.load()
         # YAML has no tuples, and libraries want them for axes and shapes.
-        args = self.args if self.own else tuples(self.args)
+        args = self.args if self.files else tuples(self.args)
         return functools.partial(function, **args) if args else function
 
     def load(self) -> Callable[..., Any]:
@@ -51,6 +60,15 @@ class Code:
         if not callable(found):
             raise Failure(f"{self} is of the type {type(found).__name__}, which cannot be called")
         return found
+
+    def uncarried(self) -> list[str]:
+        """The files under the working directory that have been imported, though the archive lacks them."""
+        home, known = Path(self.home).resolve(), {Path(file).resolve() for file in self.files}
+        modules = (module for module in list(sys.modules.values()) if type(module) is ModuleType)
+        names = (vars(module).get("__file__") for module in modules)
+        found = {Path(name).resolve() for name in names if name and not any(x in name for x in NOT_THEIRS)}
+        lacking = (file for file in found - known if home in file.parents and file.is_file())
+        return sorted(file.relative_to(home).as_posix() for file in lacking)
 
     def _module(self) -> ModuleType:
         # The files may be an archive's, and an archive is not to change.

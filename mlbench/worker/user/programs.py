@@ -17,11 +17,16 @@ from mlbench.worker.user.calls import PARTS_OF_COMPLEX, VIEW_NOTE, Calls, is_vie
 
 
 class Programs:
-    """`weights` are the trainable tensors that `function` reads by itself, by name."""
+    """`weights` are the trainable tensors that `function` reads by itself, by name.
 
-    def __init__(self, calls: Calls, function: Function, weights: Mapping[str, Any]) -> None:
+    For `snapshot`, see `Module.snapshot`.
+    """
+
+    def __init__(
+        self, calls: Calls, function: Function, weights: Mapping[str, Any], snapshot: Function | None = None
+    ) -> None:
         self.calls, self.runtime = calls, calls.runtime
-        self.function, self.weights = function, weights
+        self.function, self.weights, self.snapshot = function, weights, snapshot
         # The shape and dtype of each float output, by its number.
         self._outputs: dict[int, tuple[tuple[int, ...], str]] = {}
         self._probe_seconds = 0.0
@@ -91,7 +96,7 @@ class Programs:
         return Program(
             trainer.call,
             trainer.args,
-            lambda _: training.evidence(runtime, trainer, names),
+            lambda _: training.evidence(runtime, trainer, names, snapshot=self.snapshot),
             reset=trainer.reset,
             fresh_args=self._data,
             details={"optimizer": trainer.description},

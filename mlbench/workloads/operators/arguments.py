@@ -2,14 +2,18 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mlbench.cases import DTYPE_SPELLINGS
 from mlbench.errors import Invalid, unknown
 
 Reader = Callable[[Any], Any]
 REQUIRED: Any = object()
+PRODUCT = re.compile(r"\d{1,18}( *[x×] *\d{1,18})+")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,25 @@ def read_all(
         except ValueError as error:
             wish = str(error)
             problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
+            if isinstance(value, list) and any(isinstance(item, str) for item in value):
+                problem += '. Outside a shape, a name is written "${name}"'
             raise Invalid(f"args.{name}", problem) from None
     return found
 
 
 def one_spelling(value: Any) -> Any:
-    """Valid arguments as JSON, with words in lower case and without those left at null."""
+    """Arguments as JSON, each in its one spelling, and without those left at null."""
     if isinstance(value, dict):
         return {name: one_spelling(item) for name, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         return [one_spelling(item) for item in value]
-    return value.lower() if isinstance(value, str) else value
+    if isinstance(value, str):
+        value = value.strip().lower()
+        if PRODUCT.fullmatch(value):
+            return [int(size) for size in re.split("[x×]", value)]
+        # A number may come as text, from a quoted value or an environment variable.
+        value = float(value) if NUMBER.fullmatch(value) else DTYPE_SPELLINGS.get(value, value)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _is_whole(value: Any, least: float) -> bool:

@@ -12,6 +12,9 @@ from mlbench.workloads.operators.record import Fit, Lane, Operator, Shape, lanes
 
 Numbers = tuple[int, ...]
 
+# Each part of a split is a tensor of the graph.
+MOST_PARTS = 10_000
+
 
 def _with(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
@@ -49,6 +52,7 @@ def _fit_split(x: Shape, *, sizes: int | Numbers, axis: int) -> Fit:
     axis = read.one_axis(axis, len(x))
     whole = f"the {x[axis]} values along axis {axis} of x {list(x)}"
     if isinstance(sizes, int):
+        need(sizes <= MOST_PARTS, f"{sizes:,} parts are over the limit of {MOST_PARTS:,}", "args.sizes")
         need(x[axis] % sizes == 0, f"{whole} do not make {sizes} equal parts", "args.sizes")
         sizes = (x[axis] // sizes,) * sizes
     need(sum(sizes) == x[axis], f"{list(sizes)} does not add up to {whole}", "args.sizes")

@@ -105,7 +105,8 @@ def softmax(b: Builder, node: Node, x: str) -> str:
 
 def dropout(b: Builder, node: Node, x: str) -> str:
     rate, dtype = node.args["rate"], node.outputs[0].dtype
-    if b.opset >= 12:
+    # ONNX Runtime's Dropout works out its scale in float32.
+    if b.opset >= 12 and dtype != "float64":
         return b.add("Dropout", x, b.constant(rate, "float32"), b.constant(True, "bool"))
     # The old Dropout does nothing outside a training session.
     noise = b.add("RandomUniformLike", x, dtype=ELEMENT_TYPES["float32"])

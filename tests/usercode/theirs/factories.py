@@ -40,6 +40,22 @@ class ShowsLayout(nn.Conv2d):
         return torch.tensor(last)
 
 
+def spectral():
+    return nn.Sequential(nn.utils.parametrizations.spectral_norm(nn.Linear(3, 8)), nn.Tanh())
+
+
+class Sparse(nn.Embedding):
+    def __init__(self):
+        super().__init__(5, 3, sparse=True)
+
+    def forward(self, x):
+        return x * super().forward(torch.arange(len(x)))
+
+
+def closure():
+    return lambda x: 2 * x
+
+
 class Counting(nn.Linear):
     def __init__(self):
         super().__init__(3, 2)
