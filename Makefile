@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 APART := --net --pid --fork --kill-child --mount-proc
 
+# Without cached bytecode every import of a framework takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench installs slurm ray clean
 
 demo: .venv/demo.installed

@@ -38,7 +38,7 @@ def together(old: Record, new: Record) -> Change | None:
     estimate = ranking.paired(new, old)
     if estimate is None:
         return None
-    return Change(math.log(estimate.value), estimate.standard_error, estimate.freedom)
+    return Change(estimate.log, estimate.standard_error, estimate.freedom)
 
 
 def apart(old: Record, new: Record) -> Change | None:

@@ -1,6 +1,7 @@
 """Estimates and intervals. The process is the unit of replication, so slices are never pooled."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,10 @@ Samples = Sequence[Sequence[float]]
 # Calls drift if the last third of every process differs from its first by this factor.
 DRIFT = 1.1
 FEW_ROUNDS = 10
+# The variance of the median of n normal values is this times their squared interquartile range, over n.
+MEDIAN_VARIANCE = 0.863
+# A variance below this is rounding, as from a simulated clock.
+EXACT = 1e-20
 
 
 @dataclass(frozen=True)
@@ -18,10 +23,16 @@ class Estimate:
     """A positive quantity, from the logarithm that each process gave for it."""
 
     logs: tuple[float, ...]
+    # How much each process counts. None is equally.
+    weights: tuple[float, ...] | None = None
+
+    @property
+    def log(self) -> float:
+        return statistics.fmean(self.logs, self.weights)
 
     @property
     def value(self) -> float:
-        return math.exp(math.fsum(self.logs) / len(self.logs))
+        return math.exp(self.log)
 
     @property
     def freedom(self) -> int:
@@ -29,8 +40,12 @@ class Estimate:
 
     @property
     def standard_error(self) -> float | None:
-        """Of the logarithm. One process gives none."""
-        return float(np.std(self.logs, ddof=1)) / math.sqrt(len(self.logs)) if self.freedom else None
+        """Of the logarithm, from the spread of the processes alone (Hartung and Knapp). One gives none."""
+        if not self.freedom:
+            return None
+        centre = self.log
+        squares = [(log - centre) ** 2 for log in self.logs]
+        return math.sqrt(statistics.fmean(squares, self.weights) / self.freedom)
 
     def margin(self, confidence: float = 0.95) -> float | None:
         """Half the width of the logarithm's Student interval."""
@@ -66,7 +81,25 @@ def ratio(samples: Samples, baseline: Samples, interleaved: bool = True) -> Esti
     # A few rounds of one process gain little by pairing, and could contradict the two times beside them.
     if not interleaved or (len(samples) == 1 and len(samples[0]) < FEW_ROUNDS):
         return Estimate(tuple(math.log(np.median(ours) / np.median(theirs)) for ours, theirs in pairs))
-    return Estimate(tuple(float(np.median(np.log(ours) - np.log(theirs))) for ours, theirs in pairs))
+    rounds = [np.log(ours) - np.log(theirs) for ours, theirs in pairs]
+    logs = np.array([np.median(process) for process in rounds])
+    return Estimate(tuple(logs.tolist()), _weights(logs, rounds))
+
+
+def _weights(logs: np.ndarray, rounds: list[np.ndarray]) -> tuple[float, ...] | None:
+    """A process whose rounds were disturbed counts for less, as in DerSimonian and Laird's meta-analysis."""
+    if len(logs) < 3 or min(map(len, rounds)) < 3:
+        return None
+    spreads = np.array([np.ptp(np.quantile(process, (0.25, 0.75))) for process in rounds])
+    variances = MEDIAN_VARIANCE * spreads**2 / [len(process) for process in rounds]
+    # Otherwise a process that was steady by luck would outweigh the rest, and intervals would miss too often.
+    variances += np.median(variances)
+    if variances.min() < EXACT:
+        return None
+    own = 1 / variances
+    excess = own @ (logs - np.average(logs, weights=own)) ** 2 - (len(logs) - 1)
+    between = max(0.0, excess / (own.sum() - own @ own / own.sum()))
+    return tuple((1 / (variances + between)).tolist())
 
 
 def drift(samples: Samples) -> float | None:

@@ -140,3 +140,8 @@ def test_the_first_variant_judges_the_others_whichever_run(user):
             "+experiment=mine", "backend=numpy", "measure=quick", f"{key}=wrong", status=1, out=key
         )
         assert [r["settings"]["variant"] for r in records if r["status"] == "mismatch"] == ["wrong"]
+
+
+def test_slices_are_sized_again_after_a_disturbed_warm_up(user):
+    records = user.sweeps("+experiment=tiny", "backend=scripted", "tag=ms1,stalled", "measure.processes=1")
+    assert [(len(r["samples"]), r["calls_per_slice"]) for r in records] == [(1, 8)] * 2

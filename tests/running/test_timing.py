@@ -71,6 +71,18 @@ def test_warm_up_gives_up_on_a_call_that_keeps_improving():
     assert 0.1 <= sum(spent) < 0.11
 
 
+def test_warm_up_does_not_chase_noise():
+    random, windows = np.random.default_rng(0), []
+
+    def timed(calls):
+        windows.append(0.003 * calls * np.exp(random.normal(0, 0.3)))
+        return windows[-1]
+
+    for _ in range(200):
+        timing.warm_up(timed, window=0.002, limit=1)
+    assert len(windows) / 200 < 6
+
+
 def simulated(random, processes, truth):
     """Two contenders that share each round's disturbance, and whose processes each have a bias."""
     rounds = np.exp(random.normal(0, 0.2, (processes, 25)))
@@ -86,6 +98,15 @@ def test_intervals_hold_the_true_ratio_as_often_as_they_claim():
     random = np.random.default_rng(0)
     intervals = [statistics.ratio(*simulated(random, 5, 1.3)).interval() for _ in range(1000)]
     assert 930 <= sum(low <= 1.3 <= high for low, high in intervals) <= 970
+
+
+def test_a_disturbed_process_counts_for_less():
+    random = np.random.default_rng(2)
+    noise = np.array([[0.02], [0.02], [0.02], [0.5], [0.5]])
+    found = [statistics.ratio(*np.exp(random.normal(0, noise, (2, 5, 25)))) for _ in range(500)]
+    weighted, plain = [each.log for each in found], [np.mean(each.logs) for each in found]
+    assert np.std(weighted) < np.std(plain) / 3
+    assert np.mean([abs(each.log) <= each.margin() for each in found]) >= 0.93
 
 
 @pytest.mark.parametrize("precision", [0.01, 0.02, 0.04, 0.08])

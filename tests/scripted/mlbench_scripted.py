@@ -86,6 +86,8 @@ class ScriptedRuntime(Runtime):
             return 0.001 * (1 + 4 * 0.7**self.calls)
         if self.script == "drifts":
             return 0.001 * 1.005**self.calls
+        if self.script == "stalled":
+            return 0.05 if self.calls <= 6 else 0.001
         if self.script == "erratic":
             return 0.001 * (1 + os.getpid() * 7919 % 11 / 5)
         return 0.001 * float(self.script[2:] if self.script.startswith("ms") else 1)

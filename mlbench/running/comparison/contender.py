@@ -92,13 +92,12 @@ class Contender:
             self.worker.ask("rotate", copies=self._copies())
         self.worker.suspend()
 
-    def turn(self, do: str, stay_awake: bool = False, **request: Any) -> Any:
+    def turn(self, do: str, **request: Any) -> Any:
         """Wake the worker for one request."""
         assert self.worker is not None
         self.worker.resume()
         answer = self.worker.ask(do, **request)
-        if not stay_awake:
-            self.worker.suspend()
+        self.worker.suspend()
         return answer
 
     def close(self) -> None:

@@ -2,7 +2,9 @@
 
 import math
 import random
+import statistics
 from dataclasses import dataclass
+from typing import Any
 
 from mlbench.cases import Comparison
 from mlbench.running.comparison.contender import Contender, running
@@ -16,6 +18,8 @@ NO_LEAD_IN_SECONDS = 0.1
 # `steps` are spread over this many slices at most.
 MOST_STEP_SLICES = 25
 WARM_UP_WINDOWS_PER_SLICE = 4
+# Timing is done again if calls were this many times faster than in the warm-up.
+MISJUDGED = 3
 # A page fault costs a microsecond or more, so this many are about a tenth of the time.
 MANY_FAULTS_PER_SECOND = 100_000
 
@@ -33,35 +37,13 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
     for contender in order.sample(contenders, len(contenders)):
         with contender.attempt():
             _warm_up(contender, comparison)
-    contenders = running(contenders)
-    if not contenders:
-        return
-    schedules = schedule([(c.call_seconds, c.wait_seconds) for c in contenders], comparison)
-    turns = list(zip(contenders, schedules, strict=True))
-    for contender, its_schedule in turns:
-        contender.samples.append([])
-        contender.facts.setdefault("calls_per_slice", its_schedule.calls[0])
-    # With no rival, and no weights to restore, nothing comes between two slices.
-    undisturbed = len(contenders) == 1 and contenders[0].case.settings.mode != "train"
-    measure, spent = comparison.measure, {id(contender): 0.0 for contender in contenders}
-    for index in range(len(schedules[0].calls)):
-        # The schedule goes by the best calls of the warm-up, which a busy machine does not keep up.
-        least = min((spent[id(contender)] for contender in running(contenders)), default=math.inf)
-        if (
-            not comparison.steps
-            and index >= measure.min_slices
-            and least >= measure.seconds / measure.processes
-        ):
-            break
-        order.shuffle(turns)
-        for contender, its_schedule in turns:
-            if contender.failure is None:
-                with contender.attempt():
-                    calls = its_schedule.calls[index]
-                    lead_in = 0 if undisturbed and index else its_schedule.lead_in
-                    seconds = contender.turn("time", stay_awake=undisturbed, lead_in=lead_in, calls=calls)
-                    spent[id(contender)] += seconds
-                    contender.samples[-1].append(seconds / calls / contender.facts["batches_per_call"])
+    _time(running(contenders), comparison, order)
+    # A disturbance that lasted through a warm-up leaves slices too short to trust. That timing is replaced.
+    if not comparison.steps and any(_pace(c) < c.call_seconds / MISJUDGED for c in running(contenders)):
+        for contender in running(contenders):
+            contender.call_seconds = _pace(contender)
+            contender.samples.pop()
+        _time(running(contenders), comparison, order)
     for contender in running(contenders):
         with contender.attempt():
             if contender.turn("finish")["faults_per_second"] > MANY_FAULTS_PER_SECOND:
@@ -69,6 +51,58 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
                     "each call gets fresh memory from the kernel, which may be much of this time; "
                     "another allocator, such as tcmalloc, may change it"
                 )
+
+
+def _pace(contender: Contender) -> float:
+    """The seconds of a call in the latest slices."""
+    return statistics.median(contender.samples[-1]) * contender.facts["batches_per_call"]
+
+
+def _time(contenders: list[Contender], comparison: Comparison, order: random.Random) -> None:
+    if not contenders:
+        return
+    schedules = schedule([(c.call_seconds, c.wait_seconds) for c in contenders], comparison)
+    turns = list(zip(contenders, schedules, strict=True))
+    for contender, its in turns:
+        if not contender.samples:
+            contender.facts["calls_per_slice"] = its.calls[0]
+        contender.samples.append([])
+    if len(turns) > 1 or contenders[0].case.settings.mode == "train":
+        _rounds(turns, comparison, order)
+        return
+    # With no rival, and no weights to restore, nothing need come between two slices.
+    ((contender, its),) = turns
+    with contender.attempt():
+        _turn(
+            contender, its.lead_in, its.calls, budget=_budget(comparison), least=comparison.measure.min_slices
+        )
+
+
+def _rounds(turns: list[tuple[Contender, Schedule]], comparison: Comparison, order: random.Random) -> None:
+    spent = dict.fromkeys(range(len(turns)), 0.0)
+    for index in range(len(turns[0][1].calls)):
+        live = [number for number in spent if turns[number][0].failure is None]
+        if index >= comparison.measure.min_slices and all(spent[n] >= _budget(comparison) for n in live):
+            break
+        for number in order.sample(live, len(live)):
+            contender, its = turns[number]
+            with contender.attempt():
+                spent[number] += _turn(contender, its.lead_in, its.calls[index : index + 1])
+
+
+def _turn(contender: Contender, lead_in: int, slices: list[int], **request: Any) -> float:
+    """Keeps the samples, and returns the seconds that were timed."""
+    taken = contender.turn("time", lead_in=lead_in, slices=slices, **request)
+    batches = contender.facts["batches_per_call"]
+    contender.samples[-1] += [
+        seconds / calls / batches for seconds, calls in zip(taken, slices, strict=False)
+    ]
+    return sum(taken)
+
+
+def _budget(comparison: Comparison) -> float:
+    """A schedule goes by the best calls of the warm-up, so a busy machine would overrun this."""
+    return math.inf if comparison.steps else comparison.measure.seconds / comparison.measure.processes
 
 
 def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[Schedule]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import statistics
 import time
 from typing import Any, Callable, Sequence
 
@@ -72,7 +73,10 @@ def warm_up(timed: Loop, window: float, limit: float, resident: Callable[[], int
         half = len(history) // 2
         if len(history) == verdict_at:
             growing = max(sizes[half:]) > max(sizes[:half]) + GROWTH_BYTES
-            if not growing and min(history[half:]) > STEADY * min(history[:half]):
+            best, later = min(history[:half]), history[half:]
+            # One lucky call is no trend, so most of the later ones must be faster too.
+            improving = min(later) <= STEADY * best and statistics.median(later) < best
+            if not (growing or improving):
                 break
             verdict_at *= 2
         if spent >= limit:

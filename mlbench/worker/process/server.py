@@ -31,8 +31,11 @@ def main(orders: dict[str, Any]) -> None:
     if orders["role"] == "worker":
         _work(channel, orders["preload"])
     # Without fork each worker imports for itself, but a missing framework is still found out here, once.
+    gc.disable()
     channel.send(_import(orders["preload"]))
+    # Collections would only slow the import, and in a worker they would copy the pages that it shares.
     gc.freeze()
+    gc.enable()
     Server(channel, orders).serve()
 
 

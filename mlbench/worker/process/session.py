@@ -7,6 +7,7 @@ import importlib
 import math
 import os
 import platform
+import statistics
 import sys
 import time
 import traceback
@@ -138,22 +139,29 @@ class Session:
         seconds = timing.warm_up(timed, window, limit, memory.resident)
         return {"seconds": seconds, "wait_seconds": self._wait_seconds()}
 
-    def time(self, lead_in: int, calls: int) -> float:
-        """One slice. The untimed calls before it wake the thread pools and refill the caches."""
+    def time(self, lead_in: int, slices: list[int], budget: float = math.inf, least: int = 1) -> list[float]:
+        """One turn: the seconds of slices of so many calls each, cut to `least` or more by the `budget`.
+
+        The untimed calls before them wake the thread pools and refill the caches.
+        """
         # A process tends to stay on the CPU where it last ran, and a shared machine's CPUs differ in speed.
         system.move_to_first_cpu()
         self._reset()
         if lead_in:
             self.timed(lead_in)
-        before = memory.page_faults()
-        seconds = self.timed(calls)
-        self._fault_rates.append((memory.page_faults() - before) / seconds)
-        return seconds
+        taken: list[float] = []
+        for calls in slices:
+            before = memory.page_faults()
+            taken.append(self.timed(calls))
+            self._fault_rates.append((memory.page_faults() - before) / taken[-1])
+            if len(taken) >= least and sum(taken) >= budget:
+                break
+        return taken
 
     def finish(self) -> dict[str, float]:
         """After the last slice."""
         self.verify()
-        return {"faults_per_second": float(np.median(self._fault_rates))}
+        return {"faults_per_second": statistics.median(self._fault_rates)}
 
     def verify(self) -> None:
         if self.program.verify:

@@ -7,6 +7,7 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 from typing import Any, Sequence
 
 PR_SET_PDEATHSIG = 1
@@ -55,11 +56,17 @@ def pin(cpus: Sequence[int]) -> None:
 
 
 def move_to_first_cpu() -> None:
-    """Move the calling thread there now, and leave it free to go elsewhere later."""
-    if hasattr(os, "sched_setaffinity"):
-        allowed = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {min(allowed)})
-        os.sched_setaffinity(0, allowed)
+    """Move the calling thread there now, and leave every thread free to go elsewhere later."""
+    if not hasattr(os, "sched_setaffinity"):
+        return
+    first, caller = {min(os.sched_getaffinity(0))}, threading.get_native_id()
+    # A pool's thread that spins there would hold the caller up for milliseconds, so it makes way.
+    for thread in sorted(map(int, os.listdir("/proc/self/task")), key=lambda thread: thread == caller):
+        with contextlib.suppress(ProcessLookupError):
+            allowed = os.sched_getaffinity(thread)
+            if wanted := first if thread == caller else allowed - first:
+                os.sched_setaffinity(thread, wanted)
+                os.sched_setaffinity(thread, allowed)
 
 
 def settle_allocator() -> None:
