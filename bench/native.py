@@ -40,17 +40,17 @@ class ByHand(Contender):
 
     def begin(self) -> None:
         self.worker = Worker(self.staged.server(), self.log, self.patience)
-        self.worker.send("call", function="bench.by_hand:prepare", payload=self.order)
+        self.worker.send("call", function="bench.native:prepare_by_hand", payload=self.order)
 
     def await_prepared(self) -> None:
         self.worker.answer()
         self.worker.suspend()
         self.facts["batches_per_call"] = 1
 
-    def turn(self, do: str, stay_awake: bool = False, **request: Any) -> Any:
+    def turn(self, do: str, **request: Any) -> Any:
         if do == "warm_up":
             return {
-                "seconds": timing.warm_up(lambda n: self.turn("time", lead_in=0, calls=n), **request),
+                "seconds": timing.warm_up(lambda n: self.turn("time", lead_in=0, slices=[n])[0], **request),
                 "wait_seconds": 0,
             }
         if do == "time":
@@ -58,19 +58,25 @@ class ByHand(Contender):
         return {"faults_per_second": 0}
 
 
-def slice_by_hand(request: dict[str, int]) -> float:
+def prepare_by_hand(order: dict[str, Any]) -> None:
+    # In the allocator's state that workers have, or else whatever set-up happened to free would decide.
+    system.settle_allocator()
+    by_hand.prepare(order)
+
+
+def slice_by_hand(request: dict[str, Any]) -> list[float]:
     system.move_to_first_cpu()
     if request["lead_in"]:
         by_hand.seconds(request["lead_in"])
-    return by_hand.seconds(request["calls"])
+    return [by_hand.seconds(calls) for calls in request["slices"]]
 
 
 def rows() -> Iterator[Row]:
     matmul, everyone = experiment("matmul", MATMUL), f"{TRAINERS},numpy,onnxruntime"
     for size in (2, 512):
-        yield _row(f"matmul {size}x{size}", [matmul, everyone, f"size={size}"], [size], processes=10)
-    yield _row("`eager_overhead`'s 2x2 matmul, over `timeit`", MICRO, [], processes=10)
-    yield _row("a ResNet-18 training step", [experiment("resnet18", RESNET), TRAINERS], [], processes=3)
+        yield _row(f"matmul {size}x{size}", [matmul, everyone, f"size={size}"], [size], processes=12)
+    yield _row("`eager_overhead`'s 2x2 matmul, over `timeit`", MICRO, [], processes=20)
+    yield _row("a ResNet-18 training step", [experiment("resnet18", RESNET), TRAINERS], [], processes=8)
 
 
 def _row(what: str, overrides: list[str], arguments: list[int], processes: int) -> Row:
@@ -78,10 +84,11 @@ def _row(what: str, overrides: list[str], arguments: list[int], processes: int) 
     with staged(*overrides) as contenders:
         for comparison, ours in contenders:
             hand = _against(comparison, ours, arguments, processes)
-            ratio = statistics.ratio(ours.samples, hand.samples).value
+            estimate = statistics.ratio(ours.samples, hand.samples)
+            ratio = estimate.value
             seconds = statistics.seconds(hand.samples).value
             holds &= abs(ratio - 1) <= max(0.03, NEGLIGIBLE_SECONDS / seconds)
-            ratios.append(f"{ours.case.settings.backend} {ratio:.3f}")
+            ratios.append(f"{ours.case.settings.backend} {ratio:.3f} ±{estimate.margin():.1%}")
             theirs.append(f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.3g} ms")
     return Row(
         f"time over a hand-written loop: {what}", ", ".join(ratios), ", ".join(theirs), "3% or 50 ns", holds

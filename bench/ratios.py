@@ -29,7 +29,7 @@ benchmarks:
       second: {{function: {{torch: "{work}:{second}"}}}}
 """
 # 400 comparisons in all.
-ONE_THREAD, ALL_THREADS, BESIDE_HOG, EXTRA_WORK = 150, 150, 50, 50
+ONE_THREAD, ALL_THREADS, BESIDE_HOG, EXTRA_WORK = 220, 100, 40, 40
 TORCH_RUNS, PYPERF_RUNS = 21, 6
 PYPERF_PROCESSES, PYPERF_VALUES = 5, 4
 

@@ -1,7 +1,6 @@
 """Large sweeps: planning them, showing them, and the controller's memory and files while it runs one."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.common import Row, experiment
+from bench.common import Row, experiment, peer
 
 EXPERIMENT = """
 params: {size: 8}
@@ -43,11 +42,8 @@ def _start(words: list[str]) -> subprocess.Popen[bytes]:
 
 def _cost(words: list[str]) -> tuple[float, float]:
     """A command's seconds and peak bytes."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(_start(words).pid, 0)
-    if status:
-        raise RuntimeError(f"mlbench {' '.join(words)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+    seconds, size = peer("cost.py", sys.executable, "-m", "mlbench", *words).split()
+    return float(seconds), float(size)
 
 
 def _growth(what: str, small: list[str], large: list[str]) -> Row:

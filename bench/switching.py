@@ -17,14 +17,14 @@ benchmarks:
 """
 # Its turn empties every cache.
 RIVAL = "benchmarks: {rival: {op: relu, inputs: {x: [6000, 1024]}}}"
-PROCESSES, ROUNDS = 3, 25
+PROCESSES, ROUNDS = 5, 30
 ALONE_SECONDS = 0.03
 
 
 def rows() -> Iterator[Row]:
     with staged(experiment("rival", RIVAL), "backend=numpy") as rivals:
         (_, rival), found = next(rivals), {}
-        with prepared(rival), staged(experiment("ours", EXPERIMENT), "backend=torch,jax") as contenders:
+        with prepared(rival), staged(experiment("ours", EXPERIMENT), "backend=tf,jax,torch") as contenders:
             for comparison, contender in contenders:
                 after, alone = [], []
                 for _ in range(PROCESSES):
@@ -38,18 +38,18 @@ def rows() -> Iterator[Row]:
                         long = math.ceil(ALONE_SECONDS / contender.call_seconds)
                         after.append([]), alone.append([])
                         for _ in range(ROUNDS):
-                            rival.turn("time", lead_in=0, calls=1)
-                            after[-1].append(
-                                contender.turn("time", lead_in=plan.lead_in, calls=plan.calls[0])
-                            )
-                            alone[-1].append(contender.turn("time", lead_in=long, calls=plan.calls[0]))
-                ratio = statistics.ratio(after, alone).value
+                            rival.turn("time", lead_in=0, slices=[1])
+                            after[-1] += contender.turn("time", lead_in=plan.lead_in, slices=plan.calls[:1])
+                            alone[-1] += contender.turn("time", lead_in=long, slices=plan.calls[:1])
+                ratio = statistics.ratio(after, alone)
                 found.setdefault(comparison.benchmark, {})[contender.case.settings.backend] = ratio
     for benchmark, ratios in found.items():
         yield Row(
             f"a turn after a rival has emptied the caches: {benchmark}",
-            ", ".join(f"{backend} {ratio:.3f}" for backend, ratio in ratios.items()),
+            ", ".join(
+                f"{backend} {ratio.value:.3f} ±{ratio.margin():.1%}" for backend, ratio in ratios.items()
+            ),
             "the same process running alone 1",
             "within 3%",
-            all(abs(ratio - 1) <= 0.03 for ratio in ratios.values()),
+            all(abs(ratio.value - 1) <= 0.03 for ratio in ratios.values()),
         )

@@ -1,4 +1,5 @@
 import functools
+from itertools import repeat
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ def matmul(size):
     x, y, product = jnp.array(normal(size, size)), jnp.array(normal(size, size)), jax.jit(jnp.matmul)
 
     def loop(calls):
-        for _ in range(calls - 1):
+        for _ in repeat(None, calls - 1):
             product(x, y)
         product(x, y).block_until_ready()
 
@@ -27,7 +28,9 @@ def resnet18():
         y = lax.conv_general_dilated(
             x, w, (stride, stride), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
-        return jax.nn.standardize(y, (0, 1, 2)) * scale + bias
+        # Quicker to differentiate than jax.nn.standardize.
+        y -= y.mean((0, 1, 2))
+        return y * (scale * lax.rsqrt((y * y).mean((0, 1, 2)) + 1e-5)) + bias
 
     def pool(x):
         return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
@@ -46,7 +49,7 @@ def resnet18():
 
     def loop(calls):
         nonlocal weights
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             weights, _ = step(weights, images, labels)
         jax.block_until_ready(weights)
 

@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -10,7 +12,7 @@ def matmul(size):
     x, y, product = normal(size, size), normal(size, size), np.matmul
 
     def loop(calls):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             product(x, y)
 
     return loop

@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import onnx.parser
 import onnxruntime
 
@@ -22,7 +24,7 @@ def matmul(size):
     binding.bind_ortvalue_output("z", values[2])
 
     def loop(calls, alive=values):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             session.run_with_iobinding(binding)
 
     return loop

@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import paddle
 import paddle.nn.functional as F
 
@@ -10,7 +12,7 @@ def matmul(size):
     def loop(calls, x=paddle.to_tensor(normal(size, size)), y=paddle.to_tensor(normal(size, size))):  # noqa: B008
         product = paddle.matmul
         with paddle.no_grad():
-            for _ in range(calls):
+            for _ in repeat(None, calls):
                 product(x, y)
 
     return loop
@@ -31,7 +33,7 @@ def resnet18():
     convs = [[*group, paddle.zeros(group[1].shape), paddle.ones(group[1].shape)] for group in convs]
 
     def loop(calls):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             x = resnet18_features(images, convs, conv_norm, F.relu, lambda x: F.max_pool2d(x, 3, 2, 1))
             F.cross_entropy(F.linear(x.mean((2, 3)), w, b), labels).backward()
             optimizer.step()

@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import tensorflow as tf
 
 from bench.by_hand import RATE, normal, resnet18_arrays, resnet18_features
@@ -10,7 +12,7 @@ def matmul(size):
     product = tf.function(lambda x, y: tf.matmul(x, y))
 
     def loop(calls):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             product(x, y)
 
     return loop
@@ -38,7 +40,7 @@ def resnet18():
         return loss
 
     def loop(calls):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             step(images, labels)
 
     return loop

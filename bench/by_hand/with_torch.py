@@ -1,4 +1,5 @@
 import timeit
+from itertools import repeat
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ def matmul(size):
 
     def loop(calls, x=x, y=y, product=product):
         with torch.inference_mode():
-            for _ in range(calls):
+            for _ in repeat(None, calls):
                 product(x, y)
 
     return loop
@@ -42,7 +43,7 @@ def resnet18():
     optimizer = torch.optim.SGD([weight for group in groups for weight in group], RATE, fused=True)
 
     def loop(calls):
-        for _ in range(calls):
+        for _ in repeat(None, calls):
             optimizer.zero_grad()
             x = resnet18_features(images, convs, conv_norm, F.relu, lambda x: F.max_pool2d(x, 3, 2, 1))
             F.cross_entropy(torch.addmm(b, x.mean((2, 3)), w), labels).backward()

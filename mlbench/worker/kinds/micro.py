@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from typing import Any
 
@@ -46,6 +47,9 @@ def prepare(runtime: Runtime) -> Program:
 
     # Nothing outside the callable compiles it, and what it does inside is known only if it says so.
     program = Program(call, (), evidence, settings={"compile": applied["compile"]})
+    if type(call) is functools.partial and not call.keywords:
+        # The timing loop passes the arguments itself, as a loop written by hand does.
+        program.call, program.args = call.func, call.args
     return calls.guard(program)
 
 
