@@ -80,7 +80,7 @@ def test_variants_get_the_same_values_whatever_they_call_their_input():
     settings = replace(ORT, variant="any")
     one, other = (dict(KIND.arrays(resolved(each), settings)) for each in (ours, theirs))
     assert np.array_equal(one["x"], other["pixels"])
-    assert "must take the same" in KIND.clash(resolved(ours), resolved(saved(TOKENS, "tokens.onnx")), ORT)
+    assert "must take the same" in KIND.clash(resolved(ours), resolved(theirs, batch_size=2), ORT)
 
 
 def test_an_old_opset_keeps_its_meaning():

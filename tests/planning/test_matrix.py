@@ -2,6 +2,8 @@
 
 import pytest
 
+from mlbench.planning.language import settings
+
 CONV = """
     description: 3x3 convolutions
     matrix:
@@ -129,7 +131,9 @@ def test_a_mapping_can_pair_settings(project):
     ]
 
 
-def test_an_own_name_wins_over_a_later_setting(project):
+def test_an_own_name_wins_over_a_later_setting(project, monkeypatch):
+    # As if `view` had come after the first release.
+    monkeypatch.setattr(settings, "RESERVED", set(settings.RESERVED) - {"view"})
     for section in ("params: {view: 3}", "matrix: {view: [3]}"):
         project.write(section + "\nbenchmarks: {relu: {op: relu, inputs: {x: [view]}}}")
         assert project.shapes("view=5,6") == [(5,), (6,)]
