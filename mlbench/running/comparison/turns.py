@@ -15,6 +15,8 @@ SLICE_PER_WAIT = 200
 LEAD_IN_SECONDS = 0.002
 # Beside a call this long, waking and refilling do not show, and a lead-in would double the sweep's time.
 NO_LEAD_IN_SECONDS = 0.1
+# A slice has this many calls to show for its lead-in, as long as that leaves enough rounds.
+CALLS_PER_LEAD_IN, ENOUGH_ROUNDS = 3, 12
 # `steps` are spread over this many slices at most.
 MOST_STEP_SLICES = 25
 WARM_UP_WINDOWS_PER_SLICE = 4
@@ -110,7 +112,8 @@ def schedule(costs: list[tuple[float, float]], comparison: Comparison) -> list[S
     measure = comparison.measure
     budget = measure.seconds / measure.processes
     slowest = max(call for call, _ in costs)
-    length = max(measure.slice_seconds, slowest, SLICE_PER_WAIT * max(wait for _, wait in costs))
+    worthwhile = min(CALLS_PER_LEAD_IN * slowest, budget / ENOUGH_ROUNDS)
+    length = max(measure.slice_seconds, slowest, worthwhile, SLICE_PER_WAIT * max(wait for _, wait in costs))
     rounds = max(measure.min_slices, round(budget / length))
 
     def calls(call: float, wait: float) -> list[int]:
