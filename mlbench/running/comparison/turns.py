@@ -41,7 +41,9 @@ def take_turns(contenders: list[Contender], comparison: Comparison, order: rando
             _warm_up(contender, comparison)
     _time(running(contenders), comparison, order)
     # A disturbance that lasted through a warm-up leaves slices too short to trust. That timing is replaced.
-    if not comparison.steps and any(_pace(c) < c.call_seconds / MISJUDGED for c in running(contenders)):
+    length = comparison.measure.slice_seconds
+    misjudged = (_pace(c) < min(c.call_seconds / MISJUDGED, length) for c in running(contenders))
+    if not comparison.steps and any(misjudged):
         for contender in running(contenders):
             contender.call_seconds = _pace(contender)
             contender.samples.pop()
