@@ -1,5 +1,6 @@
 """Running one case's first call in a real worker and judging it, with no timing."""
 
+import os
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from mlbench.kinds import kind
 from mlbench.worker import Settings
 
 TIMEOUT = 600.0
+DEVICE = os.environ.get("MLBENCH_DEVICE", "cpu")
 
 _cleanup = ExitStack()
 _pools = []
@@ -57,7 +59,8 @@ def check_together(written, contenders, fresh=False, interpreter=None):
     stage = Stage(pool(), folder, Path, TIMEOUT)
     field = []
     for number, chosen in enumerate(contenders):
-        settings = Settings(**{"compile": backends.backend(chosen["backend"]).compile[0], **chosen})
+        defaults = {"compile": backends.backend(chosen["backend"]).compile[0], "device": DEVICE}
+        settings = Settings(**defaults | chosen)
         resolved = kind(written.kind).resolve(written, settings)
         case = Case(
             id=f"case{number}",

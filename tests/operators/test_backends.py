@@ -1,6 +1,6 @@
 """Every operator on every backend, at drawn shapes and arguments, against the reference.
 
-For a deeper search:
+For a deeper search, or with MLBENCH_DEVICE=cuda on a GPU:
     MLBENCH_EXAMPLES=100 MLBENCH_DTYPE=bfloat16 pytest tests/operators/test_backends.py -k jax
 """
 

@@ -17,6 +17,8 @@ from mlbench.worker.outcomes import OutOfMemory
 HEADROOM = 1.5
 # A first call that takes this many later ones is mostly tracing and compiling.
 COMPILING = 5
+# Reading the energy takes seconds, which a budget below this does not ask for.
+ENERGY_FROM_SECONDS = 1.0
 
 
 class Crowded(Exception):
@@ -96,10 +98,11 @@ class Replicates:
 
     def _device_costs(self, contender: Contender) -> None:
         if contender.case.settings.device.startswith("cuda") and not contender.whole_run:
-            calls = contender.facts["calls_per_slice"]
+            facts, seconds = contender.facts, contender.call_seconds
             with contender.attempt():
-                seconds = calls * contender.call_seconds
-                contender.facts |= contender.turn("device_costs", calls=calls, seconds=seconds)
+                facts["device_seconds"] = contender.turn("device_seconds", calls=facts["calls_per_slice"])
+                if self.comparison.measure.seconds >= ENERGY_FROM_SECONDS:
+                    facts["energy_joules"] = contender.turn("energy_joules", call_seconds=seconds)
 
     def _enough(self, done: int) -> bool:
         measure = self.comparison.measure

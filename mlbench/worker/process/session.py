@@ -28,6 +28,7 @@ from mlbench.worker.runtime import Runtime
 ENERGY_SECONDS = 2.0
 # Calls between two device events. Many more would not fit in the queue of launches.
 MOST_QUEUED = 100
+DEVICE_PASSES = 3
 
 
 def serve(channel: Channel) -> None:
@@ -90,7 +91,7 @@ class Session:
         """Build the program and call it once. With a folder for the `evidence`, examine it as well."""
         meter = memory.Meter(self.runtime) if evidence else None
         self.program = program = self._build()
-        self.timed = timing.loop(program, self.runtime.wait)
+        self.timed, self._rotation = timing.loop(program, self.runtime.wait), []
         start = time.perf_counter()
         result = program.call(*program.args)
         self.runtime.wait(result)
@@ -167,22 +168,30 @@ class Session:
         if self.program.verify:
             self.program.verify()
 
-    def device_costs(self, calls: int, seconds: float) -> dict[str, float | None]:
-        """Device time and energy per call, in passes of their own. `calls` take about `seconds`."""
+    def device_seconds(self, calls: int) -> float | None:
+        """The device's own time for one call, over passes of at most `calls` calls."""
         if self.program.clock:
             # Only a part of such a call counts.
-            return {}
-        few, many = min(calls, MOST_QUEUED), calls * math.ceil(ENERGY_SECONDS / seconds)
+            return None
+        calls = min(calls, MOST_QUEUED)
         enqueue = timing.loop(self.program, lambda _: None, self._rotation)
+        passes = []
+        for _ in range(DEVICE_PASSES):
+            self._reset()
+            if (seconds := self.runtime.device_seconds(lambda: enqueue(calls))) is None:
+                return None
+            passes.append(seconds / calls)
+        return statistics.median(passes)
+
+    def energy_joules(self, call_seconds: float) -> float | None:
+        """What the board uses for one call."""
+        # One board's counter says nothing of the others'.
+        if self.program.clock or self.runtime.settings.shards > 1:
+            return None
+        calls = math.ceil(ENERGY_SECONDS / call_seconds)
         self._reset()
-        on_device = self.runtime.device_seconds(lambda: enqueue(few))
-        self._reset()
-        used = energy.joules(self.runtime.settings.device, lambda: self.timed(many))
-        return {
-            "device_seconds": on_device and on_device / few,
-            # One board's counter says nothing of the others'.
-            "energy_joules": used / many if used and self.runtime.settings.shards == 1 else None,
-        }
+        used = energy.joules(self.runtime.settings.device, lambda: self.timed(calls))
+        return used and used / calls
 
     def profile(self, trace: str) -> dict[str, Any]:
         """Instead of `prepare`: run some steps under the framework's profiler, and save their trace."""
