@@ -155,7 +155,10 @@ def between_peers(
         allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
         return compare(name, found[name], expected[name], allowed, scale, "peers")
 
-    verdict = worst(map(one, expected))
+    verdicts = list(map(one, expected))
+    verdict = worst(verdicts)
+    if not verdict.problem:
+        verdict = replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
     infinite = not verdict.problem and next(filter(None, (non_finite(*item) for item in found.items())), None)
     if infinite:
         return Verdict("none", scope=f"it agrees with its peer, which proves nothing where {infinite}")
@@ -184,5 +187,7 @@ def _gradients_agree(
     verdict = Verdict("peers", error if math.isfinite(error) else None, allowed)
     if error <= allowed:
         return verdict
+    if error <= tolerances.UNDECIDED_GRADIENTS.get(dtype, 0) and abs(mine - theirs) <= allowed * scale:
+        return Verdict("peers", abs(mine - theirs) / scale, allowed, scope=tolerances.undecided(error))
     problem = f"{name} has the norm {mine:.4g} and its peer's {theirs:.4g}, and they lie {apart:.4g} apart"
     return replace(verdict, problem=problem)

@@ -1,5 +1,6 @@
 """Holding a gradient against central differences of the reference, so that no backward pass is written."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ def slopes(
     x = np.asarray(arrays[name], np.float64)
     size = rms(x) or 1.0
     step = (KINKED_STEP if kinked else STEP) * size
-    drawn = list(directions(x, seed, name, keep_order))
+    drawn = list(itertools.islice(directions(x, seed, name, keep_order), DIRECTIONS))
     expected, squares = np.zeros(DIRECTIONS), 0.0
     for number, direction in enumerate(drawn):
         move = step * direction.astype(np.float64)
@@ -103,12 +104,12 @@ def slopes(
 
 
 def directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
-    """Directions whose entries have a mean square of about 1.
+    """Endless directions whose entries have a mean square of about 1.
 
     One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero
     and ties tied, and takes no value past another, so every valid choice at a kink has the same slope.
     """
-    for number in range(DIRECTIONS):
+    for number in itertools.count():
         key = f"direction.{number}.{name}"
         if keep_order:
             rate = values.generator(seed, key).uniform(1, 2) * WAVES * math.pi / (np.abs(x).max() or 1.0)

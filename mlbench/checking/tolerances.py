@@ -14,6 +14,9 @@ GRADIENTS = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2
 # the square root of their share: correct float32 ReLU networks of 18 layers reach 8e-3.
 # A doubled gradient scores 0.5 or more.
 KINKED_GRADIENTS = {"float64": 5e-3, "float32": 3e-2, "float16": 0.15, "bfloat16": 0.35}
+# In the half types rounding alone turns a deep ReLU network's gradients further than that: correct ResNets
+# reach 0.5 in bfloat16 and 0.17 in float16. Up to here, a gradient is checked for its size only.
+UNDECIDED_GRADIENTS = {"float16": 0.3, "bfloat16": 0.7}
 # TF32 multiplies with the 10 bits that float16 has.
 TF32 = "float16"
 # The relative disturbance that shows how much rounding is amplified. It is far above float64's own.
@@ -25,6 +28,11 @@ SMALLEST_NORMAL = {"float64": 2.0**-1022, "float32": 2.0**-126, "float16": 2.0**
 def coarsest(dtypes: Iterable[str]) -> str:
     """The float dtype whose rounding dominates; float64 if there is none."""
     return max((dtype for dtype in dtypes if dtype in FLOATS), key=VALUES.__getitem__, default="float64")
+
+
+def undecided(error: float) -> str:
+    """The scope of a check that ended there."""
+    return f"gradients by size only: their direction is {error:.2f} off, as rounding alone can make it"
 
 
 def precision(settings: Settings) -> str:

@@ -160,10 +160,17 @@ def agree(
     verdict = closeness.between_peers(mine, theirs, [dtype], tolerance)
     if verdict.problem or verdict.against == "none":
         return verdict
-    scope = (
-        f"loss and gradients against peers; {updates_scope(own[0])}" if stepped else "loss and first update"
-    )
+    scope = step_scope("peers", verdict, own[0] if stepped else None)
     return replace(closeness.worst([verdict, *own]), against="peers", scope=scope)
+
+
+def step_scope(against: str, gradients: Verdict, followed: Verdict | None) -> str:
+    """How far the check of a step went. `followed` is from `follows`, if the contender showed its steps."""
+    if gradients.scope:
+        first = f"loss against {against}; {gradients.scope}"
+    else:
+        first = f"loss and gradients against {against}" if followed else "loss and first update"
+    return f"{first}; {updates_scope(followed)}" if followed else first
 
 
 def updates_scope(verdict: Verdict) -> str:

@@ -5,7 +5,7 @@ It is scaled so that every weight tensor adds about 1 to the slope, and none hid
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,8 @@ from mlbench.workloads.reference import evaluate, widened
 
 # Besides these there is one along the gradient itself, which a wrong scale cannot escape by chance.
 RANDOM_DIRECTIONS = 2
+# Two give a rough figure, so a gradient that may be rounding's work is judged by the mean square over more.
+MORE_DIRECTIONS = 8
 # A step changes the loss by this share over the tolerance, which is some hundred times float64's rounding.
 RESOLUTION = 1e-13
 # Even where every gradient vanishes, rounding noise goes with this share of the norm that the sizes of the
@@ -58,6 +60,9 @@ class _Probe:
     # What errors are a share of.
     scale: float
 
+    def error(self, shown: Arrays) -> float:
+        return abs(_along(shown, self.direction) - self.slope) / self.scale
+
 
 class _Judge:
     def __init__(
@@ -83,30 +88,40 @@ class _Judge:
         allowed = tolerances.VALUES[self.dtype] if self.tolerance is None else self.tolerance
         verdicts = [closeness.compare("loss", found["loss"], self.loss, allowed, self.size)]
         stepped = all(f"grad.{name}" in found and f"steps.{name}" in found for name in self.names)
+        followed = None
         if stepped:
-            verdicts.append(training.follows(found, self.optimizer, self.dtype, self.kinked, self.tolerance))
+            followed = training.follows(found, self.optimizer, self.dtype, self.kinked, self.tolerance)
+            verdicts.append(followed)
             shown = {name: found[f"grad.{name}"] for name in self.names}
-            scope = f"loss and gradients against the reference; {training.updates_scope(verdicts[-1])}"
         elif not self.optimizer.epsilon:
             shown = {n: widened(found[f"update.{n}"]) / -self.optimizer.learning_rate for n in self.names}
-            scope = "loss and first update"
         else:
             problem = (
                 f"it shows no gradients, without which a step of {self.optimizer.name} cannot be checked"
             )
             return Verdict("reference", problem=problem)
+        gradient = Verdict("reference")
         if not any(verdict.problem for verdict in verdicts):
-            verdicts.append(self._gradient(shown, from_update=not stepped))
-        return replace(closeness.worst(verdicts), against="reference", scope=scope)
+            gradient = self._gradient(shown, from_update=not stepped)
+        scope = training.step_scope("the reference", gradient, followed)
+        return replace(closeness.worst([*verdicts, gradient]), against="reference", scope=scope)
 
     def _gradient(self, shown: Arrays, from_update: bool) -> Verdict:
         probes = (not from_update and self.probes) or self._probes(shown, self._norms(shown, from_update))
-        errors = [abs(_along(shown, probe.direction) - probe.slope) / probe.scale for probe in probes]
+        errors = [probe.error(shown) for probe in probes]
         if not np.isfinite(errors).all():
             return Verdict("reference", problem="the reference is not finite near these weights")
         if max(errors) <= self.allowed:
             self.probes = self.probes if from_update else probes
             return Verdict("reference", max(errors), self.allowed)
+        undecided, size = tolerances.UNDECIDED_GRADIENTS.get(self.dtype, 0) * self.kinked, errors[-1]
+        if undecided and size <= self.allowed:
+            more = self._random_probes(self._norms(shown, from_update), MORE_DIRECTIONS)
+            error = closeness.rms(np.array([probe.error(shown) for probe in more]))
+            if error <= self.allowed:
+                return Verdict("reference", max(error, size), self.allowed)
+            if error <= undecided:
+                return Verdict("reference", size, self.allowed, scope=tolerances.undecided(error))
         name, given, expected = self._culprit(shown, probes[errors.index(max(errors))])
         problem = (
             f"the {'first update' if from_update else 'gradient'} is wrong, above all that of {name}: "
@@ -129,13 +144,18 @@ class _Judge:
 
     def _probes(self, shown: Arrays, norms: Mapping[str, float]) -> list[_Probe]:
         ordered, count = hazards.inputs_at_kinks(self.graph), len(self.names)
-        streams = {n: gradients.directions(self.arrays[n], self.seed, n, n in ordered) for n in self.names}
-        directions = [{n: next(streams[n]) / norms[n] for n in self.names} for _ in range(RANDOM_DIRECTIONS)]
-        probes = [_Probe(direction, self._slope(direction), math.sqrt(count)) for direction in directions]
+        probes = list(self._random_probes(norms, RANDOM_DIRECTIONS))
         # A step along the gradient would break the ties of an input that meets a kink.
         own = {n: np.asarray(shown[n]) / norms[n] / norms[n] for n in self.names if n not in ordered}
         # Along its own direction a gradient's noise does not cancel: the squares of it add up.
         return [*probes, _Probe(own, self._slope(own), math.sqrt(count) + self.allowed * count)]
+
+    def _random_probes(self, norms: Mapping[str, float], count: int) -> Iterator[_Probe]:
+        ordered = hazards.inputs_at_kinks(self.graph)
+        streams = {n: gradients.directions(self.arrays[n], self.seed, n, n in ordered) for n in self.names}
+        for _ in range(count):
+            direction = {n: next(streams[n]) / norms[n] for n in self.names}
+            yield _Probe(direction, self._slope(direction), math.sqrt(len(self.names)))
 
     def _slope(self, direction: Arrays) -> float:
         step = RESOLUTION * self.size / self.allowed

@@ -43,6 +43,22 @@ def test_one_wrong_value_is_found_in_any_piece_and_memory_order(row, column, tra
     assert not between({"out.0": wrong}, {"out.0": X}, tolerance=0.1).problem
 
 
+@pytest.mark.parametrize(("dtype", "apart"), [("bfloat16", 0.5), ("float16", 0.2)])
+def test_a_gradient_that_rounding_may_have_turned_is_checked_by_size_and_says_so(dtype, apart):
+    def turned(distance):
+        cosine = 1 - distance**2 / 2
+        return {"grad.x": cosine * X + (1 - cosine**2) ** 0.5 * np.roll(X, 1), "out.0": X}
+
+    right = turned(0)
+    assert between(turned(apart / 2), right, dtype).scope is None
+    verdict = between(turned(apart), right, dtype)
+    assert verdict.problem is None
+    assert f"by size only: their direction is {apart:.2f} off" in verdict.scope
+    assert between(turned(apart * 1.6), right, dtype).problem
+    assert between(right | {"grad.x": X * (1 + apart)}, right, dtype).problem
+    assert between(turned(0.05), right, "float32").problem
+
+
 def test_both_must_give_the_same_arrays():
     both = {"out.0": X, "grad.x": X}
     assert "grad.x is missing" in between({"out.0": X}, both).problem

@@ -141,6 +141,27 @@ def test_one_wrong_gradient_among_many_is_caught_and_named(name, factor):
     assert name in judge(wrong).problem
 
 
+def test_in_bfloat16_a_turned_gradient_is_checked_by_size_and_a_scaled_one_fails():
+    settings = {"dtype": "bfloat16", **SMALL}
+    evidence, local = check(RESNET, "torch", **settings).evidence, Local(RESNET, **settings)
+    judge = training_oracle.oracle(local.graph, local.arrays, local.settings, OPTIMIZERS["sgd"])
+    noise = np.random.default_rng(0)
+
+    def changed(scale, apart):
+        gradients = {key: g for key, g in evidence.items() if key.startswith("grad.")}
+        wrong = {
+            key: scale * g + apart * g.std() * noise.normal(size=g.shape) for key, g in gradients.items()
+        }
+        return judge(evidence | wrong)
+
+    assert "loss and gradients against the reference" in changed(1, 0).scope
+    turned = changed(0.85, 0.55)
+    assert turned.problem is None
+    assert "gradients by size only" in turned.scope
+    for scale, apart in ((2, 0), (0.5, 0), (-1, 0), (0, 1)):
+        assert "the gradient is wrong" in changed(scale, apart).problem
+
+
 def test_plain_updates_are_enough_for_sgd_but_not_for_adam():
     def updates(evidence):
         return {key: array for key, array in evidence.items() if key == "loss" or key.startswith("update.")}
