@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job, Runtime
+import importlib
+import sys
+
+from mlbench.worker import Backend, Job, Runtime, Unavailable
 
 
 class Paddle(Backend):
@@ -28,6 +31,10 @@ class Paddle(Backend):
         return (*self.modules, "mlbench_paddle.runtime")
 
     def start(self, job: Job) -> Runtime:
+        try:
+            importlib.import_module("paddle")
+        except ImportError as error:
+            raise Unavailable(self.missing(sys.executable, f"paddle does not import ({error})")) from error
         from mlbench_paddle.runtime import PaddleRuntime
 
         return PaddleRuntime(self, job)

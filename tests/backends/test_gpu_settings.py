@@ -1,9 +1,11 @@
 """What the plugins decide about a GPU before any framework is imported."""
 
+import sys
+
 import pytest
 
 from mlbench import backends
-from mlbench.worker import Job, Settings
+from mlbench.worker import Job, Settings, Unavailable
 
 
 @pytest.mark.parametrize("name", ["torch", "paddle"])
@@ -27,3 +29,9 @@ def test_tf32_is_refused_where_the_environment_overrules_it(name, monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     assert "NVIDIA_TF32_OVERRIDE=0" in refusal(True)
     assert refusal(False) is None
+
+
+def test_paddle_is_unavailable_where_only_the_worker_finds_it_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "paddle", None)
+    with pytest.raises(Unavailable, match="pip install paddlepaddle"):
+        backends.backend("paddle").start(Job("graph", Settings("paddle", device="cuda"), ""))
