@@ -110,5 +110,8 @@ class Runtime:
         """Start `device_peak` afresh, where the framework can."""
 
     def device_seconds(self, work: Callable[[], Any]) -> float | None:
-        """Run `work` between two device events and return the time between them, where there are events."""
+        """The time between two device events around `work`, which is queued while the device is held up.
+
+        None where there are no events, or if the device got going first: it may have waited for the host.
+        """
         return None

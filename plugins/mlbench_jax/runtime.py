@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import os
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -148,6 +148,16 @@ class JaxRuntime(Runtime):
             return None
         used = jax.devices("cuda")[self.device.id :][: self.settings.shards]
         return sum(device.memory_stats()["peak_bytes_in_use"] for device in used)
+
+    def device_seconds(self, work: Callable[[], Any]) -> float | None:
+        # An event belongs to one device.
+        if not self.on_gpu or self.settings.shards > 1:
+            return None
+        try:
+            from mlbench_jax import events
+        except ImportError:
+            return None  # Older releases of JAX do not show their stream.
+        return events.seconds(work)
 
 
 def _select_device(name: str, shards: int) -> Any:

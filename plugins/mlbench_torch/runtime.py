@@ -21,7 +21,7 @@ MISSING_KERNEL = re.compile(r"\"[^\"\n]+\" not implemented for '(Half|BFloat16|F
 NO_HOST_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory[^\n]*")
 # TF32 came with compute capability 8.0 (Ampere).
 TF32_CAPABILITY = 8
-HEAD_START_CYCLES = 50_000_000
+HEAD_START_CYCLES = 100_000_000
 # The operators whose last input PyTorch takes as int64 only.
 LABELLED = ("one_hot", "softmax_with_cross_entropy")
 
@@ -193,13 +193,13 @@ class TorchRuntime(Runtime):
         if not self.cuda or len(self.devices) > 1:
             return None
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        # The host queues the work while the GPU spins, so that the events span no gaps between launches.
         torch.cuda._sleep(HEAD_START_CYCLES)
         start.record()
         work()
         end.record()
+        overtaken = start.query()
         end.synchronize()
-        return start.elapsed_time(end) / 1000
+        return None if overtaken else start.elapsed_time(end) / 1000
 
 
 def _tf32() -> bool:

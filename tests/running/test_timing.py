@@ -12,6 +12,7 @@ from mlbench.results import statistics
 from mlbench.running.comparison.turns import SLICE_PER_WAIT, schedule
 from mlbench.worker import Program, values
 from mlbench.worker.measuring import energy, timing
+from mlbench.worker.process.session import Session
 
 costs = st.lists(st.tuples(st.floats(1e-8, 10), st.floats(0, 1e-4)), min_size=1, max_size=5)
 
@@ -157,6 +158,26 @@ def test_energy_is_read_from_the_board_that_cuda_means(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     assert energy.joules("cuda:1", lambda: counters.update({3: 7500})) == 2.5
     assert energy.joules("cuda:1", lambda: None) is None
+
+
+@given(st.floats(1e-6, 0.01), st.floats(0, timing.MOST_LATENCY))
+def test_latency_is_what_a_slice_takes_beyond_its_calls(call, beyond):
+    assert timing.latency(lambda calls: beyond + calls * call, call) == pytest.approx(beyond, abs=1e-12)
+
+
+@pytest.mark.parametrize(("room", "expected"), [(1000, 2.0), (30, 2.0), (1, 2.0), (0, None)])
+def test_device_time_comes_from_as_many_calls_as_can_be_queued(room, expected):
+    queued = []
+
+    def device_seconds(work):
+        queued.clear()
+        work()
+        return 2.0 * len(queued) if len(queued) <= room else None
+
+    session = Session()
+    session.runtime = types.SimpleNamespace(device_seconds=device_seconds)
+    session.program = Program(queued.append, (0,), dict)
+    assert session.device_seconds(500) == expected
 
 
 def test_warm_up_outlasts_a_heap_that_is_still_growing():

@@ -89,7 +89,7 @@ class Contender:
                 self.facts |= answer
         self.call_seconds = answer["seconds"]
         if self.case.settings.cache == "cold":
-            self.worker.ask("rotate", copies=self._copies())
+            self.worker.ask("rotate", copies=self.copies())
         self.worker.suspend()
 
     def turn(self, do: str, **request: Any) -> Any:
@@ -106,7 +106,8 @@ class Contender:
             self.worker.close()
             self.worker = None
 
-    def _copies(self) -> int:
+    def copies(self) -> int:
+        """How many of the inputs `cache=cold` rotates over."""
         assert self.staged is not None
         span = COLD_TIMES * machine.cache_bytes(self.case.settings.device)
         if span > MOST_COPIES * self.staged.input_bytes:

@@ -18,6 +18,8 @@ Loop = Callable[[int], float]
 STEADY = 0.97
 FIRST_VERDICT_AFTER = 4
 GROWTH_BYTES = 1 << 20
+# A longer latency than this is noise in the calls, and it does not show beside a call of NO_LATENCY_SECONDS.
+MOST_LATENCY, NO_LATENCY_SECONDS = 0.00025, 0.05
 
 
 def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple[Any, ...]] = ()) -> Loop:
@@ -48,6 +50,14 @@ def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple
         "islice": itertools.islice,
     }
     return define("timed", source, scope)
+
+
+def latency(timed: Loop, call_seconds: float) -> float:
+    """What a slice takes beyond its calls: the way to the device, and back."""
+    if call_seconds > NO_LATENCY_SECONDS:
+        return 0.0
+    one, two = (min(timed(calls) for _ in range(3)) for calls in (1, 2))
+    return min(max(2 * one - two, 0.0), MOST_LATENCY)
 
 
 def warm_up(timed: Loop, window: float, limit: float, resident: Callable[[], int] = int) -> float:

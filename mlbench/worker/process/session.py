@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import math
@@ -26,7 +27,7 @@ from mlbench.worker.runtime import Runtime
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
 ENERGY_SECONDS = 2.0
-# Calls between two device events. Many more would not fit in the queue of launches.
+# Calls between two device events.
 MOST_QUEUED = 100
 DEVICE_PASSES = 3
 
@@ -138,7 +139,12 @@ class Session:
             return self.timed(calls)
 
         seconds = timing.warm_up(timed, window, limit, memory.resident)
-        return {"seconds": seconds, "wait_seconds": self._wait_seconds()}
+        # What synchronising costs when there is nothing to wait for.
+        idle = timing.loop(Program(tuple, (), lambda _: {}), self.runtime.wait)
+        wait = min(idle(1) for _ in range(3))
+        if self.runtime.settings.device.startswith("cuda"):
+            wait = max(wait, timing.latency(timed, seconds))
+        return {"seconds": seconds, "wait_seconds": wait}
 
     def time(self, lead_in: int, slices: list[int], budget: float = math.inf, least: int = 1) -> list[float]:
         """One turn: the seconds of slices of so many calls each, cut to `least` or more by the `budget`.
@@ -175,13 +181,16 @@ class Session:
             return None
         calls = min(calls, MOST_QUEUED)
         enqueue = timing.loop(self.program, lambda _: None, self._rotation)
-        passes = []
-        for _ in range(DEVICE_PASSES):
+        passes: list[float] = []
+        while calls and len(passes) < DEVICE_PASSES:
             self._reset()
-            if (seconds := self.runtime.device_seconds(lambda: enqueue(calls))) is None:
-                return None
-            passes.append(seconds / calls)
-        return statistics.median(passes)
+            seconds = self.runtime.device_seconds(functools.partial(enqueue, calls))
+            if seconds is None:
+                # Perhaps so many do not fit in the queue of launches.
+                calls = math.ceil(calls / 4) if calls > 1 else 0
+            else:
+                passes.append(seconds / calls)
+        return statistics.median(passes) if passes else None
 
     def energy_joules(self, call_seconds: float) -> float | None:
         """What the board uses for one call."""
@@ -218,11 +227,6 @@ class Session:
             "settings": {**self.runtime.read_back(), **program.settings},
             **{key: getattr(program, key) for key in ("details", "metrics", "notes", "unranked")},
         }
-
-    def _wait_seconds(self) -> float:
-        """What synchronising costs when there is nothing to wait for."""
-        idle = timing.loop(Program(tuple, (), lambda _: {}), self.runtime.wait)
-        return min(idle(1) for _ in range(3))
 
 
 def _versions(modules: tuple[str, ...]) -> dict[str, str]:
