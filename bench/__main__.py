@@ -8,11 +8,18 @@ import tempfile
 from mlbench.running.host.environment import describe
 
 PARTS = ("ratios", "native", "switching", "overhead", "scale")
+# It needs a GPU, with CUDA builds of torch and JAX.
+ON_REQUEST = ("cuda",)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"any of {', '.join(PARTS)} (the default is these), {', '.join(ON_REQUEST)}",
+    )
     modules = [importlib.import_module(f"bench.{part}") for part in parser.parse_args().parts or PARTS]
     here = describe([], {})
     print(f"{here['cpu']['model']}, {here['cpu']['usable']} CPUs, Python {here['python']}\n")

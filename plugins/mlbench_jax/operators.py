@@ -30,7 +30,7 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "pool2d": images.pool2d,
         "matmul": _matmul,
         "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
-        "attention": partial(_attention, cudnn=cudnn_depth),
+        "attention": partial(_attention, cudnn=cudnn_depth, gradients=gradients),
         "batch_norm": standardize,
         "group_norm": standardize,
         "layer_norm": standardize,
@@ -89,13 +89,16 @@ def _matmul(node: Node) -> Function:
     return partial(jnp.einsum, f"...{left},...{right}->...mn")
 
 
-def _attention(node: Node, cudnn: int) -> Function:
+def _attention(node: Node, cudnn: int, gradients: bool) -> Function:
     query = node.inputs[0]
     causal, scale, depth = node.args["causal"], node.args["scale"], query.shape[-1]
     # JAX's own call rounds a float64 softmax to float32, and asks for a float16 product that no CPU has.
     if query.dtype == "float64" or (query.dtype == "float16" and jax.default_backend() == "cpu"):
         return partial(_attention_by_formula, causal=causal, scale=scale)
     fused = query.dtype != "float32" and depth % CUDNN_DEPTH_STEP == 0 and depth <= cudnn
+    # JAX refuses cuDNN's backward pass for an odd number of queries or keys.
+    if gradients and any(tensor.shape[1] % 2 for tensor in node.inputs):
+        fused = False
     return partial(
         jax.nn.dot_product_attention,
         scale=scale,

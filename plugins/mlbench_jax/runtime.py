@@ -144,10 +144,13 @@ class JaxRuntime(Runtime):
         return None
 
     def device_peak(self) -> int | None:
-        if not self.on_gpu:
+        """The allocator's own peak is the autotuner's, and cannot be reset. A compiled call's is known."""
+        if not self.on_gpu or self.settings.compile != "jit" or self.job.kind == "micro":
             return None
         used = jax.devices("cuda")[self.device.id :][: self.settings.shards]
-        return sum(device.memory_stats()["peak_bytes_in_use"] for device in used)
+        programs = (each.get_compiled_memory_stats() for each in self.device.client.live_executables())
+        temporary = max((program.temp_size_in_bytes for program in programs), default=0)
+        return temporary + sum(device.memory_stats()["bytes_in_use"] for device in used)
 
     def device_seconds(self, work: Callable[[], Any]) -> float | None:
         # An event belongs to one device.

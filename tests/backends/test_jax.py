@@ -41,7 +41,8 @@ def test_what_cannot_be_applied_is_refused(settings, status, word):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_attention_in_other_dtypes(dtype):
-    attention = definition("attention", dict.fromkeys("qkv", (2, 3, 5, 4)), causal=True)
+    # On a GPU, cuDNN takes this depth, but not the gradient of this length.
+    attention = definition("attention", dict.fromkeys("qkv", (2, 3, 5, 8)), causal=True)
     outcome = check(attention, "jax", dtype=dtype, mode="grad")
     assert outcome.status == "ok", outcome.reason
 
