@@ -21,7 +21,7 @@ SETTINGS = ("device=cuda", f"measure.seconds={MILLISECONDS / 1000}", "measure.pr
 EXPERIMENTS = (("ops",), ("transformer_ops", "batch_size=128"), ("resnet", "batch_size=128"))
 # Smaller inputs take longer to rotate than all the rest, for a time that is the launch's anyway.
 LEAST_COLD_BYTES = 1 << 20
-# The bounds of the groups that cases are reported in, by do_bench's microseconds.
+# Cases under this many of do_bench's microseconds are reported apart.
 SHORT = 100
 TARGET = 0.03
 
@@ -61,9 +61,9 @@ def summary(found: list[Times]) -> Iterator[Row]:
             apart = statistics.median(ours - peer for ours, peer in pairs)
             yield Row(
                 f"{backend}, {cache}, {'under' if short else 'from'} {SHORT} µs: {figure} time",
-                f"median {ratio:.3f} of the peer's ({apart:+.1f} µs); {close} of {len(group)} within 3%",
+                f"median {ratio:.3f} of the peer's ({apart:+.1f} µs); {close} of {len(group)} hold",
                 "do_bench",
-                "within 3%",
+                f"within {TARGET:.0%}",
                 close == len(group),
             )
 

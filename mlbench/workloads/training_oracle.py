@@ -114,8 +114,9 @@ class _Judge:
         if max(errors) <= self.allowed:
             self.probes = self.probes if from_update else probes
             return Verdict("reference", max(errors), self.allowed)
-        undecided, size = tolerances.UNDECIDED_GRADIENTS.get(self.dtype, 0) * self.kinked, errors[-1]
-        if undecided and size <= self.allowed:
+        # The last probe runs along the gradient itself, so it measures the size.
+        undecided, size = tolerances.UNDECIDED_GRADIENTS.get(self.dtype), errors[-1]
+        if self.kinked and undecided and size <= self.allowed:
             more = self._random_probes(self._norms(shown, from_update), MORE_DIRECTIONS)
             error = closeness.rms(np.array([probe.error(shown) for probe in more]))
             if error <= self.allowed:
