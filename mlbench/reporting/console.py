@@ -178,4 +178,4 @@ def _legend(archive: Archive, sections: list[Section]) -> list[str]:
         legend.append("no intervals, so nothing is marked fastest")
     if any(section.baseline for section in sections):
         legend.append("ratio = time / baseline's")
-    return [*legend, "check = error"]
+    return [*legend, "check = distance from ref or peers"]
