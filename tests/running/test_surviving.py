@@ -118,7 +118,7 @@ def test_no_process_outlives_the_controller(user, how, start):
     try:
         eventually(lambda: user.events("hanging"))
         (rival,) = (event["pid"] for event in user.events("start") if event["tag"] == "fine")
-        assert psutil.Process(rival).status() == psutil.STATUS_STOPPED
+        eventually(lambda: psutil.Process(rival).status() == psutil.STATUS_STOPPED, seconds=10)
         controller.send_signal(how)
         _, printed = controller.communicate(timeout=60)
     finally:

@@ -108,7 +108,8 @@ class ScriptedRuntime(Runtime):
             os.kill(os.getpid(), signal.SIGKILL)
         if script == "greedy":
             np.empty(1 << 55, np.uint8)
-        if script == "crowded" and self.calls == 30 and "T" in map(state, earlier_workers()):
+        # A live rival holds its memory, whether or not its stop has landed yet.
+        if script == "crowded" and self.calls == 30 and any(map(state, earlier_workers())):
             raise MemoryError
         if script == "chatty" and self.calls == 1:
             sys.stderr.write("x" * (50 << 20))
