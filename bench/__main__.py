@@ -5,7 +5,7 @@ import contextlib
 import importlib
 import tempfile
 
-from mlbench.running.host.environment import describe
+from mlbench.engine.host.environment import describe
 
 PARTS = ("ratios", "native", "switching", "overhead", "scale")
 # It needs a GPU, with CUDA builds of torch and JAX.

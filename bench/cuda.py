@@ -9,11 +9,13 @@ from dataclasses import asdict, dataclass
 
 from bench.common import Row
 from bench.contenders import staged
-from mlbench import backends
-from mlbench.cases import Comparison
-from mlbench.running.comparison.contender import Contender
-from mlbench.running.comparison.turns import take_turns
-from mlbench.running.workers.processes import Worker
+from mlbench.core import backends
+from mlbench.core.plan import Comparison
+from mlbench.engine.host import machine
+from mlbench.engine.run import Run
+from mlbench.engine.turns import take_turns
+from mlbench.engine.workers.processes import Worker
+from mlbench.worker.process.session import Session
 
 ROUNDS, MILLISECONDS = 3, 30
 SETTINGS = ("device=cuda", f"measure.seconds={MILLISECONDS / 1000}", "measure.processes=1")
@@ -73,21 +75,28 @@ def measured(*overrides: str) -> Iterator[Times]:
     workers: dict[tuple[str, str], Worker] = {}
     with staged(*overrides, *SETTINGS) as contenders:
         for comparison, contender in contenders:
-            settings, ready = contender.case.settings, contender.staged
+            settings, job = contender.case.settings, contender.job
             if (key := (settings.backend, settings.dtype)) not in workers:
-                workers[key] = Worker(ready.server(), contender.log, comparison.timeout)
-                workers[key].ask("call", function="bench.peers.triton_timer:install", payload=MILLISECONDS)
+                workers[key] = contender.pool.worker(contender.case, job, comparison.timeout)
+                workers[key].ask(Session.call, "bench.peers.triton_timer:install", MILLISECONDS)
             contender.worker = workers[key]
             plugin = backends.registered()[settings.backend].value
-            contender.turn("start", backend=plugin, job=asdict(ready.job), cpus=ready.cpus)
-            contender.facts |= contender.turn("prepare", evidence=None, whole_run=False)
+            contender.turn(Session.start, plugin, job, machine.allowed_cpus())
+            contender.first = contender.turn(Session.prepare, None, False)
             yield _times(comparison, contender, "warm")
-            if ready.input_bytes >= LEAST_COLD_BYTES:
-                contender.turn("rotate", copies=contender.copies())
+            if (
+                sum(array.bytes_on_device for array in contender.workspace.arrays.values())
+                >= LEAST_COLD_BYTES
+            ):
+                contender.turn(Session.rotate, contender.copies())
                 yield _times(comparison, contender, "cold")
 
 
-def _times(comparison: Comparison, contender: Contender, cache: str) -> Times:
+def do_bench(session: Session, cold: bool) -> float:
+    """Names the request that `triton_timer.install` adds to a worker."""
+
+
+def _times(comparison: Comparison, contender: Run, cache: str) -> Times:
     walls, peers = [], []
     for _ in range(ROUNDS):
         contender.samples.clear()
@@ -95,8 +104,8 @@ def _times(comparison: Comparison, contender: Contender, cache: str) -> Times:
         if contender.failure:
             raise contender.failure
         walls.append(statistics.median(contender.samples[0]))
-        peers.append(contender.turn("do_bench", cold=cache == "cold"))
-    device = contender.turn("device_seconds", calls=contender.facts["calls_per_slice"])
+        peers.append(contender.turn(do_bench, cache == "cold"))
+    device = contender.turn(Session.device_seconds, contender.calls_per_slice)
     seconds = (statistics.median(walls), device, statistics.median(peers))
     settings = contender.case.settings
     microseconds = (value and round(value * 1e6, 2) for value in seconds)

@@ -1,20 +1,21 @@
 """mlbench's time over that of a loop written by hand, the two taking turns in processes of their own."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from bench import by_hand
 from bench.common import Row, experiment
 from bench.contenders import prepared, staged
-from mlbench.cases import Comparison
+from mlbench.core.plan import Comparison
+from mlbench.engine.run import Run
+from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
-from mlbench.running.comparison.contender import Contender
-from mlbench.running.comparison.turns import take_turns
-from mlbench.running.workers.processes import Worker
+from mlbench.worker import system
 from mlbench.worker.measuring import timing
-from mlbench.worker.process import system
+from mlbench.worker.messages import Prepared, WarmedUp
+from mlbench.worker.process.session import Session
 
 MATMUL = """
 params: {size: 2}
@@ -33,29 +34,25 @@ TRAINERS = "backend=tf,jax,torch,paddle"
 NEGLIGIBLE_SECONDS = 50e-9
 
 
-class ByHand(Contender):
+class ByHand(Run):
     """It borrows a process and the turn-taking. Its set-up, its calls and its loop are its own."""
 
     order: dict[str, Any]
 
-    def begin(self) -> None:
-        self.worker = Worker(self.staged.server(), self.log, self.patience)
-        self.worker.send("call", function="bench.native:prepare_by_hand", payload=self.order)
+    def begin(self) -> Callable[[], None]:
+        self.worker = self.pool.worker(self.case, self.job, self.seconds_left)
+        self.worker.ask(Session.call, "bench.native:prepare_by_hand", self.order)
+        return self.worker.suspend
 
-    def await_prepared(self) -> None:
-        self.worker.answer()
-        self.worker.suspend()
-        self.facts["batches_per_call"] = 1
-
-    def turn(self, do: str, **request: Any) -> Any:
-        if do == "warm_up":
-            return {
-                "seconds": timing.warm_up(lambda n: self.turn("time", lead_in=0, slices=[n])[0], **request),
-                "wait_seconds": 0,
-            }
-        if do == "time":
-            return super().turn("call", function="bench.native:slice_by_hand", payload=request)
-        return {"faults_per_second": 0}
+    def turn(self, method: Any, *request: Any) -> Any:
+        if method is Session.warm_up:
+            return WarmedUp(timing.warm_up(lambda n: self.turn(Session.time, 0, [n])[0], *request), 0)
+        if method is Session.time:
+            lead_in, slices = request[:2]
+            return super().turn(
+                Session.call, "bench.native:slice_by_hand", {"lead_in": lead_in, "slices": slices}
+            )
+        return 0
 
 
 def prepare_by_hand(order: dict[str, Any]) -> None:
@@ -95,9 +92,9 @@ def _row(what: str, overrides: list[str], arguments: list[int], processes: int) 
     )
 
 
-def _against(comparison: Comparison, ours: Contender, arguments: list[int], processes: int) -> Contender:
-    settings = ours.staged.trial.settings
-    hand = ByHand(**vars(replace(ours, facts={}, samples=[])))
+def _against(comparison: Comparison, ours: Run, arguments: list[int], processes: int) -> Run:
+    settings = ours.job.settings
+    hand = ByHand(**vars(replace(ours, first=Prepared(), samples=[])))
     hand.order = {
         "backend": settings.backend,
         "threads": settings.threads,

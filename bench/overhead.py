@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import mlbench
 from bench.common import Row, experiment, peer
-from mlbench.cases import Measure
+from mlbench.settings import Measure
 
 SIZES = list(range(32, 82))
 # The peer's cost does not depend on the size, and is large, so a few cases show it.

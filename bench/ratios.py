@@ -17,8 +17,8 @@ import numpy as np
 from scipy.stats import ttest_ind
 
 from bench.common import PEERS, Row, experiment, peer, sweep
+from mlbench.engine.host.machine import default_threads
 from mlbench.results.records import Ratio
-from mlbench.running.host.machine import default_threads
 
 EXPERIMENT = """
 benchmarks:

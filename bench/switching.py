@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from bench.common import Row, experiment
 from bench.contenders import prepared, staged
+from mlbench.engine import turns
 from mlbench.results import statistics
-from mlbench.running.comparison import turns
+from mlbench.worker.process.session import Session
 
 EXPERIMENT = """
 benchmarks:
@@ -38,9 +39,9 @@ def rows() -> Iterator[Row]:
                         long = math.ceil(ALONE_SECONDS / contender.call_seconds)
                         after.append([]), alone.append([])
                         for _ in range(ROUNDS):
-                            rival.turn("time", lead_in=0, slices=[1])
-                            after[-1] += contender.turn("time", lead_in=plan.lead_in, slices=plan.calls[:1])
-                            alone[-1] += contender.turn("time", lead_in=long, slices=plan.calls[:1])
+                            rival.turn(Session.time, 0, [1])
+                            after[-1] += contender.turn(Session.time, plan.lead_in, plan.calls[:1])
+                            alone[-1] += contender.turn(Session.time, long, plan.calls[:1])
                 ratio = statistics.ratio(after, alone)
                 found.setdefault(comparison.benchmark, {})[contender.case.settings.backend] = ratio
     for benchmark, ratios in found.items():

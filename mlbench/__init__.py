@@ -13,7 +13,7 @@ _HOMES = {
     "ConfigError": "mlbench.errors",
     "MlbenchError": "mlbench.errors",
     "load": "mlbench.results.archive",
-    "run": "mlbench.running.sweep",
+    "run": "mlbench.api",
 }
 
 

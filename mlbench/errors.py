@@ -1,5 +1,7 @@
 """Errors that the user can put right. The command line prints their message and no traceback."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 

@@ -1,25 +1,33 @@
 """Running one case's first call in a real worker and judging it, with no timing."""
 
+import functools
 import os
-import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from mlbench import backends
-from mlbench.cases import Case, Definition, Input
-from mlbench.kinds import kind
-from mlbench.worker import Settings
+from mlbench.core import catalog
+from mlbench.core.plan import Definition, Input
+from mlbench.engine.engine import Engine
+from mlbench.engine.workers.pool import Pool
+from mlbench.engine.workers.processes import Worker
+from mlbench.planning.comparisons import make_comparison
+from mlbench.planning.contenders import Contender, Interpreter
+from mlbench.planning.workloads import make_workload
+from mlbench.settings import Options
+from mlbench.worker import Unsupported
+from mlbench.worker.messages import Inspection, Prepared
 
 TIMEOUT = 600.0
 DEVICE = os.environ.get("MLBENCH_DEVICE", "cpu")
 
 _cleanup = ExitStack()
-_pools = []
-_workers = {}
+# A process can be given another case only if these are the same.
+START_UP = ("threads", "dtype", "device", "tf32", "onednn", "shards", "compile", "mode")
+MOST_PARKED = 12
 
 
 @dataclass
@@ -30,8 +38,8 @@ class Outcome:
     settings: dict
     details: dict
     evidence: dict = field(repr=False)
-    # The worker's whole answer: notes, metrics, unranked, peak_memory_bytes and so on.
-    facts: dict = field(repr=False)
+    first: Prepared = field(repr=False)
+    inspection: Inspection = field(repr=False)
 
 
 def definition(target, inputs=(), kind="op", options=(), tolerance=None, **args):
@@ -51,79 +59,102 @@ def check(written, backend, fresh=False, interpreter=None, **settings):
 
 def check_together(written, contenders, fresh=False, interpreter=None):
     """Several contenders, each a dict of settings, so that they can be held against each other."""
-    from mlbench.running.comparison.contender import Contender
-    from mlbench.running.comparison.judging import evidence, judge
-    from mlbench.running.comparison.staging import Stage
-
-    folder = Path(tempfile.mkdtemp(dir=pool().scratch))
-    stage = Stage(pool(), folder, Path, TIMEOUT)
-    field = []
-    for number, chosen in enumerate(contenders):
-        defaults = {"compile": backends.backend(chosen["backend"]).compile[0], "device": DEVICE}
-        settings = Settings(**defaults | chosen)
-        resolved = kind(written.kind).resolve(written, settings)
-        case = Case(
-            id=f"case{number}",
-            definition=resolved,
-            settings=settings,
-            contender=chosen,
-            interpreter=interpreter,
-        )
-        contender = Contender(case, stage.log(case), TIMEOUT)
-        field.append(contender)
-        with contender.attempt():
-            contender.staged = stage.add(case)
-            _first_call(contender, fresh)
-    judge(field)
-    outcomes = []
-    for contender in field:
-        facts, failure = contender.facts, contender.failure
-        arrays = {k: np.array(v) for k, v in evidence(contender).items()} if "evidence" in facts else {}
-        status, reason = (failure.status, str(failure)) if failure else ("ok", None)
-        read_back, details = facts.get("settings", {}), facts.get("details", {})
-        outcomes.append(Outcome(status, reason, contender.verdict, read_back, details, arrays, facts))
-    shutil.rmtree(folder, ignore_errors=True)
-    return outcomes
-
-
-def _first_call(contender, fresh):
-    from mlbench.running.workers.processes import Worker
-    from mlbench.worker.outcomes import Unsupported
-
-    staged, settings = contender.staged, contender.case.settings
-    server = staged.server()
-    start_up = ("threads", "dtype", "device", "tf32", "onednn", "shards", "compile", "mode")
-    key = (server, *(getattr(settings, name) for name in start_up))
-    worker = (not fresh and _workers.pop(key, None)) or Worker(server, pool().logs / "workers.log", TIMEOUT)
-    worker.patience, keep = TIMEOUT, False
+    pool().reusing = not fresh
     try:
-        plugin = backends.registered()[settings.backend].value
-        contender.facts |= worker.ask("start", backend=plugin, job=asdict(staged.job), cpus=staged.cpus)
-        contender.facts |= worker.ask("prepare", evidence=staged.job.folder, whole_run=contender.whole_run)
-        keep = True
-    except Unsupported:
-        keep = True
-        raise
+        with engine().checked(comparison(written, contenders, interpreter)) as runs:
+            return [_outcome(run) for run in runs]
     finally:
-        if keep and not fresh:
-            _workers[key] = worker
-        else:
-            worker.close()
-        while len(_workers) > 12:
-            _workers.pop(next(iter(_workers))).close()
+        pool().reusing = False
 
 
+def comparison(written, contenders, interpreter=None, **options):
+    """`written` is a definition, or a dict of variants. The first contender has the workload's settings."""
+    values = {key: value for key, value in contenders[0].items() if key in catalog.WORKLOAD}
+    workload = make_workload("test", written if isinstance(written, dict) else {None: written}, values)
+    python = interpreter and Interpreter(str(interpreter), "other")
+    own = ({key: value for key, value in each.items() if key not in values} for each in contenders)
+    return make_comparison(
+        workload, [Contender({"device": DEVICE} | each, python) for each in own], Options(**options)
+    )
+
+
+def _outcome(run):
+    inspection = run.first.inspection
+    arrays = {name: np.load(path) for name, path in inspection.evidence.items()}
+    status, reason = (run.failure.status, str(run.failure)) if run.failure else ("ok", None)
+    settings = inspection.settings or run.started.settings
+    return Outcome(status, reason, run.verdict, settings, inspection.details, arrays, run.first, inspection)
+
+
+class ParkedWorker(Worker):
+    """Closing it keeps it for another case, unless it has failed."""
+
+    def __init__(self, key, parked, *arguments):
+        self.key, self.parked, self.sound = key, parked, True
+        super().__init__(*arguments)
+
+    def _answer(self):
+        self.sound = False
+        try:
+            answer = super()._answer()
+        except Unsupported:
+            # The answer to a request that was already on its way must not be taken for the next case's.
+            self.sound = self.unanswered == 1
+            raise
+        finally:
+            self.unanswered -= 1
+        self.sound = True
+        return answer
+
+    def send(self, *request):
+        self.unanswered = getattr(self, "unanswered", 0) + 1
+        return super().send(*request)
+
+    def close(self, grace=0.0):
+        if not self.sound:
+            return super().close(grace)
+        self.parked[self.key] = self
+        while len(self.parked) > MOST_PARKED:
+            Worker.close(self.parked.pop(next(iter(self.parked))))
+        return None
+
+
+class SessionPool(Pool):
+    """Starting a framework costs more than most checks do, so servers and workers last for the session."""
+
+    reusing = False
+
+    def __init__(self, logs):
+        super().__init__(logs)
+        self.parked = {}
+
+    def prune(self):
+        pass
+
+    def worker(self, case, job, seconds):
+        if not self.reusing:
+            return super().worker(case, job, seconds)
+        server = self.server_for(case, job)
+        key = (server, *(getattr(case.settings, name) for name in START_UP))
+        worker = self.parked.pop(key, None) or ParkedWorker(
+            key, self.parked, server, self.log("workers"), seconds
+        )
+        worker.seconds_left = seconds
+        worker.resume()
+        return worker
+
+
+@functools.cache
 def pool():
-    """The test session's pool. Workers' output is under `pool().logs`."""
-    from mlbench.running.workers.pool import Pool
+    """Workers' output is under `pool().logs`."""
+    folder = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mlbench-tests-"))
+    return _cleanup.enter_context(SessionPool(Path(folder, "logs")))
 
-    if not _pools:
-        logs = _cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mlbench-logs-"))
-        _pools.append(_cleanup.enter_context(Pool(Path(logs))))
-    return _pools[0]
+
+@functools.cache
+def engine():
+    return Engine(pool())
 
 
 def close():
-    _workers.clear()
-    _pools.clear()
     _cleanup.close()

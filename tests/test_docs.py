@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mlbench.planning.sweep import plan
-from mlbench.running.checkup import ONE_CALL
-from mlbench.running.comparison.runner import Runner
+from mlbench.cli.doctor import ONE_CALL
+from mlbench.config.sweep import plan
 from tests import harness
 
 ROOT = Path(__file__).parents[1]
@@ -29,8 +28,8 @@ def test_each_example_runs(text, user, monkeypatch):
     firsts = {comparison.benchmark: comparison for comparison in reversed(comparisons)}
     for comparison in firsts.values():
         case = next((c for c in comparison.cases if c.settings.backend == "torch"), comparison.cases[0])
-        one = comparison.model_copy(update={"cases": (case,), "measure": ONE_CALL})
-        (record,) = Runner(harness.pool()).run_bare(one)
+        one = comparison.model_copy(update={"cases": (case,), "measure": ONE_CALL.measure})
+        (record,) = harness.engine().run(one, calibrate=False)
         assert record.status == "ok", record.reason
 
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+from mlbench.cli import arguments
 
 SCRIPTED = Path(__file__).parent / "scripted"
 
@@ -65,6 +68,13 @@ class User:
         lines = path.read_text().splitlines(keepends=True) if path.exists() else []
         events = [json.loads(line) for line in lines if line.endswith("\n")]
         return [event for event in events if name in (None, event["event"])]
+
+
+def command(*words):
+    """Run a command in this process, and let its error through."""
+    _, commands = arguments.parsers()
+    options = commands[words[0]].parse_intermixed_args(list(words[1:]))
+    return pkgutil.resolve_name(options.handler)(options)
 
 
 def by_tag(records):

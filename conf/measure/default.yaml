@@ -1,4 +1,2 @@
-# About a second of timing per case.
-seconds: 1
-processes: 5
-precision: null
+# Every key of the group at its default.
+{}

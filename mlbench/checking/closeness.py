@@ -84,6 +84,12 @@ def nan(name: str, array: np.ndarray) -> str | None:
     return f"{place(name, int(found.argmax()), array.shape)} is nan" if found.any() else None
 
 
+def unchecked(found: Evidence, why: str) -> Verdict:
+    """For results with nothing to hold them against, in which only a NaN is known to be wrong."""
+    flaws = (nan(name, array) for name, array in found.items())
+    return Verdict("none", scope=why, problem=next(filter(None, flaws), None))
+
+
 def compare(
     name: str,
     found: np.ndarray,

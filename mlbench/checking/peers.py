@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from mlbench.checking.verdict import Verdict
+from mlbench.checking import closeness, randomness, training
+from mlbench.checking.verdict import Evidence, Verdict
+from mlbench.worker import Optimizer
 
 SAME_CODE = "only against the same code under other settings, which shows no mistake in that code"
 
@@ -16,8 +18,22 @@ class Peer:
     label: str
     # Those with the same code share one vote, since they would share a mistake.
     code: Hashable
-    # That of its dtype.
+    # The tolerance of its dtype.
     tolerance: float = 0.0
+
+
+def agree(
+    found: Evidence, expected: Evidence, optimizer: Optimizer, dtypes: Sequence[str], tolerance: float | None
+) -> Verdict:
+    """Hold one contender's evidence against a peer's: as statistics, as a training step or value by value."""
+    if randomness.is_random(found) or randomness.is_random(expected):
+        for side, dtype, whose in zip((found, expected), dtypes, ("", "its peer is wrong: "), strict=True):
+            if problem := training.follows(side, optimizer, dtype, tolerance=tolerance).problem:
+                return Verdict("statistics", problem=whose + problem)
+        return randomness.agree(found, expected, dtypes, tolerance)
+    if any(name.startswith("update.") for name in found):
+        return training.agree(found, expected, optimizer, dtypes, tolerance)
+    return closeness.between_peers(found, expected, dtypes, tolerance)
 
 
 def judge(peers: Sequence[Peer], agree: Callable[[int, int], Verdict]) -> list[Verdict]:

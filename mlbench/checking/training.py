@@ -19,7 +19,7 @@ ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bflo
 # The gradient that a step applies and the one that is shown may come from two compiled programs. Where these
 # put a value on different sides of a kink, a few values of the gradient differ a lot. This share must agree.
 KINKED_SHARE = 0.9
-# What `mlbench.worker.training.evidence` gives for the formulas. Correct peers drift apart in it.
+# What `mlbench.worker.parts.training.evidence` gives for the formulas. Correct peers drift apart in it.
 OWN = ("steps.", "losses", "looped", "epsilon_outside")
 
 

@@ -4,10 +4,9 @@ import argparse
 import re
 import sys
 
-from mlbench.cli import flags
-from mlbench.cli.main import COMMANDS
+from mlbench.cli import arguments
+from mlbench.config.library import Library
 from mlbench.errors import ConfigError
-from mlbench.planning.library import Library
 
 BASH = r"""_mlbench() {
     local line=${COMP_LINE:0:COMP_POINT} candidate
@@ -35,20 +34,11 @@ compdef _mlbench mlbench"""
 FISH = """complete -c mlbench -a '(mlbench completion --line (commandline -cp) 2>/dev/null)'"""
 
 SCRIPTS = {"bash": BASH, "zsh": ZSH, "fish": FISH}
-HOW = """To turn it on, add one line to the shell's start-up file:
-  bash   eval "$(mlbench completion bash)"
-  zsh    eval "$(mlbench completion zsh)"     (after compinit)
-  fish   mlbench completion fish | source"""
 
 
-def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mlbench completion", description=HOW, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("shell", nargs="?", choices=SCRIPTS)
-    which.add_argument("--line", help=argparse.SUPPRESS)
-    given = parser.parse_args(argv)
+def completion_command(given: argparse.Namespace) -> int:
+    if (given.shell is None) == (given.line is None):
+        raise ConfigError(f"completion takes the name of a shell: {', '.join(SCRIPTS)}")
     if given.shell:
         print(SCRIPTS[given.shell])
     else:
@@ -59,24 +49,26 @@ def main(argv: list[str]) -> int:
 def candidates(line: str) -> list[str]:
     """The whole words that the last word of `line` may become. With none, the shell offers file names."""
     _, *before, word = re.split(r"\s+", line.lstrip()) if " " in line.lstrip() else ["", ""]
-    # A shell takes what is offered as typed, so a file's name must not carry its syntax.
+    # A shell takes what is offered as typed, so a name with shell syntax in it is left out.
     return [
         each for each in _words(before, word) if each.startswith(word) and re.fullmatch(r"[\w+=,./-]+", each)
     ]
 
 
 def _words(before: list[str], word: str) -> list[str]:
-    from mlbench.cli.list import TOPICS
-
-    commands = [command.name for command in COMMANDS]
-    if before and before[0] in commands and before[0] != "plan":
-        return list({"list": TOPICS, "completion": SCRIPTS}.get(before[0], ())) if len(before) == 1 else []
+    commands = list(arguments.parsers()[1])
+    if before and before[0] in commands and before[0] not in ("plan", "run"):
+        return (
+            list({"list": arguments.TOPICS, "completion": SCRIPTS}.get(before[0], ()))
+            if len(before) == 1
+            else []
+        )
     if before[-1:] in (["-c"], ["--cfg"]):
-        return ["job", "hydra", "all"]
+        return list(arguments.CONFIG_PARTS)
     if before[-1:] in (["-cd"], ["--config-dir"]):
         return []
     if word.startswith("-"):
-        return flags.NAMES
+        return [*arguments.flags(arguments.sweep_flags()), "--help"]
     library = Library()
     key, equals, typed = word.partition("=")
     if equals:
@@ -84,30 +76,23 @@ def _words(before: list[str], word: str) -> list[str]:
         values = _values(key.lstrip("+"), before, library)
         return [start + value for value in values if value not in typed.split(",")[:-1]]
 
-    from mlbench.planning.language import settings
+    from mlbench.core import catalog
 
     own = [name for section in ("params", "matrix") for name in _section(section, before, library)]
-    keys = dict.fromkeys(["+experiment", *settings.TYPES, *settings.PRESETS, *own])
+    keys = dict.fromkeys(["+experiment", *catalog.TYPES, *catalog.PRESETS, *own])
     return [*([] if before else commands), *(f"{key}=" for key in keys if key != "exclude")]
 
 
 def _values(key: str, before: list[str], library: Library) -> list[str]:
     if key == "only":
         return _section("benchmarks", before, library)
-    if key in ("experiment", "measure", "ipu"):
+    if key != "backend" and key in library.shipped_groups():
         return library.options(key)
+    from mlbench.core import catalog
 
-    from mlbench import backends
-    from mlbench.planning.language import settings
-
-    if key in ("backend", "baseline"):
-        presets = library.options(key) if key == "backend" else []
-        return list(dict.fromkeys([*backends.registered(), *presets]))
-    if key == "device":
-        return list(settings.DEVICES)
-    if settings.TYPES.get(key) in (bool, bool | None):
-        return ["true", "false"]
-    return list(settings.choices(key)) if key in settings.TYPES else []
+    known = catalog.suggestions("backend" if key == "baseline" else key) if key in catalog.ROWS else ()
+    presets = library.options(key) if key in catalog.PRESETS else []
+    return list(dict.fromkeys([*(each for each in known if each != catalog.ALL), *presets]))
 
 
 def _section(section: str, before: list[str], library: Library) -> list[str]:

@@ -1,26 +1,27 @@
 """`mlbench doctor`: the backends, their versions and devices, and this machine's noise."""
 
 import argparse
+import functools
 import tempfile
 from pathlib import Path
 
-from mlbench import __version__, backends
-from mlbench.cli.text import columns
+from mlbench import __version__
+from mlbench.cli.terminal import columns
+from mlbench.core import backends
+from mlbench.engine.calibration import operator_workload
+from mlbench.engine.engine import Engine
+from mlbench.engine.host import environment, locks, noise
+from mlbench.engine.workers.pool import Pool
+from mlbench.planning.comparisons import make_comparison
+from mlbench.planning.contenders import Contender
 from mlbench.results.records import Record
-from mlbench.running import checkup
-from mlbench.running.comparison.runner import Runner
-from mlbench.running.host import environment, locks, machine
-from mlbench.running.workers.pool import Pool
+from mlbench.settings import Measure, Options
+
+ONE_CALL = Options(measure=Measure(seconds=0.001, processes=1, min_slices=1, warmup_seconds=0))
 
 
-def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "mlbench doctor",
-        description="Try each backend, measure this machine's noise and say what would lower it.",
-    )
-    parser.add_argument("backend", nargs="*", help="the backends to try (default: all)")
-    names = [backends.backend(name).name for name in parser.parse_args(argv).backend] or backends.registered()
-
+def doctor_command(options: argparse.Namespace) -> int:
+    names = [backends.backend(name).name for name in options.backend] or backends.registered()
     here = environment.describe([], {})
     print(f"mlbench {__version__} on Python {here['python']}, {here['os']}")
     print(
@@ -29,35 +30,44 @@ def main(argv: list[str]) -> int:
     for gpu in here["gpus"]:
         print(f"GPU {gpu['index']}: {gpu['name']}, driver {gpu['driver']}")
 
-    cpus = [f"cpu{cpu}" for cpu in machine.allowed_cpus()]
-    with (
-        locks.holding(cpus, lambda: print("Waiting for another mlbench process that is using these CPUs.")),
-        tempfile.TemporaryDirectory(prefix="mlbench-") as logs,
-        Pool(Path(logs)) as pool,
-    ):
-        runner = Runner(pool)
+    waiting = functools.cache(lambda: print("Waiting for another mlbench process that is using these CPUs."))
+    with tempfile.TemporaryDirectory(prefix="mlbench-") as logs, Pool(Path(logs)) as pool:
+        run = functools.partial(Engine(pool).run, waiting=waiting, calibrate=False)
         print("\nBackends", flush=True)
-        tried = [record for name in names for record in checkup.try_backend(runner, name)]
+        relu = operator_workload("relu", {"x": (2, 2)})
+        contenders = (
+            Contender({"backend": name, "device": device}) for name in names for device in _devices(name)
+        )
+        tried = [run(make_comparison(relu, [contender], ONE_CALL))[0] for contender in contenders]
         print(columns([_row(record) for record in tried], indent="  "))
         for name in names:
             if caveat := backends.backend(name).caveat:
                 print(f"  {name}: {caveat}")
         print("\nNoise", flush=True)
-        noise, twin = checkup.noise(), checkup.identical_twins(runner)
+        with locks.holding(locks.cpus(), waiting):
+            found = noise.measure()
+        matmul = operator_workload("matmul", {"x": (256, 256), "y": (256, 256)})
+        _, twin = run(make_comparison(matmul, [Contender({"backend": "numpy", "tag": tag}) for tag in "ab"]))
 
     rows = [
-        ["a fixed piece of work", f"varies by {noise.spread:.1%}"],
-        ["other programs", f"use {noise.busy:.0%} of the CPUs"],
+        ["a fixed piece of work", f"varies by {found.spread:.1%}"],
+        ["other programs", f"use {found.busy:.0%} of the CPUs"],
         ["two identical contenders", _twins(twin)],
     ]
     print(columns(rows, indent="  "))
     print("\nTo lower it")
-    for line in list(checkup.advice(noise)) or [
+    for line in list(noise.advice(found)) or [
         "Nothing was found. measure=thorough narrows intervals further."
     ]:
         print(f"  {line}")
     # A framework that is not installed is a choice; one that is there and fails is a fault.
     return int(any(record.failed and record.status != "unavailable" for record in tried))
+
+
+def _devices(name: str) -> list[str]:
+    """The backend's own device, and a GPU if there is one."""
+    first, *others = backends.backend(name).devices
+    return [first, *(["cuda"] if "cuda" in others and environment.gpus() else [])]
 
 
 def _row(record: Record) -> list[str]:

@@ -5,23 +5,15 @@ import importlib.metadata
 import re
 import shlex
 import sys
-from pathlib import Path
 
-from mlbench import backends
-from mlbench.cli.text import columns
+from mlbench.cli.arguments import TOPICS
+from mlbench.cli.terminal import columns
+from mlbench.config.library import Library, is_shipped
+from mlbench.core import backends
 from mlbench.errors import ConfigError, unknown
-from mlbench.planning.library import Library, is_shipped
-
-TOPICS = ("experiments", "ops", "models", "backends")
 
 
-def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("mlbench list", description="Show what there is.")
-    parser.add_argument("topic", nargs="?", metavar="|".join(TOPICS))
-    parser.add_argument(
-        "-cd", "--config-dir", action="append", type=Path, default=[], metavar="DIR", help="search DIR too"
-    )
-    given = parser.parse_args(argv)
+def list_command(given: argparse.Namespace) -> int:
     library = Library(given.config_dir)
     tables = {
         "experiments": lambda: _experiments(library),
@@ -55,7 +47,7 @@ def _experiments(library: Library) -> str:
 
 
 def _ops() -> str:
-    from mlbench.workloads.operators import OPERATORS
+    from mlbench.graphs.operators import OPERATORS
 
     plugins = [backends.backend(name) for name in backends.registered()]
     rows = [("backends", "operator")]
@@ -71,7 +63,7 @@ def _ops() -> str:
 
 
 def _models() -> str:
-    from mlbench.workloads.models import MODELS
+    from mlbench.graphs.models import MODELS
 
     return "\n".join(f"{model.signature}\n    {model.summary}" for model in MODELS.values())
 

@@ -1,44 +1,19 @@
-"""The `mlbench` command: finds the subcommand, and turns errors into messages and exit statuses."""
+"""The `mlbench` command: picks the command, and turns errors into messages and exit statuses."""
 
-import importlib
 import io
 import os
+import pkgutil
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import mlbench
-from mlbench.cli import flags
+from mlbench.cli import arguments
 from mlbench.errors import INTERRUPTED, ConfigError, MlbenchError, unknown
 from mlbench.reporting.text import printable
 
 # What a shell reports for a program that SIGPIPE ended.
 PIPE_CLOSED = 141
-
-
-class Command(NamedTuple):
-    name: str
-    # It has `main(argv) -> int`, and is imported only when it is asked for.
-    module: str
-    help: str
-
-
-COMMANDS = (
-    Command("plan", "mlbench.cli.plan", "validate a sweep and list its cases, running nothing"),
-    Command("list", "mlbench.cli.list", "show the experiments, operators, models or backends"),
-    Command("new", "mlbench.cli.new", "write an experiment to start from"),
-    Command("doctor", "mlbench.cli.doctor", "check the backends, the devices and this machine's noise"),
-    Command("show", "mlbench.cli.show", "print an archive's table"),
-    Command("report", "mlbench.cli.report", "write an archive as one offline HTML file"),
-    Command("export", "mlbench.cli.export", "write an archive as CSV, Markdown or Parquet"),
-    Command("compare", "mlbench.cli.compare", "look for regressions between archives or contenders"),
-    Command("resume", "mlbench.cli.resume", "finish an interrupted sweep"),
-    Command("replay", "mlbench.cli.replay", "run an archive's cases again"),
-    Command("pack", "mlbench.cli.pack", "make one file of an archive"),
-    Command("schema", "mlbench.cli.schema", "print the JSON Schema of experiment files, for editors"),
-    Command("completion", "mlbench.cli.completion", "print the completion script for bash, zsh or fish"),
-)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             # A name may have letters that the stream's encoding lacks.
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        try:
+            status = _run(list(sys.argv[1:] if argv is None else argv))
+        except SystemExit as stop:
+            # This is how argparse ends after --help or a usage error.
+            status = int(stop.code or 0)
         sys.stdout.flush()
     except MlbenchError as error:
         lines = f"mlbench: {error}".split("\n")
@@ -60,43 +39,60 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes once more as it exits, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
-    except SystemExit as stop:
-        # This is how argparse ends after --help or a usage error.
-        if isinstance(stop.code, str):
-            raise
-        return stop.code or 0
     return status
 
 
-def _dispatch(argv: list[str]) -> int:
-    modules = {command.name: command.module for command in COMMANDS}
-    if argv and argv[0] in modules:
-        return importlib.import_module(modules[argv[0]]).main(argv[1:])
+def _run(argv: list[str]) -> int:
+    top, commands = arguments.parsers()
     if argv[:1] == ["help"]:
-        return _dispatch([*argv[1:2], "--help"])
-    given = flags.parse(argv, "mlbench")
-    first = given.overrides[0] if given.overrides else ""
-    if first in modules:
-        # Flags came before the command, as in `mlbench -m plan ...`.
-        argv.remove(first)
-        return _dispatch([first, *argv])
-    if first and "=" not in first and not first.startswith(("~", "+")):
-        if first.lower().endswith((".yaml", ".yml")):
-            raise ConfigError(
-                f"{first}: an experiment is run by its name. With the file in ./conf/experiment/, "
-                f"write +experiment={Path(first).stem}"
-            )
-        raise ConfigError(f"{unknown('command', first, modules)} To run an experiment: +experiment={first}")
-    if given.version:
-        print(f"mlbench {mlbench.__version__}")
-        return 0
-    if given.help or not argv:
-        from mlbench.cli import usage
+        argv = [*argv[1:2], "--help"]
+    # A bare --cfg must not take the override that follows it for its value.
+    argv = [
+        "--cfg=job" if word in ("-c", "--cfg") and "=" in after else word
+        for word, after in zip(argv, [*argv[1:], ""], strict=False)
+    ]
+    name = argv[0] if argv and argv[0] in commands else None
+    if name is None:
+        flags, words = arguments.sweep_flags().parse_known_args(argv)
+        name = _command(words, commands)
+        if not argv or (name is None and {"-h", "--help"} & set(words)):
+            print(top.format_help(), _config_groups(flags.config_dir), sep="\n")
+            return 0 if argv else ConfigError.exit_status
+    if name:
+        argv.remove(name)
+    parser = commands[name or "run"]
+    options, surplus = parser.parse_known_intermixed_args(argv)
+    if surplus and not surplus[0].startswith("-"):
+        parser.error(f"unrecognized arguments: {' '.join(surplus)}")
+    if surplus:
+        hint = " A setting has no dashes, as in backend=tf,jax" if "cfg" in options else ""
+        raise ConfigError(unknown("flag", surplus[0].partition("=")[0], arguments.flags(parser)) + hint)
+    return pkgutil.resolve_name(options.handler)(options)
 
-        print(usage.text([(command.name, command.help) for command in COMMANDS], given.config_dirs))
-        return 0 if given.help else ConfigError.exit_status
-    if given.cfg:
-        from mlbench.cli import config
 
-        return config.show(given)
-    return importlib.import_module("mlbench.cli.run").main(given.overrides, given.config_dirs)
+def _command(words: list[str], commands: Collection[str]) -> str | None:
+    """The command among words that may start with flags, as `-m plan` does. None if they are overrides."""
+    first = next((word for word in words if word not in ("--", "-h", "--help")), "")
+    if first in commands:
+        return first
+    if not first or "=" in first or first.startswith(("~", "+", "-")):
+        return None
+    if first.lower().endswith((".yaml", ".yml")):
+        raise ConfigError(
+            f"{first}: an experiment is run by its name. With the file in ./conf/experiment/, "
+            f"write +experiment={Path(first).stem}"
+        )
+    raise ConfigError(f"{unknown('command', first, commands)} To run an experiment: +experiment={first}")
+
+
+def _config_groups(config_dirs: list[Path]) -> str:
+    from mlbench.config.library import Library
+
+    library = Library(config_dirs)
+    lines = (printable(f"{group}: {', '.join(library.options(group))}") for group in library.shipped_groups())
+    return "\n".join(
+        [
+            "config groups:",
+            *(textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    ") for line in lines),
+        ]
+    )

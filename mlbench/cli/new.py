@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
+from mlbench.config import library
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.planning import library
 
 STARTER = """\
 # @package _global_
@@ -39,11 +39,8 @@ benchmarks:
 """
 
 
-def main(argv: list[str]) -> int:
-    description = "Write conf/experiment/NAME.yaml, a commented experiment to start from."
-    parser = argparse.ArgumentParser("mlbench new", description=description)
-    parser.add_argument("name", metavar="NAME")
-    name = library.stem(parser.parse_args(argv).name)
+def new_command(options: argparse.Namespace) -> int:
+    name = library.stem(options.name)
     if not re.fullmatch(r"\w[\w-]*", name):
         raise ConfigError(f"{name!r} cannot name an experiment; use letters, digits, _ and -")
     if existing := library.find(Path("conf"), f"experiment/{name}"):

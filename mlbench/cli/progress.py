@@ -10,19 +10,20 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 from rich.text import Text
 
-from mlbench.cases import Comparison
 from mlbench.cli.terminal import console
+from mlbench.config.hydra_loader import Launcher
+from mlbench.core.plan import Comparison
 from mlbench.errors import INTERRUPTED
 from mlbench.reporting.console import show
 from mlbench.reporting.names import label
 from mlbench.reporting.text import printable
 from mlbench.results.archive import load
 from mlbench.results.records import Record
-from mlbench.running.launching import dispatch
-from mlbench.running.sweep import Assignment, Watcher
+from mlbench.sweeps.execution import Assignment, Watcher
+from mlbench.sweeps.launching import dispatch
 
 
-def run_and_show(assignment: Assignment, launcher: Any = None) -> int:
+def run_and_show(assignment: Assignment, launcher: Launcher | None) -> int:
     """Returns the command's exit status."""
     interrupted = False
     # These end a sweep as Ctrl-C does, unless they are ignored, as SIGHUP is under nohup.

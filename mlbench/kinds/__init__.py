@@ -1,13 +1,8 @@
-"""The kinds of benchmark. The module named after a kind's YAML key holds its `KIND`."""
+"""The kinds of benchmark, one to a folder.
 
-import functools
-import importlib
+kind.py       its `KIND`, for the controller. A folder that has this file is a kind
+prepare.py    its `prepare(runtime, spec) -> Program`, for the worker
+__init__.py   the dataclass of that `spec`, if it has one of its own
 
-from mlbench.kinds.base import Kind
-
-NAMES = ("op", "graph", "model", "layer", "function", "factory", "file", "micro", "task")
-
-
-@functools.cache
-def kind(name: str) -> Kind:
-    return importlib.import_module(f"{__name__}.{name}").KIND
+Workers import the last two and this module, so they need Python 3.8 and NumPy only.
+"""

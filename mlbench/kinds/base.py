@@ -1,17 +1,17 @@
 """What planning and running need to know about a kind of benchmark."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mlbench.cases import Case, Definition
-from mlbench.checking import closeness, tolerances
-from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.checking.truth import Peers, Truth
+from mlbench.core.plan import Definition
+from mlbench.core.workspace import Workspace
 from mlbench.worker import Backend, Job, Settings, Unsupported, values
 
+# In `Kind.applied_settings`: every value.
+ANY = None
 ANOTHER_WORKLOAD = "variants must compute the same. To compare other models or arguments, use a matrix axis"
 
 
@@ -27,42 +27,22 @@ class Work:
     memory: int | None = None
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A case that is about to run."""
-
-    case: Case
-    # The case's settings, with `threads` a number.
-    settings: Settings
-    # The case's scratch folder.
-    folder: Path
-    # The .npy file of each array that `Kind.arrays` gave.
-    arrays: Mapping[str, str]
-    # Where a path in the definition leads: under the working directory, or into an archive on replay.
-    locate: Callable[[str], Path]
-    # `isolated(function, payload, preload=(), environment={})` calls "module:function" on the JSON payload
-    # in a worker of this interpreter, and returns its JSON answer or raises a Failure.
-    isolated: Callable[..., Any]
-
-    def job(self, kind: str, **fields: Any) -> Job:
-        return Job(kind, self.settings, str(self.folder), arrays=dict(self.arrays), **fields)
-
-
-class Entrant(Case):
-    """A case that has run, and has no reference to be held against."""
-
-    # See `Runtime.peers`.
-    peers: str
-
-
 class Kind:
     """The controller's side of a kind. It imports no framework, and none of the user's code."""
 
+    # Its key in a benchmark, and a line about it for the schema.
+    key: str
+    help: str
+    # Where several kinds share a key: the suffix of the files that are this one's.
+    suffix: str = ""
+    # The settings that it applies, each with ANY or the values that it has. A case is refused if it sets
+    # another that is `applied_by` kinds.
+    applied_settings: Mapping[str, Collection[object] | None] = {}
     # The benchmark's keys that this kind takes besides its own, `inputs`, `args` and `tolerance`.
     options: tuple[str, ...] = ()
     # The work is one whole run per process, which cannot be cut into slices.
     whole_run: bool = False
-    # The cost of a call is what it sets out to measure, so it is not flagged for being mostly that.
+    # It is meant to time a call's overhead, so its cases get no `overhead` note.
     times_overhead: bool = False
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
@@ -78,7 +58,7 @@ class Kind:
         return argument in written.args
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
-        """Which of batch_size, num_samples, optimizer, layout, view and rnn_impl change this benchmark.
+        """Which of the settings that are `if_used` change this benchmark.
 
         Planning puts the others back to their defaults, so that identical cases run once.
         """
@@ -89,8 +69,8 @@ class Kind:
         return None
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        """Why the case is `unsupported`, if that is known without trying. No setting may be ignored."""
-        raise NotImplementedError
+        """Why the case is `unsupported`, for a reason that `applied_settings` cannot state."""
+        return None
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         return Work(items=settings.batch_size)
@@ -99,7 +79,7 @@ class Kind:
         """The user's files that it reads, as written, each with whether it is code."""
         return {}
 
-    def identity(self, definition: Definition) -> Any:
+    def identity(self, definition: Definition) -> object:
         """What of `target` and `options` goes into ids: JSON with no folder names in it."""
         return [definition.target, definition.options]
 
@@ -111,35 +91,9 @@ class Kind:
                 raise Unsupported(f"the range of {name} does not fit float16; narrow it, or use bfloat16")
             yield name, values.draw(settings.seed, name, spec.shape, dtype, spec.range)
 
-    def job(self, trial: Trial) -> Job:
+    def job(self, definition: Definition, workspace: Workspace) -> Job:
         raise NotImplementedError
 
-    def environment(self, job: Job, backend: Backend) -> dict[str, str]:
-        """Variables to set before `job.preload` is imported."""
-        return {}
-
-    def has_reference(self, definition: Definition) -> bool:
-        """Whether its `oracle` can judge the other variants of its benchmark."""
-        return False
-
-    def oracle(self, trial: Trial) -> Oracle | None:
-        """A judge for every contender of the workload in this dtype, or None to rely on peers."""
-        return None
-
-    def peer_group(self, case: Entrant) -> str:
-        """Contenders are held against those with the same group, which must then compute the same."""
-        return ""
-
-    def agree(self, case: Entrant, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
-        """Hold one contender's evidence against a peer's."""
-        dtypes = [tolerances.precision(each.settings) for each in (case, peer)]
-        return closeness.between_peers(found, expected, dtypes, case.definition.tolerance)
-
-    def alone(self, case: Entrant, found: Evidence) -> Verdict:
-        """What can be said of a contender that has neither a reference nor a peer."""
-        flaws = (closeness.nan(name, array) for name, array in found.items())
-        return Verdict("none", scope=self.unchecked(case), problem=next(filter(None, flaws), None))
-
-    def unchecked(self, case: Entrant) -> str:
-        """The record's `check.scope` for such a contender."""
-        return "no reference, and no other contender to compare with"
+    def truth(self, definition: Definition, settings: Settings) -> Truth:
+        """What its results are held against."""
+        return Peers()

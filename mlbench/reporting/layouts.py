@@ -1,7 +1,7 @@
-"""A section's table, in the roomiest layout that fits. Nothing is ever cut to make one fit."""
+"""A section's table: contenders side by side where they fit, else a line for each. Nothing is ever cut."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -13,9 +13,8 @@ from mlbench.results.records import Record
 
 FASTEST = "*"
 BETWEEN_CONTENDERS = 3
-# A name that has to be wrapped over more lines than this reads worse than another layout.
-MOST_NAME_LINES = 3
-
+# The title of the column that stands for all their checks. No contender's name ends in a space.
+WORST = "worst "
 Footnotes = Callable[[Record], str]
 
 
@@ -32,29 +31,27 @@ class Cell(NamedTuple):
     check: Span = BLANK
 
 
-class Block(NamedTuple):
-    """Columns that belong together: their heading's lines, and each row's lines."""
-
-    heading: list[Line]
-    # It may be lazy, so that a layout that does not fit costs little.
-    rows: Iterable[list[Line]]
-    width: int
-
-    @classmethod
-    def measured(cls, heading: list[Line], rows: list[list[Line]]) -> "Block":
-        return cls(heading, rows, max(grid.width(line) for lines in (heading, *rows) for line in lines))
-
-
 def table(section: Section, room: int, footnotes: Footnotes) -> Iterator[Line]:
     cells = {
         contender: [_cell(row, contender, footnotes) for row in section.rows]
         for contender in section.contenders
     }
-    for blocks, most_lines in _candidates(section, cells):
-        taken = sum(block.width + BETWEEN_CONTENDERS for block in blocks)
-        workloads = _workloads(section, room - taken, most_lines)
-        if workloads:
-            return _join([workloads, *blocks])
+    columns = {contender: _columns(section, own) for contender, own in cells.items()}
+    workloads = [
+        Column("workload", [Span(row.name) for row in section.rows]),
+        Column(
+            "inputs", [Span(names.shapes(row.first), "dim") for row in section.rows], gap=BETWEEN_CONTENDERS
+        ),
+    ]
+    for left_out in (), ("inputs",), ("inputs", "throughput"), ("inputs", "throughput", "check"):
+        shown = {contender: _without(own, *left_out) for contender, own in columns.items()}
+        if "check" in left_out:
+            if not (worst := _worst_checks(section)):
+                break
+            shown[WORST] = [Column("check", worst)]
+        lines = _side_by_side(section, _without(workloads, *left_out), shown)
+        if grid.width(first := next(lines)) <= room:
+            return chain([first], lines)
     return _listed(section, cells, room)
 
 
@@ -90,30 +87,6 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
     )
 
 
-def _candidates(section: Section, cells: dict[str, list[Cell]]) -> Iterator[tuple[list[Block], int]]:
-    """Layouts from the best down, each with how many lines a workload's name may take in it."""
-    columns = {name: _columns(section, own) for name, own in cells.items()}
-
-    def beside(*left_out: str) -> list[Block]:
-        return [_beside(section, name, _without(own, *left_out)) for name, own in columns.items()]
-
-    def stacked(check: bool) -> list[Block]:
-        return [_stacked(section, name, own, check) for name, own in cells.items()]
-
-    checks = _shared_checks(section)
-    if any(row.first.inputs for row in section.rows):
-        inputs = [[[Span(names.shapes(row.first), "dim")]] for row in section.rows]
-        yield [Block.measured([[Span("inputs", "dim")]], inputs), *beside()], 1
-    yield beside(), 1
-    if checks:
-        yield [*beside("check"), checks], 1
-    yield beside("throughput"), 1
-    yield [*beside("throughput", "check"), checks] if checks else beside("throughput"), 2
-    if checks:
-        yield [*stacked(check=False), checks], MOST_NAME_LINES
-    yield stacked(check=True), MOST_NAME_LINES
-
-
 def _columns(section: Section, cells: Sequence[Cell]) -> list[Column]:
     parts = dict(zip(Cell._fields, zip(*cells, strict=True), strict=True))
     throughput = any(span.text not in ("", figures.DASH) for span in parts["throughput"])
@@ -134,78 +107,46 @@ def _without(columns: list[Column], *headings: str) -> list[Column]:
     return [column for column in columns if column.heading not in headings]
 
 
-def _title(section: Section, contender: str, room: int) -> list[Line]:
-    words = [*contender.split(" "), *(["(baseline)"] if contender == section.baseline else [])]
-    return [[Span(line, "bold")] for line in grid.fill(words, room)]
-
-
-def _beside(section: Section, contender: str, columns: list[Column]) -> Block:
-    lines = grid.align(columns)
-    heading = next(lines)
-    title = _title(section, contender, max(grid.width(heading), len("numpy (baseline)")))
-    return Block([*title, heading], ([line] for line in lines), max(map(grid.width, [*title, heading])))
-
-
-def _stacked(section: Section, contender: str, cells: list[Cell], check: bool) -> Block:
-    def parts(cell: Cell) -> list[Line]:
-        lines = [[cell.time, cell.spread, cell.footnotes], [cell.ratio, cell.interval]]
-        return [*lines, [cell.check]] if check else lines
-
-    def lines(cell: Cell) -> list[Line]:
-        marks = [Span(cell.mark.text or " ", cell.mark.style), Span(" "), Span(" ")]
-        spaced = [[Span(f" {text}", style) for text, style in line if text] for line in parts(cell)]
-        return [[mark, *line] for mark, line in zip(marks, spaced, strict=False)]
-
-    room = max(len(" ".join(text for text, _ in line if text)) for cell in cells for line in parts(cell))
-    title = [[Span("  "), *line] for line in _title(section, contender, room)]
-    return Block(title, map(lines, cells), max(room + 2, *map(grid.width, title)))
-
-
-def _shared_checks(section: Section) -> Block | None:
-    """One column of each row's largest error, if its contenders were all checked in the same way."""
-    if len(section.contenders) == 1:
-        return None
-    rows = []
+def _worst_checks(section: Section) -> list[Span] | None:
+    """Each row's largest error, if its contenders were all checked in the same way."""
+    worst = []
     for row in section.rows:
         checks = [record.check for record in row.records.values() if record.status == "ok"]
         if len({(check.against, check.tolerance) for check in checks}) > 1:
             return None
-        worst = max((check.error for check in checks if check.error is not None), default=None)
-        text = figures.check(checks[0].against, worst) if checks else figures.DASH
-        rows.append([[Span(text, "yellow" if checks and checks[0].against == "none" else "dim")]])
-    return Block.measured([[Span("worst", "dim")], [Span("check", "dim")]], rows)
+        error = max((check.error for check in checks if check.error is not None), default=None)
+        text = figures.check(checks[0].against, error) if checks else figures.DASH
+        worst.append(Span(text, "yellow" if checks and checks[0].against == "none" else "dim"))
+    return worst
 
 
-def _workloads(section: Section, room: int, most_lines: int) -> Block | None:
-    rows = []
-    for row in section.rows:
-        first, *rest = lines = grid.fill((row.benchmark, *row.axes), room)
-        if rest:
-            first, *rest = lines = [row.benchmark, *(f" {line}" for line in grid.fill(row.axes, room - 1))]
-        if len(lines) > most_lines or max(map(cell_len, lines)) > room:
-            return None
-        name = [Span(row.benchmark), Span(first[len(row.benchmark) :], "cyan")]
-        rows.append([name, *([Span(line, "cyan")] for line in rest)])
-    block = Block.measured([[Span("workload", "dim")]], rows)
-    return block if block.width <= room else None
-
-
-def _join(blocks: list[Block]) -> Iterator[Line]:
-    widths = [block.width for block in blocks]
+def _side_by_side(
+    section: Section, workloads: list[Column], columns: dict[str, list[Column]]
+) -> Iterator[Line]:
+    """Every line is equally wide. Rows are made on request, so a table that does not fit costs little."""
+    titles: list[list[str]] = [[]]
+    blocks = [grid.align(workloads), *map(grid.align, columns.values())]
+    headings = [next(block) for block in blocks]
+    for contender, heading in zip(columns, headings[1:], strict=True):
+        words = [*contender.split(" "), *(["(baseline)"] if contender == section.baseline else [])]
+        titles.append(grid.fill(words, max(grid.width(heading), len("numpy (baseline)"))))
+    widths = [
+        max([grid.width(heading), *map(cell_len, title)])
+        for heading, title in zip(headings, titles, strict=True)
+    ]
     gap = Span(" " * BETWEEN_CONTENDERS)
 
-    def across(cells: Sequence[list[Line]]) -> list[Line]:
-        joined = []
-        for parts in zip_longest(*cells, fillvalue=[BLANK]):
-            padded = [grid.pad(part, size) for part, size in zip(parts, widths, strict=True)]
-            joined.append([span for part in padded for span in (gap, *part)][1:])
-        return [line for line in joined if any(span.text.strip() for span in line)]
+    def across(parts: Iterable[Line]) -> Line:
+        return [
+            span for part, size in zip(parts, widths, strict=True) for span in (gap, *grid.pad(part, size))
+        ][1:]
 
-    height = max(len(block.heading) for block in blocks)
-    yield from across([[[BLANK]] * (height - len(block.heading)) + block.heading for block in blocks])
-    yield grid.rule(sum(widths) + BETWEEN_CONTENDERS * (len(blocks) - 1))
-    for cells in zip(*(block.rows for block in blocks), strict=True):
-        yield from across(cells)
+    height = max(map(len, titles))
+    for texts in zip(*([""] * (height - len(title)) + title for title in titles), strict=True):
+        yield across([Span(text, "bold")] for text in texts)
+    yield across(headings)
+    yield grid.rule(grid.width(across(headings)))
+    yield from map(across, zip(*blocks, strict=True))
 
 
 def _listed(section: Section, cells: dict[str, list[Cell]], room: int) -> Iterator[Line]:

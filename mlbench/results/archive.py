@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from mlbench.cases import Plan
+from mlbench.core.plan import Plan
 from mlbench.errors import ArchiveError
 from mlbench.results.records import SCHEMA, Record
 

@@ -14,9 +14,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mlbench import __version__
-from mlbench.cases import Plan
+from mlbench.core.plan import Plan
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.results import archive, carried
+from mlbench.results import archive, user_files
 from mlbench.results.records import Record
 
 OUTPUTS = Path("outputs")
@@ -47,9 +47,9 @@ def create(
             "created": datetime.now().astimezone().isoformat(timespec="seconds"),
             "cases": len(plan.cases),
             **(
-                carried.take_over(files, folder)
+                user_files.take_over(files, folder)
                 if isinstance(files, archive.Archive)
-                else carried.copy_in(files, folder)
+                else user_files.copy_in(files, folder)
             ),
         }
         _write(folder / archive.MANIFEST, json.dumps(manifest, indent=1))

@@ -7,16 +7,16 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any, Collection
 
+from mlbench.settings import Settings
 from mlbench.worker.job import Job
 from mlbench.worker.outcomes import Unsupported
-from mlbench.worker.settings import Settings
 
 if TYPE_CHECKING:
     from mlbench.worker.runtime import Runtime
 
 
 class Backend:
-    """An instance of a subclass is what the `mlbench.backends` entry point names.
+    """An instance of a subclass is what the `mlbench.core.backends` entry point names.
 
     The controller loads it, so its module must not import the framework.
     """
@@ -34,8 +34,17 @@ class Backend:
     devices: tuple[str, ...] = ("cpu",)
     # The operators that it has. None is all of them.
     operators: Collection[str] | None = None
-    # The settings that it applies, of those that only some backends can: onednn, ipu.
+    # The settings that its runtime applies, or raises Unsupported for. A case that sets any other is refused.
+    # Never add to this default: a backend must not claim a setting that is newer than it is.
+    applied_settings: tuple[str, ...] = (
+        *("compile", "dtype", "tf32", "device", "threads", "layout", "view", "rnn_impl"),
+        *("shards", "batches_per_step", "cache", "mode"),
+    )
+    # The older way to add to `applied_settings`.
     special: tuple[str, ...] = ()
+    # Settings of its own, as dataclasses of `setting` fields. The field `b` of a class `A` is the key `a.b`,
+    # which `Settings.group(A)` reads. The files in the package's `conf/a/` are presets for `a=`.
+    setting_groups: tuple[type, ...] = ()
     # What KERAS_BACKEND calls it, if Keras runs on it.
     keras: str | None = None
     # False where a process that has imported the framework cannot be forked.
@@ -75,10 +84,6 @@ class Backend:
         # NVIDIA's libraries obey this over any framework's switch, which would still read back as on.
         if settings.tf32 and settings.device != "cpu" and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
             return "NVIDIA_TF32_OVERRIDE=0 turns TF32 off; unset it or use tf32=false"
-        plain = Settings(self.name)
-        for key in ("onednn", "ipu"):
-            if key not in self.special and getattr(settings, key) != getattr(plain, key):
-                return f"{self.name} has no {key} setting; leave it at its default"
         return None
 
     def has_part(self, part: str) -> bool:
@@ -87,7 +92,7 @@ class Backend:
         return hasattr(package, "__path__") and bool(importlib.util.find_spec(f"{package.__name__}.{part}"))
 
     def part(self, part: str) -> Any:
-        """In the worker: import one of the plugin's optional modules."""
+        """Import one of the plugin's optional modules. `mlbench.worker.parts` says what each holds."""
         if not self.has_part(part):
             raise Unsupported(f"the {self.name} backend has no support for {part}")
         return importlib.import_module(f"{type(self).__module__}.{part}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 HALVES = ("float16", "bfloat16")
@@ -53,9 +53,12 @@ class Graph:
     weights: tuple[str, ...] = ()
     frozen: tuple[str, ...] = ()
 
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Graph:
-        """The inverse of `dataclasses.asdict` followed by a trip through JSON."""
+        """The inverse of `to_json` followed by a trip through JSON."""
 
         def tensors(items: list[dict[str, Any]]) -> tuple[Tensor, ...]:
             return tuple(Tensor(**tuples(item)) for item in items)
@@ -69,6 +72,12 @@ class Graph:
 def viewing(graph: Graph) -> list[Node]:
     """The nodes whose results `view=true` asks to have as views: those of VIEWS that give an output."""
     return [node for node in graph.nodes if node.op in VIEWS and set(node.outputs) & set(graph.outputs)]
+
+
+def trained(graph: Graph) -> list[Tensor]:
+    """The inputs that `mode=train` updates."""
+    chosen = set(graph.weights).difference(graph.frozen)
+    return [tensor for tensor in graph.inputs if tensor.name in chosen]
 
 
 def tuples(value: Any) -> Any:

@@ -8,6 +8,8 @@ import numpy as np
 
 from mlbench.worker import values
 
+__all__ = ["NAMES", "Call", "dispatching", "empty", "matrices", "one_value", "runs", "vector"]
+
 Call = Callable[[], Any]
 Setup = TypeVar("Setup", bound=Callable[..., Call])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -26,3 +26,7 @@ OPTIMIZERS = {
         Optimizer("adadelta", 1.0, decay=0.95, epsilon=1e-6),
     )
 }
+
+
+def named_optimizer(name: str, learning_rate: float | None = None) -> Optimizer:
+    return replace(OPTIMIZERS[name], learning_rate=learning_rate or OPTIMIZERS[name].learning_rate)

@@ -37,6 +37,8 @@ class Program:
     notes: list[str] = field(default_factory=list)
     # Why this time must not be compared with the other contenders', if so.
     unranked: str | None = None
+    # Where the call is a whole run, which has no bound: the step that it repeats, for the profiler.
+    step: Program | None = None
 
 
 def leaves(result: Any) -> list[Any]:

@@ -6,13 +6,14 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
+from mlbench.worker import layout
 from mlbench.worker.backend import Backend
+from mlbench.worker.emit import emit
 from mlbench.worker.graph import Graph, Node, Tensor
-from mlbench.worker.graphs import layout
-from mlbench.worker.graphs.emit import emit
 from mlbench.worker.job import Job
+from mlbench.worker.messages import PeerGroup
 from mlbench.worker.outcomes import Failure, Unsupported
-from mlbench.worker.program import Program
+from mlbench.worker.program import Program, leaves
 
 Function = Callable[..., Any]
 
@@ -28,8 +29,8 @@ class Runtime:
     operators: Mapping[str, Callable[[Node], Function]] = {}
     # The layout that `arrange` gave the graph's images, for the record. None without images.
     layout: str | None = None
-    # What the contender has in common with its peers, where a kind learns that only by running it.
-    peers: str = ""
+    # A kind's `prepare` sets this where not every contender of the workload must give the same results.
+    peers = PeerGroup()
 
     def __init__(self, backend: Backend, job: Job) -> None:
         self.backend = backend
@@ -115,3 +116,18 @@ class Runtime:
         None where there are no events, or if the device got going first: it may have waited for the host.
         """
         return None
+
+
+def fetch_outputs(runtime: Runtime, graph: Graph, result: Any) -> dict[str, np.ndarray]:
+    """The evidence of a call that gave the outputs of an arranged graph."""
+    pairs = enumerate(zip(leaves(result), graph.outputs))
+    return {f"out.{index}": fetch(runtime, native, tensor) for index, (native, tensor) in pairs}
+
+
+def fetch(runtime: Runtime, native: Any, tensor: Tensor) -> np.ndarray:
+    """A result's values in the written layout, if it was computed in the dtype that was asked for."""
+    if tensor.is_float and runtime.dtype(native) != tensor.dtype:
+        raise Unsupported(
+            f"{runtime.backend.name} gave {runtime.dtype(native)} where {tensor.dtype} was asked for"
+        )
+    return layout.written(runtime.get(native), tensor)

@@ -10,6 +10,8 @@ import numpy as np
 
 from mlbench.worker.graph import FLOATS
 
+__all__ = ["generator"]
+
 # Larger tensors repeat this many values. It is prime, so that no two rows or planes line up.
 PERIOD = 1_048_573
 

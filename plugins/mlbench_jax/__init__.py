@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker.backend import Backend
-from mlbench.worker.job import Job
-from mlbench.worker.runtime import Runtime
+from mlbench.worker import Backend, Job, Runtime
 
 
 class JaxBackend(Backend):

@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlbench.worker.graph import HALVES, Node
-from mlbench.worker.graphs import geometry
-from mlbench.worker.runtime import Function
+from mlbench.worker import HALVES, Function, Node, geometry
 
 
 def conv2d(node: Node) -> Function:

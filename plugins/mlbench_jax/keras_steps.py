@@ -7,8 +7,8 @@ from typing import Any, Sequence
 import jax
 import keras
 
-from mlbench.worker.keras.steps import Steps
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function
+from mlbench.worker.parts.keras_steps import Steps
 
 
 class JaxSteps(Steps):

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function
 
 
 class Keys:

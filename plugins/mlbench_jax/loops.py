@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function
 from mlbench_jax.runtime import JaxRuntime
 from mlbench_jax.training import JaxTrainer
 

@@ -9,9 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker.graph import HALVES, Node
-from mlbench.worker.graphs import geometry
-from mlbench.worker.runtime import Function
+from mlbench.worker import HALVES, Function, Node, geometry
 
 # Among fewer values than this, the variance is too often small enough to be lost in E[x^2] - E[x]^2.
 FEWEST_FOR_ONE_PASS = 32

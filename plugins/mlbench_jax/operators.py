@@ -11,8 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlbench.worker.graph import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 

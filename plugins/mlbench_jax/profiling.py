@@ -8,10 +8,8 @@ from typing import Any, ContextManager, Iterator
 
 import jax
 
-from mlbench.worker.profiling import xla
-from mlbench.worker.profiling.events import OPTIMIZER, Event
-from mlbench.worker.profiling.profiler import Profiler
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function
+from mlbench.worker.parts.profiling import OPTIMIZER, Event, Profiler, XlaInstruction, XlaReader
 from mlbench_jax import training
 from mlbench_jax.runtime import JaxRuntime
 
@@ -52,7 +50,7 @@ class JaxProfiler(Profiler):
         return super().scoped(finished if self.eager else call, name)
 
     def events(self) -> list[Event]:
-        reader = xla.Reader(self.scopes)
+        reader = XlaReader(self.scopes)
         for executable in self.runtime.device.client.live_executables():
             for module in executable.hlo_modules():
                 reader.add_module(module.name, list(_instructions(module.to_string())))
@@ -72,7 +70,7 @@ def _recorded(space: Any) -> Iterator[tuple[str, Event, dict[str, Any]]]:
                 yield plane.name, event, dict(each.stats)
 
 
-def _instructions(text: str) -> Iterator[xla.Instruction]:
+def _instructions(text: str) -> Iterator[XlaInstruction]:
     """JAX gives a compiled module's metadata only as text."""
     computation = ""
     for line in text.splitlines():
@@ -81,7 +79,7 @@ def _instructions(text: str) -> Iterator[xla.Instruction]:
         elif found := INSTRUCTION.match(line):
             source = SOURCE.search(line)
             calls = CALLED.findall(line)
-            yield xla.Instruction(found[1], found[2], source[1] if source else "", computation, calls)
+            yield XlaInstruction(found[1], found[2], source[1] if source else "", computation, calls)
 
 
 profiler = JaxProfiler

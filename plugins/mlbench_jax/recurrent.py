@@ -8,9 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, recurrence
 
 CALLS = recurrence.Calls(
     sigmoid=jax.nn.sigmoid,

@@ -13,13 +13,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
-from mlbench.worker.backend import Backend
-from mlbench.worker.graph import Graph, viewing
-from mlbench.worker.graphs import layout
-from mlbench.worker.job import Job
-from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function, Runtime
+from mlbench.worker import (
+    Backend,
+    Failure,
+    Function,
+    Graph,
+    Job,
+    OutOfMemory,
+    Runtime,
+    Unavailable,
+    Unsupported,
+    layout,
+    leaves,
+    viewing,
+)
 from mlbench_jax import operators
 from mlbench_jax.keys import Keys
 

@@ -13,13 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlbench.worker import Graph, Unavailable
-from mlbench.worker.graphs import shards
-from mlbench.worker.graphs.shards import Schedule, names
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function, Graph, Optimizer, Unavailable, leaves
+from mlbench.worker.parts import shards
+from mlbench.worker.parts.shards import Schedule, names
+from mlbench.worker.parts.training import Trainer
 from mlbench_jax.runtime import JaxRuntime
 from mlbench_jax.training import describe, initial_state, updated
 

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function, Optimizer
+from mlbench.worker.parts.training import Trainer
 from mlbench_jax.runtime import JaxRuntime
 
 

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from mlbench.worker import Node, Unsupported
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, Unsupported
 
 
 def summing(node: Node) -> Function:

@@ -7,8 +7,7 @@ from typing import Any, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from mlbench.worker import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 
 
 def _taps(

@@ -8,8 +8,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from mlbench.worker import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 from mlbench_numpy import arithmetic, images, recurrent
 
 

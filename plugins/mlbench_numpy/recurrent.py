@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, recurrence
 from mlbench_numpy import arithmetic
 
 

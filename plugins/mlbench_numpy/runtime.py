@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import Node, Runtime, Unsupported
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, Runtime, Unsupported
 from mlbench_numpy.operators import OPERATORS
 
 

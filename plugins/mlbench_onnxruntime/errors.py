@@ -6,8 +6,7 @@ import re
 
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
-from mlbench.worker import Settings, Unsupported
-from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker import Failure, OutOfMemory, Settings, Unsupported
 
 NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(|Failed to find kernel for ([\w.]+)\(")
 # The opset itself does not allow the operator this type.

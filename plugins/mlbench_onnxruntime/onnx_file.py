@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from mlbench.worker import Program
+from mlbench.worker.parts.onnx_file import OnnxFile
 from mlbench_onnxruntime.runtime import OrtRuntime
 
 
 def prepare(runtime: OrtRuntime) -> Program:
-    job, payload = runtime.job, runtime.job.payload
+    job, spec = runtime.job, runtime.job.spec
+    assert isinstance(spec, OnnxFile)
     return runtime.program(
-        payload["path"],
-        feed=lambda: {name: runtime.put(job.array(name), dtype) for name, dtype in payload["inputs"].items()},
+        spec.path,
+        feed=lambda: {name: runtime.put(job.array(name), dtype) for name, dtype in spec.inputs.items()},
         evidence=lambda found: {f"out.{i}": runtime.get(tensor) for i, tensor in enumerate(found.values())},
-        has_float16=payload["has_float16"],
-        axes=payload["axes"],
+        has_float16=spec.has_float16,
+        axes=spec.axes,
     )

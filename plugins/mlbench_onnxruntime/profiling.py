@@ -11,9 +11,7 @@ from typing import Any, ContextManager, Iterator
 
 import onnxruntime as ort
 
-from mlbench.worker.profiling import chrome
-from mlbench.worker.profiling.events import DEVICE, Event
-from mlbench.worker.profiling.profiler import Profiler
+from mlbench.worker.parts.profiling import DEVICE, Event, Profiler, read_trace
 from mlbench_onnx import value_name
 from mlbench_onnxruntime.runtime import OrtRuntime
 
@@ -60,7 +58,7 @@ class OrtProfiler(Profiler):
         scopes: dict[str, str | None] = {}
         for session in self._sessions:
             zero = session.get_profiling_start_time_ns()
-            for event, category, args in chrome.read(session.end_profiling(), zero):
+            for event, category, args in read_trace(session.end_profiling(), zero):
                 if category == "Node" and event.name.endswith(KERNEL):
                     event.name, event.operator = event.name[: -len(KERNEL)], args["op_name"]
                     if event.name not in scopes:

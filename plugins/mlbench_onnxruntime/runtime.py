@@ -12,9 +12,18 @@ from typing import Any, Callable, Mapping
 import numpy as np
 import onnxruntime as ort
 
-from mlbench.worker import Backend, Graph, Job, Program, Runtime, Unavailable, Unsupported, values
-from mlbench.worker.kinds.graph import fetch_outputs
-from mlbench.worker.outcomes import Failure
+from mlbench.worker import (
+    Backend,
+    Failure,
+    Graph,
+    Job,
+    Program,
+    Runtime,
+    Unavailable,
+    Unsupported,
+    fetch_outputs,
+    values,
+)
 from mlbench_onnx import ELEMENT_TYPES, value_name
 from mlbench_onnxruntime import errors, staging
 

@@ -8,9 +8,7 @@ import inspect
 import paddle
 from paddle.jit.dy2static import utils
 
-from mlbench.worker import Unsupported
-from mlbench.worker.graphs.emit import define
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Unsupported, define
 
 
 def require_cinn() -> None:

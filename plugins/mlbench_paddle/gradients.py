@@ -6,8 +6,7 @@ from typing import Any, Sequence
 
 import paddle
 
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, leaves
 
 
 def with_gradients(function: Function, count: int, wrt: Sequence[int], floats: Sequence[int]) -> Function:

@@ -8,9 +8,8 @@ from typing import Any, Callable, Sequence
 
 import paddle
 
-from mlbench.worker import Runtime
-from mlbench.worker.graph import FLOATS
-from mlbench.worker.user.modules import Module
+from mlbench.worker import FLOATS, Runtime
+from mlbench.worker.parts.modules import Module
 
 
 class Adapter(Module):

@@ -10,9 +10,7 @@ from typing import Callable
 import paddle
 from paddle.nn import functional
 
-from mlbench.worker import Node
-from mlbench.worker.graph import HALVES
-from mlbench.worker.runtime import Function
+from mlbench.worker import HALVES, Function, Node
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.

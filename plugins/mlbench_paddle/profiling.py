@@ -9,8 +9,7 @@ import paddle
 from paddle.profiler import Profiler as NativeProfiler
 from paddle.profiler import ProfilerTarget, RecordEvent, TracerEventType
 
-from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, WRAPPER, Event
-from mlbench.worker.profiling.profiler import Profiler
+from mlbench.worker.parts.profiling import BACKWARD, DEVICE, OPTIMIZER, WRAPPER, Event, Profiler
 from mlbench_paddle.runtime import PaddleRuntime
 
 # As in "matmul dygraph", "Global_MatmulGradNode" and "pd_op.matmul".

@@ -9,10 +9,8 @@ import paddle
 from paddle import _C_ops
 from paddle.nn import functional
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.graphs.recurrence import Kernel, Layer, Pair
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.recurrence import Kernel, Layer, Pair
 
 MODES = {"rnn": "RNN_TANH", "rnn_relu": "RNN_RELU", "lstm": "LSTM", "gru": "GRU"}
 

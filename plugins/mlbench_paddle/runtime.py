@@ -11,11 +11,20 @@ import numpy as np
 import paddle
 from paddle.base import core, libpaddle
 
-from mlbench.worker import Backend, Graph, Job, Runtime, Unavailable, Unsupported
-from mlbench.worker.graph import HALVES, viewing
-from mlbench.worker.graphs import layout
-from mlbench.worker.outcomes import Failure, OutOfMemory
-from mlbench.worker.runtime import Function
+from mlbench.worker import (
+    HALVES,
+    Backend,
+    Failure,
+    Function,
+    Graph,
+    Job,
+    OutOfMemory,
+    Runtime,
+    Unavailable,
+    Unsupported,
+    layout,
+    viewing,
+)
 from mlbench_paddle import compiler
 from mlbench_paddle.gradients import with_gradients
 from mlbench_paddle.operators import OPERATORS, STRIDES

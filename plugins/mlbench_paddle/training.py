@@ -7,9 +7,8 @@ from typing import Any, Sequence
 import paddle
 from paddle.base.framework import EagerParamBase
 
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function, Optimizer
+from mlbench.worker.parts.training import Trainer
 from mlbench_paddle.runtime import PaddleRuntime
 
 

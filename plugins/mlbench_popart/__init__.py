@@ -9,6 +9,7 @@ from pathlib import Path
 from mlbench.worker import Backend, Job, Runtime, Settings, Unsupported
 from mlbench_onnx import OPERATORS
 from mlbench_popart import limits, staging
+from mlbench_popart.settings import Ipu
 
 # The SDK's `popart` puts this on the path and imports it. The unrelated one on PyPI does not.
 NATIVE = "popart_core"
@@ -27,7 +28,7 @@ class PopArt(Backend):
     modes = ("infer", "eval", "train")
     devices = ("ipu",)
     operators = OPERATORS.keys()
-    special = ("ipu",)
+    setting_groups = (Ipu,)
     forks = False
     caveat = "it has never been run on an IPU or with the Poplar SDK, only against a test double of PopART"
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import popart
 
-from mlbench.worker import Job, Unavailable
-from mlbench.worker.outcomes import OutOfMemory
+from mlbench.worker import Job, OutOfMemory, Unavailable
 from mlbench_popart.limits import power_of_two
+from mlbench_popart.settings import Ipu
 
 # A whole Mk2 chip. By default the model has 4 tiles, which hold next to nothing.
 SIMULATED = {"ipuVersion": "ipu2", "tilesPerIPU": 1472}
@@ -22,8 +22,8 @@ class Ipus:
 
     def __init__(self, job: Job) -> None:
         settings = job.settings
-        count = power_of_two(settings.shards) * settings.ipu.replicas
-        if settings.ipu.simulate:
+        count = power_of_two(settings.shards) * settings.group(Ipu).replicas
+        if settings.group(Ipu).simulate:
             self.device = popart.DeviceManager().createIpuModelDevice({"numIPUs": count, **SIMULATED})
             return
         # Contenders that hold IPUs say so with a shared lock on their comparison's folder.

@@ -8,24 +8,23 @@ from typing import Any
 import numpy as np
 import popart
 
-from mlbench.worker import Job, Runtime, training
-from mlbench.worker.kinds.graph import fetch_outputs, trained
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.outcomes import Mismatch
+from mlbench.worker import Job, Mismatch, Runtime, fetch_outputs, trained
+from mlbench.worker.parts import training
 from mlbench_onnx import value_name
 from mlbench_popart.limits import fewest_batches
 from mlbench_popart.sessions import Compiled
+from mlbench_popart.settings import Ipu
 
 
 def briefly(job: Job, **ipu: Any) -> Job:
     """The job with these `ipu` settings changed, and as few batches in a call as it can have."""
-    settings = replace(job.settings, ipu=replace(job.settings.ipu, **ipu))
+    settings = replace(job.settings, groups={"ipu": {**vars(job.settings.group(Ipu)), **ipu}})
     return replace(job, settings=replace(settings, batches_per_step=fewest_batches(settings)))
 
 
 def outputs(runtime: Runtime, timed: Compiled, device: Any) -> dict[str, np.ndarray]:
     shown = timed
-    if runtime.settings.ipu.data == "synthetic":
+    if runtime.settings.group(Ipu).data == "synthetic":
         shown = Compiled(briefly(runtime.job, data="streamed"), device)
         shown.run()
     found = []
@@ -44,7 +43,7 @@ class Steps(training.Trainer):
     """
 
     def __init__(self, runtime: Runtime) -> None:
-        super().__init__(runtime, Optimizer(**runtime.job.payload["optimizer"]))
+        super().__init__(runtime, runtime.job.optimizer)
         self.runtime = runtime
         self.epsilon_outside = self.optimizer.name == "rmsprop"
         self.call, self.args = self._step, ()
@@ -53,7 +52,7 @@ class Steps(training.Trainer):
     def evidence(self, timed: Compiled, device: Any) -> dict[str, np.ndarray]:
         self._record(Compiled(self._job(), device, self._gradient_names(timed)))
         found = training.evidence(self.runtime, self, [tensor.name for tensor in trained(timed.graph)])
-        if self.runtime.settings.ipu.data == "streamed":
+        if self.runtime.settings.group(Ipu).data == "streamed":
             found["looped"] = _first_losses(timed)
         return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlbench.worker import Graph, Settings
+from mlbench_popart.settings import Ipu
 
 FLOATS = ("float32", "float16")
 CONVOLUTIONS = ("conv2d", "conv2d_transpose")
@@ -16,13 +17,13 @@ def power_of_two(count: int) -> int:
 
 def fewest_batches(settings: Settings) -> int:
     """A call must fill the pipeline. In training all shards but the last have a backward stage too."""
-    if not settings.ipu.pipeline:
+    if not settings.group(Ipu).pipeline:
         return 1
     return 2 * settings.shards - 1 if settings.mode == "train" else settings.shards
 
 
 def of_settings(settings: Settings) -> str | None:
-    ipu, shards, fewest = settings.ipu, settings.shards, fewest_batches(settings)
+    ipu, shards, fewest = settings.group(Ipu), settings.shards, fewest_batches(settings)
     rules = (
         (settings.device != "ipu", "popart takes whichever IPUs are free; use device=ipu"),
         (settings.dtype not in FLOATS, f"an IPU has no {settings.dtype}; use dtype=float32 or float16"),
@@ -60,9 +61,9 @@ def of_graph(graph: Graph, settings: Settings) -> str | None:
             return "PopART's transposed convolution has no dilation"
     if not any(node.op in CONVOLUTIONS for node in graph.nodes):
         for key in CONVOLUTION_KEYS:
-            if getattr(settings.ipu, key) is not None:
+            if getattr(settings.group(Ipu), key) is not None:
                 return f"ipu.{key} is for convolutions, and this benchmark has none; leave it unset"
-    if settings.ipu.pipeline and settings.ipu.sharding == "manual":
+    if settings.group(Ipu).pipeline and settings.group(Ipu).sharding == "manual":
         for tensor in graph.inputs:
             if len({node.shard for node in graph.nodes if tensor in node.inputs}) > 1:
                 return f"{tensor.name} feeds several shards, which a pipeline forbids; use ipu.pipeline=false"

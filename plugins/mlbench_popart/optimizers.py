@@ -6,8 +6,7 @@ from typing import Any
 
 import popart
 
-from mlbench.worker import Unsupported
-from mlbench.worker.optimizers import Optimizer
+from mlbench.worker import Optimizer, Unsupported
 
 
 def native(optimizer: Optimizer) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import popart
 
 from mlbench.worker import Graph, Settings
+from mlbench_popart.settings import Ipu
 
 # Graphcore's own benchmark gives ResNet-18's convolutions this share of a tile's memory.
 RESNET_18_MEMORY = 0.4
@@ -17,11 +18,11 @@ RESNET_18_BLOCKS = {f"stage{stage}/block{block}" for stage in range(4) for block
 
 def accumulates(settings: Settings) -> bool:
     """Without accumulating its gradients, a pipeline would train on weights that are some steps old."""
-    return settings.mode == "train" and settings.ipu.pipeline
+    return settings.mode == "train" and settings.group(Ipu).pipeline
 
 
 def session_options(settings: Settings, graph: Graph) -> Any:
-    ipu, options = settings.ipu, popart.SessionOptions()
+    ipu, options = settings.group(Ipu), popart.SessionOptions()
     if settings.shards > 1:
         modes = popart.VirtualGraphMode
         options.virtualGraphMode = modes.Auto if ipu.sharding == "auto" else modes.Manual
@@ -47,7 +48,7 @@ def session_options(settings: Settings, graph: Graph) -> Any:
 
 
 def _convolutions(settings: Settings, graph: Graph) -> dict[str, str]:
-    ipu, memory = settings.ipu, settings.ipu.available_memory
+    ipu, memory = settings.group(Ipu), settings.group(Ipu).available_memory
     blocks = {"/".join(node.scope.split("/")[:2]) for node in graph.nodes if node.scope.startswith("stage")}
     if memory is None and blocks == RESNET_18_BLOCKS:
         memory = RESNET_18_MEMORY
@@ -65,7 +66,7 @@ def read_back(settings: Settings, options: Any) -> dict[str, Any]:
     convolutions = options.convolutionOptions
     memory, dithering = map(convolutions.get, ("availableMemoryProportion", "enableConvDithering"))
     return {
-        **asdict(settings.ipu),
+        **asdict(settings.group(Ipu)),
         "sharding": "auto" if options.virtualGraphMode == popart.VirtualGraphMode.Auto else "manual",
         "pipeline": options.enablePipelining,
         "recompute": options.autoRecomputation != popart.RecomputationType.NoRecompute,

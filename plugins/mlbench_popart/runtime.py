@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import popart
 
-from mlbench.worker import Backend, Graph, Job, Program, Runtime, Unsupported
-from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker import Backend, Failure, Graph, Job, OutOfMemory, Program, Runtime, Unsupported
 from mlbench_popart import evidence, options, shards
 from mlbench_popart.devices import Ipus
 from mlbench_popart.sessions import Compiled
+from mlbench_popart.settings import Ipu
 
 
 class PopArtRuntime(Runtime):
@@ -52,7 +52,7 @@ class PopArtRuntime(Runtime):
             found = (
                 steps.evidence(timed, ipus.device) if steps else evidence.outputs(self, timed, ipus.device)
             )
-            if settings.ipu.report:
+            if settings.group(Ipu).report:
                 self._report(ipus.device)
             # Another session may have taken its place on the device.
             timed.session.weightsFromHost()
@@ -63,7 +63,7 @@ class PopArtRuntime(Runtime):
             (timed.stepio,),
             examine,
             compile_seconds=timed.compile_seconds,
-            batches_per_call=settings.batches_per_step * settings.ipu.replicas,
+            batches_per_call=settings.batches_per_step * settings.group(Ipu).replicas,
             # The host's copy is still that of the start, the optimizer's state included.
             reset=timed.session.weightsFromHost if steps else None,
             settings={"ipu": {**options.read_back(settings, timed.options), "simulate": ipus.simulated}},
@@ -77,9 +77,11 @@ class PopArtRuntime(Runtime):
         settings = self.settings
         if ipus.simulated:
             return "this is the time of Poplar's simulator on the host, not of an IPU"
-        if settings.ipu.data == "synthetic":
+        if settings.group(Ipu).data == "synthetic":
             return "with synthetic data nothing is moved to or from the host"
-        shared = settings.ipu.replicas * (settings.batches_per_step if options.accumulates(settings) else 1)
+        shared = settings.group(Ipu).replicas * (
+            settings.batches_per_step if options.accumulates(settings) else 1
+        )
         if settings.mode == "train" and shared > 1:
             return f"it updates the weights once per {shared} batches, and not after each"
         return None
@@ -87,7 +89,7 @@ class PopArtRuntime(Runtime):
     def _remark(self, program: Program, timed: Compiled, steps: evidence.Steps | None) -> None:
         if self.settings.batches_per_step > 1:
             program.details["loop"] = "on the device, in PopART's step"
-        if self.settings.ipu.data == "synthetic":
+        if self.settings.group(Ipu).data == "synthetic":
             program.notes.append(
                 "the timed session runs on zeros and returns nothing, so the check is of a streamed session "
                 "of the same model"

@@ -9,9 +9,9 @@ import numpy as np
 import popart
 
 from mlbench.worker import Job, values
-from mlbench.worker.optimizers import Optimizer
 from mlbench_onnx import value_name
 from mlbench_popart import optimizers, options, staging
+from mlbench_popart.settings import Ipu
 
 
 class Compiled:
@@ -36,7 +36,7 @@ class Compiled:
         }
         start = time.perf_counter()
         if settings.mode == "train":
-            self.optimizer = optimizers.native(Optimizer(**job.payload["optimizer"]))
+            self.optimizer = optimizers.native(job.optimizer)
             self.session = popart.TrainingSession(loss=names[0], optimizer=self.optimizer, **arguments)
         else:
             self.session = popart.InferenceSession(**arguments)
@@ -48,7 +48,7 @@ class Compiled:
             self.session.setRandomSeed(int(values.generator(settings.seed, "dropout").randint(2**31)))
         self.session.weightsFromHost()
         self.anchors = self.session.initAnchorArrays()
-        self.feed = {} if settings.ipu.data == "synthetic" else self._feed()
+        self.feed = {} if settings.group(Ipu).data == "synthetic" else self._feed()
         self.stepio = popart.PyStepIO(self.feed, self.anchors)
 
     def run(self) -> None:
@@ -57,7 +57,7 @@ class Compiled:
     def _feed(self) -> dict[str, np.ndarray]:
         """The same batch for every iteration and replica, each in memory of its own."""
         settings, feed = self.job.settings, {}
-        leading = [count for count in (settings.batches_per_step, settings.ipu.replicas) if count > 1]
+        leading = [count for count in (settings.batches_per_step, settings.group(Ipu).replicas) if count > 1]
         for tensor in self.graph.inputs:
             if tensor.name not in self.graph.weights:
                 batches = np.broadcast_to(self.job.array(tensor.name), (*leading, *tensor.shape))

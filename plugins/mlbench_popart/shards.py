@@ -7,9 +7,9 @@ from collections import Counter
 
 import popart
 
-from mlbench.worker import Program
-from mlbench.worker.outcomes import Failure
+from mlbench.worker import Failure, Program
 from mlbench_popart.sessions import Compiled
+from mlbench_popart.settings import Ipu
 from mlbench_popart.staging import IPU_NUMBER
 
 
@@ -24,7 +24,7 @@ def describe(compiled: Compiled, program: Program) -> None:
     program.settings["shards"] = len(counts)
     for shard, number in enumerate(sorted(counts)):
         text = f"ipu:{number}: {counts[number]} operations"
-        if settings.ipu.sharding == "manual":
+        if settings.group(Ipu).sharding == "manual":
             labels = [node.scope or node.op for node in compiled.graph.nodes if node.shard == number]
             text += ", " + " to ".join(dict.fromkeys((labels[0], labels[-1])))
         program.details[f"shard {shard}"] = text

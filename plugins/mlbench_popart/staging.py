@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from mlbench.worker import Graph, Job, Unsupported
-from mlbench.worker.kinds.graph import trained
+from mlbench.worker import Graph, Job, Unsupported, trained
 from mlbench_onnx import value_name
 from mlbench_onnx.staging import exported, model_path
+from mlbench_popart.settings import Ipu
 
 if TYPE_CHECKING:
     from mlbench_onnx.export import Exported
@@ -24,7 +24,7 @@ def write_model(graph: Graph, job: Job) -> None:
         raise Unsupported("the weights do not fit in the 2 GiB of one ONNX file; use a smaller model")
 
     result = exported(graph, OPSET, job)
-    if job.settings.shards > 1 and job.settings.ipu.sharding == "manual":
+    if job.settings.shards > 1 and job.settings.group(Ipu).sharding == "manual":
         _place(result)
     if job.settings.mode == "train":
         _freeze(result.model.graph, {value_name(tensor) for tensor in trained(graph)})

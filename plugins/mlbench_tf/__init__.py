@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker.backend import Backend
-from mlbench.worker.job import Job
-from mlbench.worker.runtime import Runtime
+from mlbench.worker import Backend, Job, Runtime
 
 
 class TensorFlowBackend(Backend):
@@ -15,7 +13,7 @@ class TensorFlowBackend(Backend):
     compile = ("graph", "eager", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
-    special = ("onednn",)
+    applied_settings = (*Backend.applied_settings, "onednn")
     keras = "tensorflow"
 
     def start(self, job: Job) -> Runtime:

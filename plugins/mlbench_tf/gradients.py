@@ -7,8 +7,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, leaves
 from mlbench_tf.shapes import copy
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)(

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mlbench.worker.graph import Node
-from mlbench.worker.graphs import geometry
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, geometry
 from mlbench_tf.kernels import Kernels
 
 NO_PADDING = ((0, 0), (0, 0))

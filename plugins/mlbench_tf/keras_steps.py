@@ -6,8 +6,8 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker.keras.steps import Steps
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function
+from mlbench.worker.parts.keras_steps import Steps
 from mlbench_tf.gradients import lies_in, with_gradients
 
 

@@ -7,8 +7,8 @@ from typing import Any, Sequence
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function
+from mlbench.worker.parts.training import Trainer
 from mlbench_tf.runtime import TensorFlowRuntime
 
 DESCRIPTION = "tf.while_loop"

@@ -7,7 +7,7 @@ from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker.user.modules import Module
+from mlbench.worker.parts.modules import Module
 
 
 class Adapter(Module):

@@ -7,9 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from mlbench.worker.graph import HALVES, Node
-from mlbench.worker.graphs import geometry
-from mlbench.worker.runtime import Function
+from mlbench.worker import HALVES, Function, Node, geometry
 
 
 def batch_norm(node: Node) -> Function:

@@ -10,8 +10,7 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from mlbench.worker.graph import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 

@@ -11,10 +11,17 @@ import tensorflow as tf
 from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.tsl.profiler.protobuf import xplane_pb2
 
-from mlbench.worker.profiling import xla
-from mlbench.worker.profiling.events import BACKWARD, OPTIMIZER, WRAPPER, Event
-from mlbench.worker.profiling.profiler import Profiler
-from mlbench.worker.profiling.scopes import TAG
+from mlbench.worker.parts.profiling import (
+    BACKWARD,
+    OPTIMIZER,
+    TAG,
+    WRAPPER,
+    XLA_GRADIENT,
+    Event,
+    Profiler,
+    XlaInstruction,
+    XlaReader,
+)
 from mlbench_tf.runtime import TensorFlowRuntime
 from mlbench_tf.training import Updates
 
@@ -58,13 +65,13 @@ class TensorFlowProfiler(Profiler):
     def events(self) -> list[Event]:
         (path,) = Path(self.folder).rglob("*.xplane.pb")
         space = xplane_pb2.XSpace.FromString(path.read_bytes())
-        reader = xla.Reader(self.scopes)
+        reader = XlaReader(self.scopes)
         for module in _modules(space):
             reader.add_module(module.name, list(_instructions(module)))
         recorded = list(_recorded(space))
         for _, event, stats in recorded:
             _describe(event, stats)
-            if TAG.search(event.name) or xla.GRADIENT.search(event.name):
+            if TAG.search(event.name) or XLA_GRADIENT.search(event.name):
                 event.scope = reader.scope(event.name)
         return reader.events(recorded)
 
@@ -111,11 +118,11 @@ def _modules(space: Any) -> Iterator[Any]:
                 yield hlo_pb2.HloProto.FromString(serialised).hlo_module
 
 
-def _instructions(module: Any) -> Iterator[xla.Instruction]:
+def _instructions(module: Any) -> Iterator[XlaInstruction]:
     for computation in module.computations:
         for each in computation.instructions:
             calls = [str(called) for called in each.called_computation_ids]
-            yield xla.Instruction(each.name, each.opcode, each.metadata.op_name, str(computation.id), calls)
+            yield XlaInstruction(each.name, each.opcode, each.metadata.op_name, str(computation.id), calls)
 
 
 profiler = TensorFlowProfiler

@@ -7,10 +7,8 @@ from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.graphs.recurrence import Kernel, Layer, Pair
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.recurrence import Kernel, Layer, Pair
 from mlbench_tf.kernels import Kernels
 
 CUDNN_MODES = {"rnn": "rnn_tanh", "rnn_relu": "rnn_relu", "lstm": "lstm", "gru": "gru"}

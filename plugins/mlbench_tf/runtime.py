@@ -11,12 +11,20 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import kernels as kernel_registry
 from tensorflow.python.util import _pywrap_util_port
 
-from mlbench.worker.backend import Backend
-from mlbench.worker.graph import HALVES, Graph, Tensor
-from mlbench.worker.graphs import layout
-from mlbench.worker.job import Job
-from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable, Unsupported
-from mlbench.worker.runtime import Function, Runtime
+from mlbench.worker import (
+    HALVES,
+    Backend,
+    Failure,
+    Function,
+    Graph,
+    Job,
+    OutOfMemory,
+    Runtime,
+    Tensor,
+    Unavailable,
+    Unsupported,
+    layout,
+)
 from mlbench_tf import operators, shapes
 from mlbench_tf.gradients import with_gradients
 from mlbench_tf.kernels import Kernels

@@ -8,9 +8,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from mlbench.worker.graph import Graph, Node, viewing
-from mlbench.worker.outcomes import Unsupported
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Graph, Node, Unsupported, viewing
 from mlbench_tf.kernels import Kernels
 
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.

@@ -6,10 +6,8 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker import Graph, Tensor
-from mlbench.worker.graphs import shards
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Graph, Tensor, leaves
+from mlbench.worker.parts import shards
 from mlbench_tf.runtime import TensorFlowRuntime
 
 

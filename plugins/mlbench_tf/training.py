@@ -6,10 +6,8 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.outcomes import Unsupported
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function, Optimizer, Unsupported
+from mlbench.worker.parts.training import Trainer
 from mlbench_tf.runtime import TensorFlowRuntime
 
 # Each optimizer's kernel, and its names for the variables that it keeps beside a weight.

@@ -13,7 +13,7 @@ class Torch(Backend):
     compile = ("eager", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
-    special = ("onednn",)
+    applied_settings = (*Backend.applied_settings, "onednn")
     keras = "torch"
 
     def environment(self, job: Job) -> dict[str, str]:

@@ -9,8 +9,7 @@ import torch
 # autograd.grad imports this, and SymPy with it, on its first call. Here that is done before the fork.
 import torch.fx.experimental.symbolic_shapes
 
-from mlbench.worker.program import leaves
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, leaves
 
 
 def with_gradients(

@@ -8,10 +8,9 @@ from typing import Any, Sequence
 import keras
 import torch
 
-from mlbench.worker import Unsupported
-from mlbench.worker.keras.steps import Steps
-from mlbench.worker.keras.subject import Subject
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Unsupported
+from mlbench.worker.parts.keras_steps import Steps
+from mlbench.worker.parts.keras_subject import Subject
 
 # Holds Keras on the runtime's device for the whole process. By itself it takes a GPU if there is one.
 _device = contextlib.ExitStack()

@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import torch
 
-from mlbench.worker.user.modules import Module
+from mlbench.worker.parts.modules import Module
 from mlbench_torch.runtime import TorchRuntime
 
 

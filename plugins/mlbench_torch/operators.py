@@ -7,8 +7,7 @@ from typing import Callable
 import torch
 from torch.nn import functional
 
-from mlbench.worker import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 from mlbench_torch import recurrent, windows
 
 ROW_MAJOR = torch.contiguous_format

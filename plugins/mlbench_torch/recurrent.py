@@ -7,10 +7,8 @@ from typing import Any, Callable, Sequence
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.graphs.recurrence import Kernel, Layer, Pair
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.recurrence import Kernel, Layer, Pair
 
 FUSED = {"rnn": torch.rnn_tanh, "rnn_relu": torch.rnn_relu, "lstm": torch.lstm, "gru": torch.gru}
 

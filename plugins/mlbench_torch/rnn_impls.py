@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mlbench.worker import Settings
-from mlbench.worker.graphs.recurrence import Layer
+from mlbench.worker.recurrence import Layer
 
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:

@@ -10,10 +10,20 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import torch
 
-from mlbench.worker import Backend, Graph, Job, Node, Runtime, Tensor, Unavailable, Unsupported
-from mlbench.worker.graphs import layout
-from mlbench.worker.outcomes import Failure, OutOfMemory
-from mlbench.worker.runtime import Function
+from mlbench.worker import (
+    Backend,
+    Failure,
+    Function,
+    Graph,
+    Job,
+    Node,
+    OutOfMemory,
+    Runtime,
+    Tensor,
+    Unavailable,
+    Unsupported,
+    layout,
+)
 from mlbench_torch.gradients import with_gradients
 from mlbench_torch.operators import table
 

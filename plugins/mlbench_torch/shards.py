@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from mlbench.worker import Graph
-from mlbench.worker.graphs import shards
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Graph
+from mlbench.worker.parts import shards
 from mlbench_torch.operators import table
 from mlbench_torch.runtime import TorchRuntime
 

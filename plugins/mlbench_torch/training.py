@@ -9,10 +9,8 @@ import torch
 # torch.optim imports this on its first use, which takes seconds. Here that is done before the fork.
 import torch._dynamo
 
-from mlbench.worker.optimizers import Optimizer
-from mlbench.worker.outcomes import Unsupported
-from mlbench.worker.runtime import Function
-from mlbench.worker.training import Trainer
+from mlbench.worker import Function, Optimizer, Unsupported
+from mlbench.worker.parts.training import Trainer
 from mlbench_torch.runtime import TorchRuntime
 
 

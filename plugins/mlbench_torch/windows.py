@@ -7,8 +7,7 @@ import math
 import torch
 from torch.nn import functional
 
-from mlbench.worker import Node
-from mlbench.worker.runtime import Function
+from mlbench.worker import Function, Node
 
 
 def conv2d(node: Node) -> Function:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import mlbench
-from mlbench.cases import Plan
+from mlbench.core.plan import Plan
 from mlbench.results import writing
 
 QUICK = ("+experiment=tiny", "backend=scripted", "measure=quick", "tag=ms3")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mlbench import backends
+from mlbench.core import backends
 from mlbench.worker import Graph, Job, Node, Settings, Tensor
-from mlbench.worker.kinds.graph import prepare
-from mlbench.worker.process.session import named
+from mlbench.worker.process.channel import named
+from mlbench.worker.process.session import prepare
 from tests import harness
 
 ROOT = Path(__file__).parents[2]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mlbench import backends
+from mlbench.core import backends
 from mlbench.worker import Job, Settings, Unavailable
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mlbench.worker.kinds.graph import prepare
 from mlbench.worker.outcomes import OutOfMemory, Unsupported
+from mlbench.worker.process.session import prepare
 from mlbench.worker.program import leaves
 from tests.backends.inside import SHAPE, copies, inside, program, single, start, views
 from tests.harness import check, definition
@@ -55,7 +55,7 @@ def test_layouts_compute_the_same(asked, used):
 
 @inside("jax")
 def test_the_table_has_every_operator():
-    from mlbench.workloads.operators import OPERATORS
+    from mlbench.graphs.operators import OPERATORS
 
     assert set(start("jax").operators) == set(OPERATORS)
 

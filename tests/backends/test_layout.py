@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.worker import Graph, Node, Tensor
-from mlbench.worker.graphs import geometry, layout
+from mlbench.worker import Graph, Node, Tensor, geometry, layout
 
 IMAGE = (2, 3, 4, 5)
 WRITTEN = (0, 1, 2, 3)

@@ -5,10 +5,10 @@ import onnx
 import onnxruntime
 import pytest
 
+from mlbench.checking.references.graph_outputs import oracle
+from mlbench.graphs import operators
+from mlbench.graphs.builder import Builder
 from mlbench.worker import Graph, Node, Settings, Tensor, Unsupported, values
-from mlbench.workloads import operators
-from mlbench.workloads.builder import Builder
-from mlbench.workloads.oracle import oracle
 from mlbench_onnx import OPERATORS, value_name
 from mlbench_onnx import export as exporter
 from mlbench_onnx.export import IR_VERSIONS, export

@@ -7,9 +7,9 @@ import onnx
 import onnxruntime
 import pytest
 
+from mlbench.graphs.builder import Builder
 from mlbench.worker import Job, Settings, Unavailable, Unsupported, values
-from mlbench.worker.kinds.graph import prepare
-from mlbench.workloads.builder import Builder
+from mlbench.worker.process.session import prepare
 from mlbench_onnxruntime import backend, runtime, staging
 from tests.harness import check, definition
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from mlbench import backends
+from mlbench.core import backends
 from mlbench.worker import Job, Settings
 from mlbench.worker.outcomes import OutOfMemory, Unsupported
 from tests.backends.inside import copies, inside, program, single, start, views
@@ -63,7 +63,7 @@ def test_layouts_compute_the_same(asked, used, compile):
 
 @inside("paddle")
 def test_the_table_has_every_operator():
-    from mlbench.workloads.operators import OPERATORS
+    from mlbench.graphs.operators import OPERATORS
 
     assert set(start("paddle").operators) == set(OPERATORS)
 

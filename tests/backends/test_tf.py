@@ -84,7 +84,7 @@ def shares(tensor, other):
 
 @inside("tf")
 def test_the_table_has_every_operator():
-    from mlbench.workloads.operators import OPERATORS
+    from mlbench.graphs.operators import OPERATORS
 
     assert set(start("tf").operators) == set(OPERATORS)
 

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from mlbench.worker.kinds.graph import prepare
 from mlbench.worker.outcomes import OutOfMemory, Unavailable, Unsupported
+from mlbench.worker.process.session import prepare
 from tests.backends.inside import SHAPE, VIEWS, beside, copies, inside, program, single, start, views
 from tests.harness import check, definition
 
@@ -69,7 +69,7 @@ def test_layout_is_the_order_in_memory(layout):
 
 @inside("torch")
 def test_the_table_has_every_operator():
-    from mlbench.workloads.operators import OPERATORS
+    from mlbench.graphs.operators import OPERATORS
 
     assert set(start("torch").operators) == set(OPERATORS)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from mlbench.checking.references import graph_outputs
+from mlbench.graphs.operators import OPERATORS
 from mlbench.worker.graph import FLOATS
-from mlbench.workloads import oracle
-from mlbench.workloads.operators import OPERATORS
 from tests.harness import check, definition
 from tests.operators.local import Local, chain
 from tests.operators.strategies import benchmarks
@@ -120,14 +120,14 @@ def test_a_gradient_that_is_zero_by_the_mathematics_may_be_noise(dtype):
 
 def test_a_sum_that_cancels_is_held_to_the_size_of_its_terms():
     local = Local(definition("reduce_sum", {"x": (4,)}), dtype="bfloat16")
-    judge = oracle.oracle(local.graph, {"x": np.array([100, -100, 1, -1.0])}, local.settings)
+    judge = graph_outputs.oracle(local.graph, {"x": np.array([100, -100, 1, -1.0])}, local.settings)
     assert not judge({"out.0": np.array(0.5)}).problem
     assert judge({"out.0": np.array(50.0)}).problem
 
 
 def test_topk_may_break_ties_either_way_but_not_point_elsewhere():
     local = Local(definition("topk", {"x": (4,)}, k=2))
-    judge = oracle.oracle(local.graph, {"x": np.array([5, 4.99999, 5, 1.0])}, local.settings)
+    judge = graph_outputs.oracle(local.graph, {"x": np.array([5, 4.99999, 5, 1.0])}, local.settings)
 
     def problem(*indices):
         return judge({"out.0": np.array([5.0, 5]), "out.1": np.array(indices)}).problem
@@ -167,8 +167,8 @@ def test_a_narrowing_cast_sets_the_tolerance_of_what_follows():
 
 @pytest.fixture
 def no_budget(monkeypatch):
-    monkeypatch.setattr(oracle, "OUTPUT_BUDGET", 0)
-    monkeypatch.setattr(oracle, "GRADIENT_BUDGET", 0)
+    monkeypatch.setattr(graph_outputs, "OUTPUT_BUDGET", 0)
+    monkeypatch.setattr(graph_outputs, "GRADIENT_BUDGET", 0)
 
 
 @pytest.mark.parametrize("op", sorted(OPERATORS.keys() - {"one_hot", "cast"}))
@@ -205,4 +205,4 @@ def test_a_tensor_that_is_needed_both_whole_and_in_part_is_not_sampled(no_budget
 
 def test_work_that_cannot_be_cut_down_is_left_to_peers():
     local = Local(definition("attention", dict.fromkeys("qkv", (1, 1, 100_000, 64))))
-    assert oracle.oracle(local.graph, {}, local.settings) is None
+    assert graph_outputs.oracle(local.graph, {}, local.settings) is None

@@ -8,10 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlbench.checking import closeness, peers
+from mlbench.checking.judge import Judge, Results, peer_groups
+from mlbench.checking.references import graph_outputs
+from mlbench.checking.truth import Peers
 from mlbench.checking.verdict import Verdict
-from mlbench.kinds import kind
+from mlbench.core.plan import Case
 from mlbench.worker import Settings, values
 from mlbench.worker.graph import FLOATS
+from mlbench.worker.messages import Inspection, PeerGroup
+from mlbench.worker.optimizers import OPTIMIZERS
 from tests.harness import definition
 from tests.operators.local import Local
 
@@ -86,15 +91,27 @@ def test_a_vanishing_gradient_may_be_noise_but_a_small_one_may_not_be_doubled():
     assert between(with_bias(2 * X[0]), with_bias(X[0])).problem
 
 
-def entrant(**settings):
-    return SimpleNamespace(settings=Settings("torch", **settings), definition=SimpleNamespace(tolerance=None))
+RELU = definition("relu", {"x": X.shape})
 
 
-@pytest.mark.parametrize("name", ["op", "function", "layer"])
-def test_tf32_gets_the_tolerance_of_its_ten_bits(name):
+def judged(*sides):
+    """The verdicts on some (evidence, settings) of RELU, which has no reference here."""
+    judge = Judge([RELU], lambda *_: Peers())
+
+    def results(found, chosen):
+        settings = Settings("torch", **chosen)
+        case = Case(id="", definition=RELU, settings=settings, contender={})
+        return SimpleNamespace(
+            case=case, workspace=case, optimizer=OPTIMIZERS["sgd"], evidence=found, inspection=Inspection()
+        )
+
+    return judge.by_peers([results(*side) for side in sides])
+
+
+def test_tf32_gets_the_tolerance_of_its_ten_bits():
     def problem(**settings):
         found = {"out.0": X.astype(np.float16).astype(np.float32)}
-        return kind(name).agree(entrant(**settings), found, entrant(), {"out.0": X}).problem
+        return judged((found, settings), ({"out.0": X}, {}))[0].problem
 
     assert problem()
     assert not problem(tf32=True)
@@ -102,20 +119,28 @@ def test_tf32_gets_the_tolerance_of_its_ten_bits(name):
 
 def test_a_lone_contender_may_give_an_infinity_but_no_nan():
     def alone(*row):
-        return kind("function").alone(entrant(), {"out.0": np.array(row)})
+        return judged(({"out.0": np.array(row)}, {}))[0]
 
     assert (alone(1, -np.inf).against, alone(1, -np.inf).problem) == ("none", None)
     assert alone(-np.inf, np.nan).problem == "out.0[1] is nan"
 
 
-def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes():
-    local = Local(definition("relu", {"x": X.shape}), mode="grad")
-    case = SimpleNamespace(definition=local.definition, settings=local.settings)
+def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes(monkeypatch):
+    monkeypatch.setattr(graph_outputs, "MOST_COST", 0)
+    partial = Local(RELU, mode="grad").truth().partial
     right = {"out.0": X, "grad.x": X}
-    assert (local.kind.alone(case, right).against, local.kind.alone(case, right).problem) == ("none", None)
-    assert "grad.x is missing" in local.kind.alone(case, {"out.0": X}).problem
-    assert "has the shape" in local.kind.alone(case, right | {"out.0": X.T}).problem
-    assert "is inf" in local.kind.alone(case, right | {"out.0": X + np.inf}).problem
+    assert (partial(right).against, partial(right).problem) == ("none", None)
+    assert "grad.x is missing" in partial({"out.0": X}).problem
+    assert "has the shape" in partial(right | {"out.0": X.T}).problem
+    assert "is inf" in partial(right | {"out.0": X + np.inf}).problem
+
+
+def test_only_results_of_one_group_are_held_against_each_other():
+    keys = ["", "a", "", None, "a", None]
+    results = [
+        Results(number, None, None, Inspection(peers=PeerGroup(key))) for number, key in enumerate(keys)
+    ]
+    assert [[each.case for each in group] for group in peer_groups(results)] == [[0, 2], [1, 4], [3], [5]]
 
 
 def vote(answers, codes=None):

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.cli import compare
 from mlbench.errors import ConfigError
 from mlbench.results import gate
 from mlbench.results.gate import Outcome
 from tests.reporting.simulate import ENVIRONMENT, archive, changed, failed, record, samples, save
+from tests.user import command
 
 BLANK = record(seconds={"median": 1.0})
 
@@ -204,7 +204,7 @@ def test_the_output_gives_counts_drift_and_warnings(rng, tmp_path, capsys, form)
     old = save(tmp_path / "old", run(rng, [1, 1, 1]))
     other = ENVIRONMENT | {"cpu": {"model": "Another CPU"}}
     new = save(tmp_path / "new", run(rng, [1, 2], machine=1.1, noise=0), other)
-    assert compare.main([old, new, "--format", form]) == 3
+    assert command("compare", old, new, "--format", form) == 3
     text = " ".join(capsys.readouterr().out.split())
     for expected in [
         "2 matched, 0 added, 1 missing",
@@ -220,32 +220,32 @@ def test_the_output_gives_counts_drift_and_warnings(rng, tmp_path, capsys, form)
 def test_json_is_strict_even_where_two_processes_say_nothing(rng, tmp_path, capsys):
     records = [r for tag in "ab" for r in run(rng, [1] * 200, tag, noise=0.3, processes=2)]
     folder = save(tmp_path / "a", records)
-    assert compare.main([folder, "--by", "tag", "--strict", "--format", "json"]) == 4
+    assert command("compare", folder, "--by", "tag", "--strict", "--format", "json") == 4
     document = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert (document["outcome"], document["matched"], len(document["cases"])) == ("undecided", 200, 200)
-    assert compare.main([folder, "--by", "tag"]) == 0
+    assert command("compare", folder, "--by", "tag") == 0
     assert "over 100×" in capsys.readouterr().out
 
 
 def test_an_empty_baseline_is_refused_with_the_counts(rng, tmp_path, capsys):
-    assert compare.main([save(tmp_path / "old", []), save(tmp_path / "new", run(rng, [1]))]) == 2
+    assert command("compare", save(tmp_path / "old", []), save(tmp_path / "new", run(rng, [1]))) == 2
     assert "0 matched, 1 added, 0 missing" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("threshold", "status"), [("5%", 3), ("0.05", 3), ("30%", 0)])
 def test_threshold(rng, tmp_path, threshold, status):
     folder = save(tmp_path / "a", run(rng, [1], "a") + run(rng, [1.2], "b"))
-    assert compare.main([folder, "--by", "tag", "--threshold", threshold]) == status
+    assert command("compare", folder, "--by", "tag", "--threshold", threshold) == status
 
 
 @pytest.mark.parametrize("threshold", ["5", "-1%", "nan", "inf%", "much"])
 def test_a_threshold_that_would_switch_the_gate_off_is_refused(capsys, threshold):
     with pytest.raises(SystemExit, match="2"):
-        compare.main(["old", "new", f"--threshold={threshold}"])
+        command("compare", "old", "new", f"--threshold={threshold}")
     assert "5% or 0.05" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("argv", [["one"], ["old", "new", "--by", "tag"]])
 def test_it_takes_two_archives_or_a_key(argv):
     with pytest.raises(ConfigError, match="OLD NEW"):
-        compare.main(argv)
+        command("compare", *argv)

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mlbench.cases import Case
-from mlbench.checking import keras
+from mlbench.checking import peers
 from mlbench.kinds.layer import signatures
-from mlbench.worker import Settings, values
+from mlbench.worker import values
+from mlbench.worker.optimizers import OPTIMIZERS
+from mlbench.worker.process.session import Session
 from tests import harness
 from tests.harness import check, check_together, definition
 
@@ -33,8 +34,7 @@ def everywhere(written, backends=BACKENDS, against="peers", **settings):
 
 
 def agree(found, expected):
-    case = Case(id="", definition=DENSE, settings=Settings("tf", mode="train"), contender={})
-    return keras.agree(case, found, case, expected)
+    return peers.agree(found, expected, OPTIMIZERS["sgd"], ["float32"] * 2, None)
 
 
 def drawn(name, shape, scale=1.0):
@@ -135,7 +135,7 @@ def test_random_layers_are_checked_by_statistics():
     for factor in (2, 0, np.nan):
         assert agree({**right, "draws.grad.x": right["draws.grad.x"] * factor}, right).problem
     # It does nothing in inference, so there its values are compared.
-    assert any("no data is moved" in note for note in everywhere(dropout)[2].facts["notes"])
+    assert any("no data is moved" in note for note in everywhere(dropout)[2].inspection.notes)
 
 
 def test_a_lone_contender_is_not_checked():
@@ -152,28 +152,29 @@ def test_dtype_is_the_policy():
 def test_jit_is_applied_or_refused():
     rotation = layer("RandomRotation", {"x": (1, 4, 4, 1)}, factor=0.1)
     assert check(rotation, "tf", mode="train", compile="jit").status == "unsupported"
-    assert "would not jit-compile RandomRotation" in check(rotation, "jax").facts["notes"][0]
+    assert "would not jit-compile RandomRotation" in check(rotation, "jax").inspection.notes[0]
 
 
 @pytest.mark.parametrize(("written", "mode"), [(DENSE, "infer"), (DENSE, "train"), (RELU, "train")])
 def test_the_keras_loop_counts_whole_batches_after_the_first(written, mode):
     for outcome in everywhere(written, mode=mode, loop="keras", num_samples=18):
-        assert (outcome.facts["batches_per_call"], outcome.settings["num_samples"]) == (3, 16)
-        assert 0 < outcome.facts["seconds"] < outcome.facts["first_call_seconds"]
+        assert (outcome.first.batches_per_call, outcome.settings["num_samples"]) == (3, 16)
+        assert 0 < outcome.first.seconds < outcome.first.first_call_seconds
     assert "8 or more" in check(written, "torch", mode=mode, loop="keras", num_samples=7).reason
 
 
 def test_the_worker_names_the_nearest_too(monkeypatch):
-    monkeypatch.setattr(signatures, "layers", lambda: None)
-    monkeypatch.setattr(signatures, "signature", lambda name: None)
+    monkeypatch.setattr(signatures, "layers", dict)
     assert "Did you mean 'Dense'?" in check(layer("Dens", {"x": (1, 1)}), "torch").reason
     assert "Did you mean 'use_bias'?" in check(layer("Dense", {"x": (1, 1)}, units=1, bias=0), "torch").reason
 
 
 def test_list_arguments_do_not_import_tensorflow():
     assert check(layer("Reshape", {"x": (2, 4)}, target_shape=[2, 2]), "jax", mode="train").status == "ok"
-    key = next(reversed(harness._workers))
-    assert not harness._workers[key].ask("call", function="sys:modules.__contains__", payload="tensorflow")
+    _, worker = harness.pool().parked.popitem()
+    worker.resume()
+    assert not worker.ask(Session.call, "sys:modules.__contains__", "tensorflow")
+    worker.close()
 
 
 @pytest.fixture(scope="module")

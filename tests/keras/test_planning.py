@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from mlbench import backends
+from mlbench.config.sweep import plan
 from mlbench.errors import ConfigError, Invalid
-from mlbench.kinds import kind
 from mlbench.kinds.layer import signatures
-from mlbench.planning.sweep import plan
+from mlbench.kinds.registry import by_key
+from mlbench.planning.support import refusal
 from mlbench.worker import Settings
 from tests.harness import definition
 
-KIND = kind("layer")
+KIND = by_key()["layer"][0]
 X = {"x": (2, 4)}
 
 
@@ -44,7 +44,7 @@ def test_inherited_arguments_and_aliases_are_known():
     assert resolved("MaxPool2D", name="pool", trainable=False).args == {"name": "pool", "trainable": False}
     assert KIND.takes(definition("LSTM", kind="layer"), "return_sequences")
     assert not KIND.takes(definition("ReLU", kind="layer"), "units")
-    assert all(signatures.signature(name) for name in signatures.layers())
+    assert KIND.takes(definition("LeakyReLU", kind="layer"), "alpha")
 
 
 def test_inputs():
@@ -60,8 +60,7 @@ def test_inputs():
 
 
 def test_without_keras_the_names_are_left_to_the_worker(monkeypatch):
-    monkeypatch.setattr(signatures, "layers", lambda: None)
-    monkeypatch.setattr(signatures, "signature", signatures.signature.__wrapped__)
+    monkeypatch.setattr(signatures, "layers", dict)
     assert resolved("Dens", unit=3).target == "Dens"
 
 
@@ -71,12 +70,12 @@ def test_without_keras_the_names_are_left_to_the_worker(monkeypatch):
         ("paddle", {}, "Keras does not run on paddle"),
         ("tf", {"mode": "eval"}, "no mode=eval"),
         ("tf", {"mode": "grad", "loop": "keras"}, "predict or fit"),
-        ("tf", {"layout": "nchw"}, "leave layout"),
-        ("tf", {"shards": 2}, "leave shards"),
+        ("tf", {"layout": "nchw"}, "use layout=native"),
+        ("tf", {"shards": 2}, "use shards=1"),
     ],
 )
 def test_no_setting_is_ignored(backend, settings, said):
-    assert said in KIND.refusal(resolved("ReLU"), Settings(backend, **settings), backends.backend(backend))
+    assert said in refusal(resolved("ReLU"), Settings(backend, **settings))
 
 
 def test_the_families_make_up_keras_layers():
@@ -95,7 +94,7 @@ def test_the_families_make_up_keras_layers():
 
 def test_planning_imports_no_framework():
     code = (
-        "import sys; from mlbench.planning.sweep import plan; plan(['+experiment=keras_rnn']);"
+        "import sys; from mlbench.config.sweep import plan; plan(['+experiment=keras_rnn']);"
         "assert not {'keras', 'tensorflow', 'jax', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,16 +10,17 @@ import numpy as np
 import onnx
 import pytest
 
-from mlbench import backends
-from mlbench.cases import Case
+from mlbench.checking.references import onnx_evaluator
+from mlbench.core import backends
+from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
-from mlbench.kinds import file, kind
-from mlbench.kinds.base import Trial
+from mlbench.kinds.onnx_file.kind import KIND, MOST_REFERENCE_INPUTS
+from mlbench.kinds.registry import kind_of
+from mlbench.planning.support import refusal
 from mlbench.worker import Settings
 from tests import harness
 from tests.harness import check, check_together, definition
 
-KIND = kind("file")
 ORT = Settings("onnxruntime", compile="graph")
 WEIGHT = np.random.RandomState(0).standard_normal((8, 3)).astype(np.float32)
 DENSE = "(float[N, 8] x) => (float[N, 3] y) { h = MatMul(x, w) y = Relu(h) }"
@@ -46,16 +47,15 @@ def saved(text=DENSE, name="model.onnx", weight=WEIGHT, opset=17, inputs=(), **s
 
 
 def resolved(written, **settings):
-    return KIND.resolve(written, replace(ORT, **settings))
+    return kind_of(written).resolve(written, replace(ORT, **settings))
 
 
 def shapes(found):
     return {name: spec.shape for name, spec in found.inputs.items()}
 
 
-def trial(found, folder, settings=ORT):
-    case = Case(id="case", definition=found, settings=settings, contender={})
-    return Trial(case, settings, folder, {}, lambda path: folder / "moved" / path, None)
+def workspace(folder, settings=ORT):
+    return Workspace(settings, None, folder, {}, lambda path: folder / "moved" / path, None)
 
 
 def test_a_lone_contender_is_held_against_the_evaluator():
@@ -69,7 +69,9 @@ def test_the_evaluator_catches_a_wrong_output(monkeypatch):
     # The contender runs another file than the evaluator reads.
     other = str(Path(saved(name="other.onnx", weight=WEIGHT * 1.01).target).absolute())
     job = KIND.job
-    monkeypatch.setattr(KIND, "job", lambda t: replace(job(t), payload=job(t).payload | {"path": other}))
+    monkeypatch.setattr(
+        KIND, "job", lambda *both: replace(job(*both), spec=replace(job(*both).spec, path=other))
+    )
     outcome = check(saved(), "onnxruntime", batch_size=5)
     assert outcome.status == "mismatch"
     assert "evaluator" in outcome.reason
@@ -100,14 +102,14 @@ def test_what_the_evaluator_lacks_is_said_and_left_to_peers():
 
 
 def test_the_evaluator_is_bounded(monkeypatch):
-    monkeypatch.setattr(file, "REFERENCE_SECONDS", 0.001)
+    monkeypatch.setattr(onnx_evaluator, "MOST_SECONDS", 0.001)
     text = (
         "(float[1, 8, 128, 128] x) => (float[1, 8, 126, 126] y) { y = AveragePool<kernel_shape = [3, 3]>(x) }"
     )
     slow = check(saved(text, weight=None), "onnxruntime")
     assert (slow.status, slow.verdict.against) == ("ok", "none")
     assert "took over" in slow.verdict.scope
-    large = check(saved(), "onnxruntime", batch_size=file.MOST_REFERENCE_INPUTS // 8 + 1)
+    large = check(saved(), "onnxruntime", batch_size=MOST_REFERENCE_INPUTS // 8 + 1)
     assert "inputs have over" in large.verdict.scope
 
 
@@ -166,7 +168,7 @@ def test_inputs_that_do_not_fit_the_file(inputs, message):
     ("name", "content", "message"),
     [
         ("absent.onnx", None, "cannot read 'absent.onnx': No such file"),
-        ("model.pt", b"", "a .onnx or .keras file"),
+        ("model.pt", b"", "a .keras or .onnx file"),
         ("empty.onnx", b"", "'empty.onnx' is incomplete"),
         ("text.onnx", b"version https://example.invalid/spec/v1\n", "'text.onnx' is corrupt"),
         ("text.keras", b"not a zip", "'text.keras' is corrupt"),
@@ -205,12 +207,12 @@ def test_external_weights_are_among_the_files(tmp_path):
     found = resolved(written)
     assert KIND.files(found) == {"models/m.onnx": False, "models/m.bin": False}
     assert KIND.identity(found) == "m.onnx"
-    assert KIND.job(trial(found, tmp_path)).payload["path"] == str(tmp_path / "moved/models/m.onnx")
+    assert KIND.job(found, workspace(tmp_path)).spec.path == str(tmp_path / "moved/models/m.onnx")
     assert check(written, "onnxruntime").verdict.against == "reference"
 
     Path("models/m.onnx").rename("m.onnx")
-    apart = replace(trial(found, tmp_path), locate=lambda name: Path(name.replace("models/m.onnx", "m.onnx")))
-    (weight,) = onnx.load(KIND.job(apart).payload["path"]).graph.initializer
+    apart = replace(workspace(tmp_path), locate=lambda name: Path(name.replace("models/m.onnx", "m.onnx")))
+    (weight,) = onnx.load(KIND.job(found, apart).spec.path).graph.initializer
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(weight), WEIGHT)
     with pytest.raises(Invalid, match=r"'m\.bin', which is missing"):
         resolved(definition("m.onnx", kind="file"))
@@ -239,11 +241,13 @@ def test_float16_between_a_files_own_casts_is_not_computed_in_float32():
     [
         ("torch", {}, "does not run .onnx files"),
         ("onnxruntime", {"mode": "eval"}, "use mode=infer"),
-        ("onnxruntime", {"shards": 2}, "leave shards"),
+        ("onnxruntime", {"shards": 2}, "use shards=1"),
     ],
 )
 def test_refusals(backend, settings, reason):
-    assert reason in KIND.refusal(resolved(saved()), Settings(backend, **settings), backends.backend(backend))
+    assert reason in refusal(
+        resolved(saved()), Settings(backend, backends.backend(backend).compile[0], **settings)
+    )
 
 
 SAVE_KERAS_MODELS = """
@@ -268,16 +272,15 @@ def test_keras_files(tmp_path):
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     command = [sys.executable, "-c", SAVE_KERAS_MODELS]
     orders = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-    settings, jax = Settings("jax", compile="jit", mode="train"), backends.backend("jax")
+    settings = Settings("jax", compile="jit", mode="train")
     for name in ("list", "tuple", "dict"):
         found = resolved(definition(f"{name}.keras", {"a": (4, 6)}, kind="file"), batch_size=4)
         assert (shapes(found), found.inputs["a"].dtype) == ({"z": (4, 3), "a": (4, 6)}, "int32")
-        job = KIND.job(trial(found, tmp_path, settings))
-        assert (job.kind, list(job.payload["inputs"])) == ("layer", orders[name])
-    assert KIND.environment(job, jax) == {"KERAS_BACKEND": "jax"}
-    assert KIND.refusal(found, settings, jax) is None
-    assert "does not run .keras" in KIND.refusal(found, ORT, backends.backend("onnxruntime"))
-    assert "use dtype=float16" in KIND.refusal(resolved(definition("half.keras", kind="file")), settings, jax)
+        job = kind_of(found).job(found, workspace(tmp_path, settings))
+        assert (job.kind, list(job.spec.inputs)) == ("keras_file", orders[name])
+    assert refusal(found, settings) is None
+    assert "Keras does not run on onnxruntime" in refusal(found, ORT)
+    assert "use dtype=float16" in refusal(resolved(definition("half.keras", kind="file")), settings)
     with pytest.raises(Invalid, match="lambda, which is never run"):
         resolved(definition("lambda.keras", kind="file"))
     with zipfile.ZipFile("odd.keras", "w") as archive:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mlbench import backends
+from mlbench.core import backends
 from mlbench.worker import Job, Node, Settings, Tensor
-from mlbench.worker.kinds.graph import prepare
 from mlbench.worker.optimizers import OPTIMIZERS
+from mlbench.worker.process.session import prepare
 from mlbench.worker.program import leaves
 from tests import harness
 
@@ -20,9 +20,16 @@ ROOT = Path(__file__).parents[2]
 def ask(backend, question, graph=None, settings=(), **arguments):
     plugin, folder = backends.backend(backend), tempfile.mkdtemp(dir=harness.pool().scratch)
     chosen = Settings(
-        backend, **{"compile": plugin.compile[0], "threads": 1, "mode": "train", **dict(settings)}
+        backend,
+        **{
+            "compile": plugin.compile[0],
+            "threads": 1,
+            "mode": "train",
+            "optimizer": "momentum",
+            **dict(settings),
+        },
     )
-    job = Job("graph", chosen, folder, graph, {"optimizer": asdict(OPTIMIZERS["momentum"])})
+    job = Job("graph", chosen, folder, graph)
     for number, tensor in enumerate(graph.inputs if graph else ()):
         job.arrays[tensor.name] = f"{folder}/{number}.npy"
         values = np.random.default_rng(number).uniform(size=tensor.shape)

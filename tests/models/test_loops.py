@@ -28,7 +28,7 @@ def test_a_loop_computes_the_same_and_says_where_it_runs(backend, settings, wher
     outcome = check(MLP, backend, batches_per_step=4, **settings)
     assert (outcome.status, outcome.verdict.against) == ("ok", "reference"), outcome.reason
     assert outcome.details["loop"].startswith(f"on the {where}")
-    assert outcome.facts["batches_per_call"] == 4
+    assert outcome.first.batches_per_call == 4
     if where == "device" and settings["mode"] == "train":
         first, second, third, fourth = outcome.evidence["looped"]
         assert first > second > third > fourth

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
+from mlbench.checking.references import sampling
 from mlbench.errors import Invalid
-from mlbench.kinds import kind
-from mlbench.workloads import sampling
-from mlbench.workloads.models.resnet import SIZES
+from mlbench.graphs.models.resnet import SIZES
+from mlbench.kinds.registry import by_key
 from tests.harness import check, definition
 from tests.operators.local import Local
 
@@ -72,7 +72,7 @@ def test_bad_arguments_are_named(written, key, words):
 
 
 def test_an_argument_from_the_command_line_applies_where_the_model_has_it():
-    takes = kind("model").takes
+    takes = by_key()["model"][0].takes
     assert takes(model("resnet"), "size")
     assert not takes(model("mlp"), "size")
 

@@ -7,13 +7,13 @@ import onnx
 import pytest
 from hypothesis import given, settings
 
-from mlbench import backends
+from mlbench.checking.references import graph_outputs, sampling
+from mlbench.core import backends
 from mlbench.errors import Invalid
-from mlbench.kinds import kind
+from mlbench.graphs.operators import OPERATORS
+from mlbench.kinds.registry import kind_of
 from mlbench.worker import Settings
-from mlbench.worker.graphs.recurrence import GATES
-from mlbench.workloads import oracle, sampling
-from mlbench.workloads.operators import OPERATORS
+from mlbench.worker.recurrence import GATES
 from mlbench_onnx.export import export
 from tests.backends.test_onnx_export import judge
 from tests.harness import check, definition
@@ -114,7 +114,7 @@ def test_an_implementation_matches_the_reference(backend, compile, impl, mode, l
 
 def planned(written, backend, **chosen):
     chosen = Settings(backend, **{"compile": backends.backend(backend).compile[0], **chosen})
-    return kind(written.kind), kind(written.kind).resolve(written, chosen), chosen
+    return kind_of(written), kind_of(written).resolve(written, chosen), chosen
 
 
 @pytest.mark.parametrize(
@@ -213,4 +213,4 @@ def test_the_full_size_rnn_has_the_stated_sizes_and_is_within_the_references_rea
     assert OPERATORS["masked_recurrent"].flops(graph.nodes[1]) == 2 * 100 * 128 * 2 * (2 * 4 * 512 * 512)
     lengths = next(array for name, array in which.arrays(resolved, chosen) if name == "lengths")
     assert 33 <= lengths.min() < 40 < 90 < lengths.max() < 100
-    assert sampling.choose(graph, oracle.OUTPUT_BUDGET, seed=0).cost < oracle.MOST_AT_ONCE
+    assert sampling.choose(graph, graph_outputs.OUTPUT_BUDGET, seed=0).cost < graph_outputs.MOST_AT_ONCE

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.workloads import placement
+from mlbench.graphs import placement
 from tests.harness import check, definition
 from tests.models import probes
 from tests.operators.local import Local
@@ -57,7 +57,7 @@ def test_parts_run_on_devices_of_their_own(backend, settings):
     outcome = check(written(0, 1, 2), backend, shards=3, **settings)
     assert (outcome.status, outcome.verdict.against) == ("ok", "reference"), outcome.reason
     assert [outcome.details[f"shard {n}"].partition(": ")[0] for n in range(3)] == ["cpu:0", "cpu:1", "cpu:2"]
-    assert "share the same cores" in outcome.facts["notes"][0]
+    assert "share the same cores" in outcome.inspection.notes[0]
 
 
 def sharded_chain(count=2):

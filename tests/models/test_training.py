@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlbench.cases import Case
 from mlbench.checking import training
+from mlbench.checking.references import graph_training
 from mlbench.worker.optimizers import OPTIMIZERS
-from mlbench.workloads import training_oracle
 from tests.harness import check, check_together, definition
 from tests.models import probes
 from tests.operators.local import Local, chain
@@ -97,7 +96,7 @@ def trained(optimizer):
 
     def oracle(**changes):
         stated = replace(OPTIMIZERS[optimizer], **changes)
-        return training_oracle.oracle(local.graph, local.arrays, local.settings, stated)
+        return graph_training.oracle(local.graph, local.arrays, local.settings, stated)
 
     return outcome.evidence, oracle
 
@@ -144,7 +143,7 @@ def test_one_wrong_gradient_among_many_is_caught_and_named(name, factor):
 def test_in_bfloat16_a_turned_gradient_is_checked_by_size_and_a_scaled_one_fails():
     settings = {"dtype": "bfloat16", **SMALL}
     evidence, local = check(RESNET, "torch", **settings).evidence, Local(RESNET, **settings)
-    judge = training_oracle.oracle(local.graph, local.arrays, local.settings, OPTIMIZERS["sgd"])
+    judge = graph_training.oracle(local.graph, local.arrays, local.settings, OPTIMIZERS["sgd"])
     noise = np.random.default_rng(0)
 
     def changed(scale, apart):
@@ -174,7 +173,7 @@ def test_plain_updates_are_enough_for_sgd_but_not_for_adam():
 
 
 def test_beyond_the_reference_peers_decide(monkeypatch):
-    monkeypatch.setattr(training_oracle, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(graph_training, "MOST_AT_ONCE", 0)
     contenders = [{"backend": name, "optimizer": "rmsprop", **SMALL} for name in ("torch", "paddle")]
     torch, paddle = check_together(RESNET, contenders)
     assert (torch.status, paddle.status, torch.verdict.against) == ("ok", "ok", "peers")
@@ -188,10 +187,10 @@ def test_beyond_the_reference_peers_decide(monkeypatch):
 
 
 def test_with_neither_reference_nor_peer_the_formulas_still_hold(monkeypatch):
-    monkeypatch.setattr(training_oracle, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(graph_training, "MOST_AT_ONCE", 0)
     outcome = check(RESNET, "torch", optimizer="adam", **SMALL)
     assert (outcome.status, outcome.verdict.against) == ("ok", "reference")
     assert "gradients are too large" in outcome.verdict.scope
     local = Local(RESNET, optimizer="adam", **SMALL)
-    case = Case(id="lone", definition=local.definition, settings=local.settings, contender={})
-    assert "head/bias" in local.kind.alone(case, spoiled(outcome.evidence, "head/bias", 2)).problem
+    partial = local.truth().partial
+    assert "head/bias" in partial(spoiled(outcome.evidence, "head/bias", 2)).problem

@@ -1,9 +1,11 @@
 """A benchmark's graph, inputs, reference and oracle, in the test's own process."""
 
-from mlbench.kinds import kind
+from types import SimpleNamespace
+
+from mlbench.checking.references import graph_outputs
+from mlbench.graphs.reference import evaluate
+from mlbench.kinds.registry import kind_of
 from mlbench.worker import Settings
-from mlbench.workloads import oracle
-from mlbench.workloads.reference import evaluate
 from tests.harness import definition
 
 
@@ -19,7 +21,7 @@ def chain(inputs, *nodes):
 class Local:
     def __init__(self, written, **settings):
         self.settings = Settings("numpy", **settings)
-        self.kind = kind(written.kind)
+        self.kind = kind_of(written)
         self.definition = self.kind.resolve(written, self.settings)
         self.graph = self.kind.graph(self.definition, self.settings, self.settings.dtype)
 
@@ -31,7 +33,11 @@ class Local:
         return evaluate(self.graph, self.arrays)
 
     def oracle(self):
-        return oracle.oracle(self.graph, self.arrays, self.settings, self.definition.tolerance)
+        return graph_outputs.oracle(self.graph, self.arrays, self.settings, self.definition.tolerance)
+
+    def truth(self):
+        workspace = SimpleNamespace(settings=self.settings, load=self.arrays.get)
+        return self.kind.truth(self.definition, self.settings).oracle(workspace, None)
 
     def work(self):
         return self.kind.work(self.definition, self.settings)

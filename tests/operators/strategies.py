@@ -4,8 +4,8 @@ import math
 
 from hypothesis import strategies as st
 
-from mlbench.worker.graphs.recurrence import GATES
-from mlbench.workloads.operators import OPERATORS
+from mlbench.graphs.operators import OPERATORS
+from mlbench.worker.recurrence import GATES
 from tests.harness import definition
 
 lengths = st.integers(1, 5)

@@ -9,7 +9,7 @@ import os
 import pytest
 from hypothesis import given, settings
 
-from mlbench.workloads.operators import OPERATORS
+from mlbench.graphs.operators import OPERATORS
 from tests.harness import check
 from tests.operators.strategies import benchmarks
 

@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlbench import backends
-from mlbench.cases import Definition
+from mlbench.core import backends
+from mlbench.core.plan import Definition
 from mlbench.errors import Invalid
-from mlbench.kinds import kind
+from mlbench.graphs.builder import Builder
+from mlbench.graphs.operators import OPERATORS
+from mlbench.kinds.registry import kind_of
+from mlbench.planning import support
 from mlbench.worker import Backend, Graph, Settings
-from mlbench.workloads.builder import Builder
-from mlbench.workloads.operators import OPERATORS
 from tests.harness import definition
 from tests.operators.local import Local, chain
 from tests.operators.strategies import benchmarks
@@ -79,7 +80,7 @@ BAD = [
 @pytest.mark.parametrize(("written", "key", "words"), BAD, ids=[f"{row[1]}:{row[2]}" for row in BAD])
 def test_a_bad_definition_names_the_key_and_the_fix(written, key, words):
     with pytest.raises(Invalid) as caught:
-        kind(written.kind).resolve(written, Settings("numpy"))
+        kind_of(written).resolve(written, Settings("numpy"))
     assert caught.value.key == key
     assert words in caught.value.problem
 
@@ -187,7 +188,9 @@ def test_refusals():
     assert refusal(definition("relu", X), Few()) is None
     assert "no operator abs" in refusal(definition("abs", X), Few())
     assert "nothing to differentiate" in refusal(definition("cast", X, to="int32"), mode="grad")
-    assert "loop=keras" in refusal(definition("abs", X), loop="keras")
+    assert "loop=keras" in support.refusal(
+        Local(definition("abs", X)).definition, Settings("numpy", loop="keras")
+    )
     half = definition("elementwise_add", {**X, "y": {"shape": (6,), "dtype": "float32"}})
     assert refusal(half) is None
     assert "x is float16 and y is float32" in refusal(half, dtype="float16")
@@ -206,7 +209,7 @@ def test_a_builder_records_scopes_weights_and_shards():
 
 
 def test_the_kinds_do_not_import_scipy():
-    script = "import sys, mlbench.kinds.op, mlbench.kinds.graph; assert 'scipy' not in sys.modules"
+    script = "import sys, mlbench.kinds.op.kind, mlbench.kinds.graph.kind; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

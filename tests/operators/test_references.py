@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from mlbench.workloads import sampling
-from mlbench.workloads.builder import Builder
-from mlbench.workloads.operators import OPERATORS
-from mlbench.workloads.reference import evaluate
+from mlbench.checking.references import sampling
+from mlbench.graphs.builder import Builder
+from mlbench.graphs.operators import OPERATORS
+from mlbench.graphs.reference import evaluate
 from tests.operators.local import Local
 from tests.operators.strategies import benchmarks
 

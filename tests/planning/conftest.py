@@ -3,8 +3,8 @@ import textwrap
 import pytest
 
 from mlbench.cli.main import main
+from mlbench.config.sweep import plan
 from mlbench.errors import ConfigError
-from mlbench.planning.sweep import plan
 
 
 class Project:

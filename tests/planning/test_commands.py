@@ -1,40 +1,39 @@
 """The front door, and the commands that run nothing."""
 
-import importlib.util
+import importlib.metadata
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import pytest
 import yaml
 
 import mlbench
-from mlbench import backends, kinds
-from mlbench.cli.main import COMMANDS
+from mlbench.cli import arguments, sweeps
+from mlbench.core import backends, catalog
 from mlbench.errors import MlbenchError
-from mlbench.planning.language import settings
-from mlbench.workloads.operators import OPERATORS
+from mlbench.graphs.operators import OPERATORS
+from mlbench.kinds import registry
 
 SIZED = "description: Mine\nmatrix: {size: [1, 2]}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"
+_, COMMANDS = arguments.parsers()
 FRAMEWORKS = {"tensorflow", "jax", "torch", "paddle", "keras", "onnx", "onnxruntime", "scipy", "pandas"}
 
 
 @pytest.fixture
 def running(monkeypatch):
     """Stands in for the sweep, so that only the front door is tested."""
-    module = types.ModuleType("mlbench.cli.run")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    return module
+    return lambda command: monkeypatch.setattr(sweeps, "run_command", command)
 
 
 @pytest.mark.parametrize("line", ["a=1 b=2,3", "-m a=1 b=2,3", "a=1 -m b=2,3", "a=1 b=2,3 --multirun"])
 def test_multirun_may_stand_anywhere_or_be_left_out(project, running, line):
     calls = []
-    running.main = lambda *arguments: calls.append(arguments) or 0
+    running(lambda options: calls.append((options.overrides, options.config_dir)) or 0)
     project.types(*line.split(), "--config-dir", "here", "-cd", "there")
     assert calls == [(["a=1", "b=2,3"], [Path("here"), Path("there")])]
 
@@ -47,7 +46,7 @@ def test_errors_become_plain_messages_and_statuses(project, running, error, stat
     def fail(*_):
         raise error
 
-    running.main = fail
+    running(fail)
     assert project.types("a=1", status=status) == f"mlbench: {message}\n"
 
 
@@ -76,7 +75,9 @@ def test_bad_usage_is_exit_2(project, line, expected):
 def test_help_and_version(project):
     project.write(SIZED)
     text = project.types("--help")
-    assert all(command.name in text and importlib.util.find_spec(command.module) for command in COMMANDS)
+    assert all(
+        name in text and pkgutil.resolve_name(each.get_default("handler")) for name, each in COMMANDS.items()
+    )
     assert re.search(r"\bmine\b", text)
     assert project.types("--version") == f"mlbench {mlbench.__version__}\n"
     assert "usage: mlbench list" in project.types("help", "list")
@@ -137,7 +138,7 @@ def test_list_ops_gives_each_signature_and_who_has_it(project, monkeypatch):
 
 
 def test_list_models_gives_each_signature(project):
-    from mlbench.workloads.models import MODELS
+    from mlbench.graphs.models import MODELS
 
     text = project.types("list", "models")
     assert MODELS and all(model.signature in text and model.summary in text for model in MODELS.values())
@@ -154,8 +155,8 @@ def test_new_writes_an_experiment_that_plans_and_never_overwrites(project):
 def test_the_schema_has_every_setting_and_kind(project):
     keys = json.loads(project.types("schema"))["properties"]
     benchmark = keys["benchmarks"]["additionalProperties"]["properties"]
-    assert set(settings.NAMES) < set(keys)
-    assert {*kinds.NAMES, "inputs", "variants", "reference"} < set(benchmark)
+    assert set(catalog.NAMES) < set(keys)
+    assert {*registry.by_key(), "inputs", "variants", "reference"} < set(benchmark)
     assert "bfloat16" in json.dumps(keys["dtype"])
 
 
@@ -204,7 +205,7 @@ def test_the_quick_commands_import_no_framework(project):
     code = f"""if True:
         import sys
         from mlbench.cli.main import main
-        helps = {[f"{command.name} --help" for command in COMMANDS]}
+        helps = {[f"{name} --help" for name in COMMANDS]}
         for line in ("--help", "list", "list ops", "plan +experiment=conv_sweep", *helps):
             assert main(line.split()) == 0
         assert not set(sys.modules) & {FRAMEWORKS}, set(sys.modules) & {FRAMEWORKS}
@@ -223,7 +224,8 @@ def test_a_closed_pipe_is_quiet():
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
 def test_the_console_keeps_text_as_text(variables, coloured):
-    code = "from mlbench.cli.terminal import console; console().print('[b]é :smile: ' * 40, style='red')"
+    code = "from mlbench.cli import main, terminal; main.main(['--version']);"
+    code += "terminal.console().print('[b]é :smile: ' * 40, style='red')"
     env = {"FORCE_COLOR": "1", "TERM": "xterm", "PYTHONIOENCODING": "ascii", **variables}
     printed = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, check=True).stdout
     assert rb"[b]\xe9 :smile: " * 40 in printed

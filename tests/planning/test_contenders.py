@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from mlbench import backends
-from mlbench.cases import Plan
-from mlbench.kinds import kind
+from mlbench.core import backends
+from mlbench.core.plan import Plan
+from mlbench.planning.support import refusal
 
 RELU = "benchmarks: {relu: {op: relu, inputs: {x: [8]}}}\n"
 VARIANTS = """
@@ -218,7 +218,7 @@ def test_a_plan_survives_json(project):
 def test_a_dtype_that_no_input_follows_is_not_run(project):
     project.write("benchmarks: {one: {op: relu, inputs: {x: {shape: [4], dtype: float32}}}}")
     (case,) = project.cases("backend=numpy", "dtype=float16")
-    assert "no input follows" in kind("op").refusal(case.definition, case.settings, backends.backend("numpy"))
+    assert "no input follows" in refusal(case.definition, case.settings)
 
 
 def test_an_operators_argument_must_reach_every_variant(project):

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.planning.reading import parsing
-from mlbench.planning.sweep import plan
+from mlbench.config.reading import parsing
+from mlbench.config.sweep import plan
 
 CLEAN = """\
 # @package _global_

@@ -8,11 +8,10 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
-from mlbench.planning.composer import hydra_version
-from mlbench.planning.language import settings
-from mlbench.planning.library import SHIPPED
-from mlbench.planning.reading.nested import leaves
-from mlbench.planning.sweep import plan
+from mlbench.config.hydra_loader import hydra_version
+from mlbench.config.reading.nested import leaves
+from mlbench.config.sweep import plan
+from mlbench.core import catalog
 
 SIZED = "params: {size: 4}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"
 
@@ -93,14 +92,9 @@ def test_planning_inside_another_hydra_app_leaves_it_as_it_was(project):
         assert "mlbench" not in str(before["hydra"]["runtime"]["config_sources"])
 
 
-def test_the_shipped_defaults_are_the_ones_that_ids_leave_out():
-    written = yaml.safe_load((SHIPPED / "mlbench.yaml").read_text())
-    written["ipu"] = yaml.safe_load((SHIPPED / "ipu/default.yaml").read_text())
-    del written["defaults"]
-    expected = {
-        key: value for key, value in settings.DEFAULTS.items() if not key.startswith(("measure.", "backend"))
-    }
-    assert dict(leaves(written)) == expected
+def test_cfg_prints_every_setting_at_its_default(project):
+    printed = dict(leaves(yaml.safe_load(project.types("--cfg"))))
+    assert {key: printed[key] for key in catalog.DEFAULTS} == catalog.DEFAULTS
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import tracemalloc
 
 import pytest
 
-from mlbench import kinds
-from mlbench.planning.composer import Composer
-from mlbench.planning.reading import documents
+from mlbench.config.hydra_loader import HydraLoader
+from mlbench.config.reading import documents
+from mlbench.kinds.op.kind import Op
 
 BATCHED = "benchmarks: {relu: {op: relu, inputs: {x: [batch_size]}}}\n"
 USES_A30 = "benchmarks: {relu: {op: relu, inputs: {x: [a30]}}}\nparams:\n"
@@ -65,8 +65,8 @@ def test_ten_thousand_cases_compose_once_and_resolve_each_workload_once(project,
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args: calls.append(name) or original(*args))
 
-    counting(Composer, "layers")
-    counting(type(kinds.kind("op")), "resolve")
+    counting(HydraLoader, "layers")
+    counting(Op, "resolve")
     project.write(BATCHED)
     ids = project.ids("batch_size=range(1,1001)", "backend=tf,jax,torch,paddle,numpy", "tag=a,b")
     assert len(set(ids)) == 10_000

@@ -2,7 +2,9 @@
 
 import pytest
 
-from mlbench.planning.language import settings
+from mlbench.config import experiment
+from mlbench.config.expanding import matrix
+from mlbench.settings import RESERVED
 
 CONV = """
     description: 3x3 convolutions
@@ -133,7 +135,8 @@ def test_a_mapping_can_pair_settings(project):
 
 def test_an_own_name_wins_over_a_later_setting(project, monkeypatch):
     # As if `view` had come after the first release.
-    monkeypatch.setattr(settings, "RESERVED", set(settings.RESERVED) - {"view"})
+    for module in experiment, matrix:
+        monkeypatch.setattr(module, "RESERVED", set(RESERVED) - {"view"})
     for section in ("params: {view: 3}", "matrix: {view: [3]}"):
         project.write(section + "\nbenchmarks: {relu: {op: relu, inputs: {x: [view]}}}")
         assert project.shapes("view=5,6") == [(5,), (6,)]

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+from mlbench.graphs.operators import OPERATORS
 from mlbench.worker.optimizers import OPTIMIZERS
-from mlbench.worker.settings import Ipu
-from mlbench.workloads.operators import OPERATORS
 from mlbench_popart import staging
+from mlbench_popart.settings import Ipu
 from tests.backends.test_onnx_export import EXAMPLES, INDEX, LENGTHS
 from tests.harness import check, definition
 from tests.popart.sdk import interpreter
@@ -28,7 +28,8 @@ def sdk(tmp_path_factory):
 
 
 def run(python, written=CHAIN, ipu=(), **settings):
-    return check(written, "popart", interpreter=python, ipu=Ipu(**dict(ipu)), **{"device": "ipu", **settings})
+    own = {f"ipu.{key}": value for key, value in dict(ipu).items()}
+    return check(written, "popart", interpreter=python, **{"device": "ipu", **own, **settings})
 
 
 def passes(*args, **settings):
@@ -54,7 +55,7 @@ def test_every_operator_is_right(sdk, op, shapes, args):
 @pytest.mark.parametrize("written", [resnet(8), LSTM], ids=["resnet", "lstm"])
 def test_the_models_run_in_every_mode(sdk, written, mode):
     outcome = passes(sdk, written, mode=mode, batch_size=2)
-    assert (outcome.settings["device"], outcome.facts["unranked"]) == ("ipu", None)
+    assert (outcome.settings["device"], outcome.inspection.unranked) == ("ipu", None)
 
 
 def test_a_frozen_weight_is_not_among_those_that_popart_trains(sdk, monkeypatch):
@@ -75,7 +76,7 @@ def test_a_frozen_weight_is_not_among_those_that_popart_trains(sdk, monkeypatch)
 def test_each_optimizer_follows_its_formula_in_a_device_loop(sdk, optimizer):
     outcome = passes(sdk, mode="train", optimizer=optimizer, batches_per_step=4)
     assert "optimizer's formulas" in outcome.verdict.scope
-    assert outcome.facts["batches_per_call"] == len(set(outcome.evidence["looped"])) == 4
+    assert outcome.first.batches_per_call == len(set(outcome.evidence["looped"])) == 4
 
 
 def test_an_operator_trains_its_inputs(sdk):
@@ -99,24 +100,24 @@ def test_several_ipus_compute_the_same(sdk, mode, shards, ipu, ipus):
     outcome = passes(sdk, mode=mode, shards=shards, batches_per_step=3, ipu=ipu)
     assert Ipu(**outcome.settings["ipu"]) == Ipu(**ipu)
     assert outcome.details["device"].startswith(f"IPUs: {ipus} x")
-    assert outcome.facts["batches_per_call"] == 3 * ipu.get("replicas", 1)
+    assert outcome.first.batches_per_call == 3 * ipu.get("replicas", 1)
     places = [text[:5] for key, text in outcome.details.items() if key.startswith("shard")]
     assert places == [f"ipu:{shard}" for shard in range(shards) if shards > 1]
     fewer_updates = mode == "train" and ("pipeline" in ipu or "replicas" in ipu)
-    assert bool(outcome.facts["unranked"]) == (fewer_updates or "data" in ipu)
+    assert bool(outcome.inspection.unranked) == (fewer_updates or "data" in ipu)
 
 
 def test_synthetic_data_says_what_was_checked(sdk):
     outcome = passes(sdk, ipu={"data": "synthetic"})
-    assert "synthetic" in outcome.facts["unranked"]
-    assert "check is of a streamed session" in outcome.facts["notes"][0]
+    assert "synthetic" in outcome.inspection.unranked
+    assert "check is of a streamed session" in outcome.inspection.notes[0]
     assert np.array_equal(outcome.evidence["out.0"], passes(sdk).evidence["out.0"])
 
 
 def test_the_simulator_needs_no_ipu_and_is_not_ranked(tmp_path):
     python = interpreter(tmp_path, ipus=0)
     outcome = passes(python, shards=2, ipu={"simulate": True})
-    assert "simulator" in outcome.facts["unranked"]
+    assert "simulator" in outcome.inspection.unranked
     assert outcome.details["device"].startswith("simulated IPUs: 2")
     outcome = run(python, shards=2)
     assert (outcome.status, "needs 2 IPU" in outcome.reason) == ("unavailable", True)
@@ -142,7 +143,7 @@ def test_resnet_18_has_its_own_memory_proportion(sdk, size, asked, given):
         ({"dtype": "float64"}, "no float64"),
         ({"dtype": "bfloat16"}, "no bfloat16"),
         ({"tf32": True}, "TF32"),
-        ({"view": True}, "view=false"),
+        ({"written": definition("reshape", {"x": (2, 3)}, shape=[6]), "view": True}, "view=false"),
         ({"cache": "cold"}, "cache=warm"),
         ({"mode": "train", "dtype": "float16", "optimizer": "adam"}, "underflow"),
         ({"ipu": {"recompute": True}}, "mode=train"),

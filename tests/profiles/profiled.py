@@ -1,42 +1,23 @@
 """Profiling one case in a real worker, and holding its trace to the format."""
 
 import json
-import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
-from mlbench import backends
-from mlbench.cases import Case
-from mlbench.kinds import kind
-from mlbench.results.records import Profile
-from mlbench.running.comparison.staging import Stage
-from mlbench.running.workers.processes import Worker
-from mlbench.worker import Settings
+from mlbench.settings import Measure
 from mlbench.worker.profiling.events import STEP
 from tests import harness
 
 
 def profiled(written, backend, **chosen):
     """The profile and its trace's events. Whatever the case, both tables must add up to the step."""
-    pool = harness.pool()
-    folder = Path(tempfile.mkdtemp(dir=pool.scratch))
-    settings = Settings(backend, **{"compile": backends.backend(backend).compile[0], **chosen})
-    resolved = kind(written.kind).resolve(written, settings)
-    case = Case(id="case", definition=resolved, settings=settings, contender={"backend": backend})
-    staged = Stage(pool, folder, Path, harness.TIMEOUT).add(case)
-    trace, log = folder / "trace.json", folder / "log"
-    worker = Worker(staged.server(), log, harness.TIMEOUT)
-    try:
-        plugin = backends.registered()[backend].value
-        worker.ask("start", backend=plugin, job=asdict(staged.job), cpus=staged.cpus)
-        profile = Profile(trace=str(trace), **worker.ask("profile", trace=str(trace)))
-    except Exception:
-        print(log.read_text()[-5000:])
-        raise
-    finally:
-        worker.close()
+    measure = Measure(seconds=0.001, processes=1, min_slices=1, warmup_seconds=0)
+    comparison = harness.comparison(written, [{"backend": backend, **chosen}], measure=measure, profile=True)
+    (record,) = harness.engine().run(comparison, calibrate=False)
+    assert record.profile, (record.reason, record.notes)
+    profile, settings = record.profile, comparison.cases[0].settings
+    trace = harness.pool().logs.parent / profile.trace
     events = valid_trace(trace)
     marks = [event["dur"] / 1e6 for event in events if event["name"] == STEP]
     assert profile.steps == len(marks) * settings.batches_per_step

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlbench.worker import Program
-from mlbench.worker.profiling import attribution, chrome, profile, xla
+from mlbench.worker.measuring.profile import profile
+from mlbench.worker.profiling import attribution, chrome, xla
 from mlbench.worker.profiling.events import BETWEEN, DEVICE, HOST, NO_SCOPE, STEP, WRAPPER, Event
 from mlbench.worker.profiling.scopes import Scopes
 from tests.profiles.profiled import valid_trace
@@ -62,10 +63,12 @@ def test_a_kernel_and_a_gradient_have_the_scope_of_their_origin():
 
 def test_an_xla_instruction_has_the_time_of_its_tasks_but_not_of_its_wait():
     scopes = Scopes(None)
-    reader = xla.Reader(scopes)
+    reader = xla.XlaReader(scopes)
     sources = {"dot.1": f"jvp({scopes.tag('large')})/dot", "dot.2": f"transpose({scopes.tag('small')})/dot"}
-    reader.add_module("step", [xla.Instruction(name, "dot", text, "main") for name, text in sources.items()])
-    reader.add_module("step", [xla.Instruction("dot.1", "dot", scopes.tag("another program"), "main")])
+    reader.add_module(
+        "step", [xla.XlaInstruction(name, "dot", text, "main") for name, text in sources.items()]
+    )
+    reader.add_module("step", [xla.XlaInstruction("dot.1", "dot", scopes.tag("another program"), "main")])
     recorded = [
         ("dot.1", "main", 0, 2, {"hlo_op": "dot.1", "hlo_module": "step", "_p": 1}),
         ("ThreadpoolListener::Record", "main", 1, 1, {"_p": 11}),
@@ -153,5 +156,5 @@ def test_steps_are_warm_reset_waited_for_and_per_batch(tmp_path):
     found = profile(runtime, lambda: program, tmp_path / "trace.json")
     start = log.index("start")
     assert log[:start].count("call") > 1 and log[start - 1] == "reset"
-    assert log[start + 1 :] == ["call", "wait"] * (1 + found["steps"] // 4)
-    assert found["operators"] == {"a": pytest.approx(200e-9)}
+    assert log[start + 1 :] == ["call", "wait"] * (1 + found.steps // 4)
+    assert found.operators == {"a": pytest.approx(200e-9)}

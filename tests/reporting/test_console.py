@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from mlbench.cli import show as command
 from mlbench.reporting import figures
 from mlbench.reporting.console import show
 from mlbench.reporting.names import label
@@ -16,6 +15,7 @@ from mlbench.reporting.sections import arrange
 from mlbench.results.ranking import fastest
 from mlbench.results.records import Seconds
 from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, save
+from tests.user import command
 
 BACKENDS = ["tf", "jax", "torch", "paddle", "numpy", "onnxruntime"]
 LINEUPS = {
@@ -152,7 +152,7 @@ def test_label_names_the_workload_and_the_contender():
 
 @pytest.mark.parametrize("records", [[], [failed(record(), "crash", "Killed.")]])
 def test_show_succeeds_whenever_the_archive_opens(tmp_path, capsys, records):
-    assert command.main([save(tmp_path / "a", records)]) == 0
+    assert command("show", save(tmp_path / "a", records)) == 0
     assert ("Killed." if records else "No records") in capsys.readouterr().out
 
 

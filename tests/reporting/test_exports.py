@@ -8,11 +8,11 @@ import pandas
 import pytest
 from markdown_it import MarkdownIt
 
-from mlbench.cli import export, report
 from mlbench.errors import ConfigError, MlbenchError
 from mlbench.reporting import exports
 from mlbench.results.tidy import frame
 from tests.reporting.simulate import archive, eventful, record, save
+from tests.user import command
 
 HOSTILE = ["[bold]x", "<script>", "=1+1", "a|b", "*a* _b_ `c`", "[a](b)", "&lt;", "a\\|b", "~~a~~"]
 
@@ -27,7 +27,7 @@ def rows(content):
 
 
 def test_csv_has_a_row_per_case_with_exact_figures_and_blanks_for_the_unknown(folder, capsys):
-    assert export.main([str(folder)]) == 0
+    assert command("export", str(folder)) == 0
     table = rows(capsys.readouterr().out)
     for row, case in zip(table, eventful(), strict=True):
         assert row["seconds.median"] == (repr(case.seconds.median) if case.seconds else "")
@@ -66,7 +66,7 @@ def test_parquet_keeps_types_and_takes_mixed_columns(tmp_path):
         record("b", args={"padding": 1}),
         record("c", args={"padding": [1, 2]}),
     ]
-    export.main([save(tmp_path / "sweep", records), "-o", str(tmp_path / "out.parquet")])
+    command("export", save(tmp_path / "sweep", records), "-o", str(tmp_path / "out.parquet"))
     table = pandas.read_parquet(tmp_path / "out.parquet")
     assert list(table["args.padding"]) == ["same", "1", "[1, 2]"]
     assert table["flops"][0] == 2**60 + 1
@@ -81,21 +81,21 @@ def test_only_parquet_and_the_report_need_the_extra(folder, tmp_path, monkeypatc
     for package in "pandas", "pyarrow", "plotly", "jinja2":
         monkeypatch.setitem(sys.modules, package, None)
     for name in "out.csv", "out.md":
-        assert export.main([str(folder), "-o", str(tmp_path / name)]) == 0
+        assert command("export", str(folder), "-o", str(tmp_path / name)) == 0
     with pytest.raises(MlbenchError, match=r"pip install pandas pyarrow$"):
-        export.main([str(folder), "-o", str(tmp_path / "out.parquet")])
+        command("export", str(folder), "-o", str(tmp_path / "out.parquet"))
     with pytest.raises(MlbenchError, match=r"pip install jinja2 plotly$"):
-        report.main([str(folder)])
+        command("report", str(folder))
 
 
-@pytest.mark.parametrize("command", [export, report])
-def test_a_file_is_replaced_only_on_request(folder, tmp_path, command):
+@pytest.mark.parametrize("name", ["export", "report"])
+def test_a_file_is_replaced_only_on_request(folder, tmp_path, name):
     target = tmp_path / "mine.csv"
     target.write_text("precious")
     with pytest.raises(ConfigError, match="--force"):
-        command.main([str(folder), "-o", str(target)])
+        command(name, str(folder), "-o", str(target))
     assert target.read_text() == "precious"
-    command.main([str(folder), "-o", str(target), "--force"])
+    command(name, str(folder), "-o", str(target), "--force")
     assert "conv3x3" in target.read_text()
 
 
@@ -106,16 +106,16 @@ def test_not_even_force_writes_over_the_archive(folder, tmp_path):
         stream.write(folder / "results.jsonl", "results.jsonl")
     for source, target in (folder, folder / "environment.json"), (folder, link), (packed, packed):
         with pytest.raises(ConfigError, match="part of the archive"):
-            export.main([str(source), "--format", "csv", "-o", str(target), "--force"])
+            command("export", str(source), "--format", "csv", "-o", str(target), "--force")
 
 
 def test_a_report_replaces_an_earlier_one_of_the_same_archive_only(folder, tmp_path):
-    assert report.main([str(folder)]) == report.main([str(folder)]) == 0
+    assert command("report", str(folder)) == command("report", str(folder)) == 0
     with pytest.raises(ConfigError, match="exists"):
-        report.main([save(tmp_path / "other", [record()]), "-o", str(folder / "report.html")])
+        command("report", save(tmp_path / "other", [record()]), "-o", str(folder / "report.html"))
 
 
 def test_an_unwritable_target_is_a_clear_error(folder, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(MlbenchError, match="cannot be written"):
-        export.main([str(folder), "-o", str(tmp_path / "file" / "out.csv")])
+        command("export", str(folder), "-o", str(tmp_path / "file" / "out.csv"))

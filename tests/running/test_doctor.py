@@ -1,4 +1,4 @@
-from mlbench.running import checkup
+from mlbench.engine.host import noise
 
 
 def test_doctor_tries_backends_and_times_identical_contenders(user):
@@ -10,8 +10,8 @@ def test_doctor_tries_backends_and_times_identical_contenders(user):
 
 
 def test_advice_follows_what_was_measured():
-    quiet = list(checkup.advice(checkup.Noise(spread=0.01, busy=0, stolen=0)))
-    noisy = list(checkup.advice(checkup.Noise(spread=0.3, busy=0.6, stolen=0.04)))
+    quiet = list(noise.advice(noise.Noise(spread=0.01, busy=0, stolen=0)))
+    noisy = list(noise.advice(noise.Noise(spread=0.3, busy=0.6, stolen=0.04)))
     assert noisy[2:] == quiet
     assert "60%" in noisy[0]
     assert "4.0%" in noisy[1]

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlbench.cases import Comparison, Measure
+from mlbench.core.plan import Comparison
+from mlbench.engine.turns import SLICE_PER_WAIT, schedule
 from mlbench.results import statistics
-from mlbench.running.comparison.turns import SLICE_PER_WAIT, schedule
+from mlbench.settings import Measure
 from mlbench.worker import Program, values
 from mlbench.worker.measuring import energy, timing
 from mlbench.worker.process.session import Session

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlbench.errors import Invalid
-from mlbench.workloads.tasks import datasets, table
+from mlbench.kinds.task import datasets, table
 
 HEADER = ["a", "b", "label"]
 CLASSES = ["rosé", "red; dry", 'white, "sweet"']

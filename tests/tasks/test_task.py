@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from mlbench import backends
-from mlbench.cases import Case, Definition
+from mlbench.core.plan import Definition
+from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
-from mlbench.kinds.base import Trial
-from mlbench.kinds.task import KIND
+from mlbench.kinds.task.kind import KIND
+from mlbench.planning.support import refusal
 from mlbench.worker import Settings
 from mlbench.worker.outcomes import Failure
-from tests.harness import check, check_together
+from tests.harness import check, check_together, comparison, engine
 
 FRAMEWORKS = ("tf", "jax", "torch", "paddle")
 # Targets that take a few epochs.
@@ -27,17 +27,6 @@ def wines(rows=60):
     )
 
 
-def staged(resolved, folder):
-    settings, arrays = Settings("torch"), {}
-    for number, (name, array) in enumerate(KIND.arrays(resolved, settings)):
-        arrays[name] = folder / f"{number}.npy"
-        np.save(arrays[name], array)
-    case = Case(id="case", definition=resolved, settings=settings, contender={})
-    trial = Trial(case, settings, folder, arrays, folder.joinpath, None)
-    KIND.job(trial)
-    return trial
-
-
 @pytest.mark.parametrize(("model", "optimizer"), [("mlp", "sgd"), ("encoder_decoder", "adam")])
 def test_every_framework_takes_the_same_path_to_the_target(model, optimizer):
     contenders = [{"backend": name, "optimizer": optimizer, "batch_size": 64} for name in FRAMEWORKS]
@@ -46,11 +35,11 @@ def test_every_framework_takes_the_same_path_to_the_target(model, optimizer):
         assert (outcome.status, outcome.reason, outcome.verdict.against) == ("ok", None, "reference")
         assert "not checked" not in outcome.verdict.scope
         assert (outcome.settings["mode"], outcome.settings["batch_size"]) == ("train", 64)
-        metrics, history = outcome.facts["metrics"], outcome.evidence["scores.validation"]
+        metrics, history = outcome.inspection.metrics, outcome.evidence["scores.validation"]
         assert metrics["epochs"] == len(history) > 1
         assert metrics["validation_accuracy"] == history[-1] >= SHORT[model]["target"]
         assert metrics["test_accuracy"] == outcome.evidence["scores.test"][0]
-        assert metrics["seconds_to_target"] == outcome.facts["seconds"]
+        assert metrics["seconds_to_target"] == outcome.first.seconds
         # Other weights or another batch order would end far from here.
         head = "checkpoint.head/weight"
         np.testing.assert_allclose(outcome.evidence[head], outcomes[0].evidence[head], atol=1e-3)
@@ -62,7 +51,7 @@ def test_a_miss_is_a_failure_that_gives_the_best_epoch_not_the_last():
     assert history[-1] < history.max()
     assert outcome.status == "error"
     assert f"was {history.max():.4g}, in epoch {history.argmax() + 1} of 8" in outcome.reason
-    assert outcome.facts["metrics"]["seconds_to_target"] is None
+    assert outcome.inspection.metrics["seconds_to_target"] is None
 
 
 def test_a_run_that_diverges_says_so():
@@ -71,10 +60,11 @@ def test_a_run_that_diverges_says_so():
 
 
 @pytest.fixture(scope="module")
-def judged(tmp_path_factory):
+def judged():
     written = task(**SHORT["mlp"])
-    trial = staged(KIND.resolve(written, Settings("")), tmp_path_factory.mktemp("task"))
-    return KIND.oracle(trial), check(written, "torch").evidence
+    with engine().staged(comparison(written, [{"backend": "torch"}])) as (run,):
+        truth = KIND.truth(run.case.definition, run.case.settings)
+        return truth.oracle(run.workspace, None), check(written, "torch").evidence
 
 
 @pytest.mark.parametrize(
@@ -109,7 +99,7 @@ def test_a_wrong_run_is_caught(judged, key, change, problem):
 def test_a_setting_that_is_not_applied_is_refused(setting):
     ((key, value),) = setting.items()
     resolved = KIND.resolve(task(), Settings(""))
-    assert f"{key}={value}" in KIND.refusal(resolved, Settings("jax", **setting), backends.backend("jax"))
+    assert f"{key}={value}" in refusal(resolved, Settings("jax", **setting))
 
 
 def test_a_backend_that_cannot_train_is_unsupported():
@@ -147,7 +137,7 @@ def test_the_id_follows_the_data_and_not_its_folder(tmp_path):
     assert (KIND.identity(first), first.args) == (KIND.identity(moved), moved.args)
     assert KIND.identity(first) != KIND.identity(other)
     with pytest.raises(Failure, match="has changed since"):
-        staged(moved, tmp_path)
+        KIND.job(moved, Workspace(Settings("torch"), None, tmp_path, {}, tmp_path.joinpath, None))
 
 
 def test_a_users_file_is_refused_then_run_then_replayed_without_it(user):

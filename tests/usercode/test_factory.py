@@ -69,7 +69,7 @@ def test_weights_are_kept_only_on_request():
 
 def test_an_optimizer_that_differs_from_the_others_is_noted():
     outcome = check(factory("Dense"), "torch", mode="train", optimizer="rmsprop")
-    assert any("after the square root" in note for note in outcome.facts["notes"])
+    assert any("after the square root" in note for note in outcome.inspection.notes)
 
 
 @pytest.mark.parametrize("name", ["spectral", "Sparse"])

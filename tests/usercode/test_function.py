@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlbench.errors import Invalid
-from mlbench.kinds import kind
+from mlbench.kinds.registry import by_key
 from mlbench.worker import Settings
 from tests.harness import check, check_together, definition
 
@@ -25,7 +25,7 @@ def function(name, inputs=X, reference=None, **args):
 
 
 def resolved(written):
-    return kind("function").resolve(written, Settings(""))
+    return by_key()["function"][0].resolve(written, Settings(""))
 
 
 @pytest.mark.parametrize(
@@ -80,12 +80,16 @@ def test_without_a_reference_the_majority_decides():
         ("calls", "numpy", {}, "error", "cannot be called"),
         ("no_such_library:f", "numpy", {}, "unavailable", "No module named 'no_such_library'"),
         ("transposed", "torch", {"shards": 2}, "unsupported", "shards=2"),
-        ("transposed", "torch", {"layout": "nhwc"}, "unsupported", "layout=nhwc"),
     ],
 )
 def test_what_is_caught(name, backend, settings, status, words):
     outcome = check(function(name), backend, **settings)
     assert outcome.status == status and words in outcome.reason
+
+
+def test_images_are_not_rearranged_for_a_function():
+    outcome = check(function("transposed", {"x": (1, 2, 3, 4)}), "torch", layout="nhwc")
+    assert outcome.status == "unsupported" and "layout=nhwc" in outcome.reason
 
 
 @pytest.mark.parametrize(
@@ -110,8 +114,8 @@ def test_a_broken_reference_is_blamed(reference, words):
 
 @pytest.mark.parametrize("backend", ["numpy", "torch", "paddle"])
 def test_a_view_is_remarked_on(backend):
-    assert "no data is moved" in check(function("transposed"), backend).facts["notes"][0]
-    assert not check(function("product", XY), backend).facts["notes"]
+    assert "no data is moved" in check(function("transposed"), backend).inspection.notes[0]
+    assert not check(function("product", XY), backend).inspection.notes
 
 
 @pytest.mark.parametrize(
@@ -134,7 +138,7 @@ def test_a_bad_target_is_refused(target, words):
 def test_identity_has_no_folders_and_no_order(folders, order):
     def identity(path, backends):
         written = definition(dict.fromkeys(backends, f"{path}:f"), X, "function")
-        return repr(kind("function").identity(resolved(written)))
+        return repr(by_key()["function"][0].identity(resolved(written)))
 
     assert identity("/".join([*folders, "k.py"]), order) == identity("k.py", BACKENDS)
 

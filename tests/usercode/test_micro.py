@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from mlbench.config.sweep import plan
 from mlbench.errors import Invalid
-from mlbench.planning.sweep import plan
 from tests.harness import check, check_together, definition
 
 FILE = Path(__file__).parent / "theirs" / "functions.py"

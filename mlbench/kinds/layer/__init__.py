@@ -1,121 +1,15 @@
 """`layer`: any Keras 3 layer, by name."""
 
-import math
-from collections.abc import Collection
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
-from mlbench import backends
-from mlbench.cases import Case, Definition, Input
-from mlbench.checking import keras
-from mlbench.checking.verdict import Evidence, Verdict
-from mlbench.errors import Invalid, unknown
-from mlbench.kinds.base import Kind, Trial, Work
-from mlbench.kinds.layer import signatures
-from mlbench.kinds.shared import keras_objects
-from mlbench.worker import Backend, Job, Settings
-from mlbench.worker.keras.steps import DEFAULT_SAMPLES
 
-# Where a `call` has one of these second, it takes all its tensors as its first argument.
-NOT_DATA = ("mask", "training")
-# Keras holds samples as float32.
-SAMPLE_BYTES = 4
-
-
-class Layer(Kind):
-    options = ("as_list",)
-
-    def resolve(self, written: Definition, settings: Settings) -> Definition:
-        _check_layer(written.target, written.args, "")
-        as_list = written.options.get("as_list", False)
-        if not isinstance(as_list, bool):
-            raise Invalid("as_list", f"expected true or false, not {as_list!r}.")
-        if not written.inputs:
-            raise Invalid("inputs", "a layer needs an input, as in {x: [batch_size, 256]}.")
-        signature = signatures.signature(written.target)
-        further = signature.called_with[1:] if signature and signature.called_with else None
-        one_argument = further is not None and (not further or further[0] in NOT_DATA)
-        if len(written.inputs) > 1 and one_argument and not as_list:
-            problem = f"{written.target} is called with one argument. If that is a list, add `as_list: true`."
-            raise Invalid("inputs", problem)
-        inputs = {name: _as_indices(spec, written) for name, spec in written.inputs.items()}
-        return written.model_copy(update={"inputs": inputs, "options": {"as_list": True} if as_list else {}})
-
-    def takes(self, written: Definition, argument: str) -> bool:
-        signature = signatures.signature(written.target) if isinstance(written.target, str) else None
-        return argument in (signature.arguments if signature else written.args)
-
-    def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
-        return keras_objects.uses(settings)
-
-    def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        return keras_objects.refusal(settings, backend)
-
-    def work(self, definition: Definition, settings: Settings) -> Work:
-        shapes = [spec.shape for spec in definition.inputs.values()]
-        items = shapes[0][0] if shapes[0] else None
-        samples = settings.num_samples or DEFAULT_SAMPLES
-        batches = max(samples // items, 1) if items and settings.loop == "keras" else 1
-        return Work(items=items, memory=batches * SAMPLE_BYTES * sum(map(math.prod, shapes)))
-
-    def job(self, trial: Trial) -> Job:
-        definition = trial.case.definition
-        payload = {
-            "layer": definition.target,
-            "args": definition.args,
-            "as_list": definition.options.get("as_list", False),
-            "inputs": definition.dtypes(trial.settings),
-        }
-        preload = keras_objects.preload(backends.backend(trial.settings.backend))
-        return trial.job("layer", payload=payload, preload=preload)
-
-    def environment(self, job: Job, backend: Backend) -> dict[str, str]:
-        return keras_objects.environment(backend)
-
-    def agree(self, case: Case, found: Evidence, peer: Case, expected: Evidence) -> Verdict:
-        return keras.agree(case, found, peer, expected)
-
-
-def _check_layer(name: Any, args: Any, key: str) -> None:
-    """`key` leads to the mapping that holds `layer` and `args`."""
-    if not isinstance(name, str):
-        raise Invalid(f"{key}layer", f"expected the name of a Keras layer, such as Dense, not {name!r}.")
-    if not isinstance(args, dict):
-        raise Invalid(f"{key}args", f"expected a mapping, not {args!r}.")
-    known = signatures.layers()
-    if known and name not in known:
-        raise Invalid(f"{key}layer", unknown("Keras layer", name, known))
-    if "dtype" in args:
-        raise Invalid(f"{key}args.dtype", "a layer follows the `dtype` setting. Set that instead.")
-    signature = signatures.signature(name)
-    for argument, value in args.items():
-        if signature and argument not in signature.arguments:
-            problem = unknown(f"{name} argument", argument, sorted(signature.arguments))
-            raise Invalid(f"{key}args.{argument}", problem)
-        _check_nested(value, f"{key}args.{argument}")
-    for argument in signature.required if signature else ():
-        if argument not in args:
-            raise Invalid(f"{key}args", f"{name} needs the argument {argument!r}.")
-
-
-def _check_nested(value: Any, key: str) -> None:
-    if isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            _check_nested(item, f"{key}.{index}")
-    elif isinstance(value, dict) and "layer" in value:
-        for extra in value.keys() - {"layer", "args"}:
-            raise Invalid(f"{key}.{extra}", unknown("key of a nested layer", extra, ("layer", "args")))
-        _check_layer(value["layer"], value.get("args", {}), f"{key}.")
-
-
-def _as_indices(spec: Input, written: Definition) -> Input:
-    """An embedding's input is integers over its whole table, unless it says otherwise."""
-    rows = written.args.get("input_dim")
-    if written.target != "Embedding" or not isinstance(rows, int) or rows < 1:
-        return spec
-    low, high = spec.range or (0, rows)
-    if low < 0 or high > rows:
-        raise Invalid("inputs", f"the range [{low:g}, {high:g}) does not lie within the table's {rows} rows.")
-    return Input(shape=spec.shape, dtype=spec.dtype or "int32", range=(low, high))
-
-
-KIND = Layer()
+@dataclass(frozen=True)
+class LayerSpec:
+    name: str
+    args: dict[str, Any]
+    # The dtype of each input, in order, and whether the layer takes them as one list.
+    inputs: dict[str, str]
+    as_list: bool

@@ -1,37 +1,36 @@
-"""What the kinds that run a Keras object have in common."""
+"""What the kinds that run a Keras layer or model have in common."""
 
-from mlbench.worker import Backend, Settings
+from collections.abc import Collection
 
-MODES = ("infer", "grad", "train")
-# Keras has no say in these, or takes them as a layer's arguments.
-NOT_APPLIED = ("layout", "view", "rnn_impl", "shards", "batches_per_step")
-
-
-def uses(settings: Settings) -> list[str]:
-    """For `Kind.uses`. It names those that are refused, so that they are not dropped in silence."""
-    used = {"num_samples": settings.loop == "keras", "optimizer": settings.mode == "train"}
-    return [*NOT_APPLIED, *(key for key, is_used in used.items() if is_used)]
+from mlbench.core import backends
+from mlbench.core.plan import Definition
+from mlbench.core.workspace import Workspace
+from mlbench.kinds.base import ANY, Kind
+from mlbench.worker import Backend, Settings, parts
+from mlbench.worker.parts.keras_steps import KerasStepsPart
 
 
-def refusal(settings: Settings, backend: Backend) -> str | None:
-    if not (backend.keras and backend.has_part("keras_steps")):
-        return f"Keras does not run on {backend.name}"
-    if settings.mode not in MODES:
-        return f"Keras benchmarks have no mode={settings.mode}; use mode={' or '.join(MODES)}"
-    if settings.loop == "keras" and settings.mode == "grad":
-        return "loop=keras times predict or fit; use mode=infer or train"
-    if settings.loop == "keras" and settings.cache == "cold":
-        return "loop=keras goes through its own samples; use cache=warm"
-    plain = Settings(backend.name)
-    for key in NOT_APPLIED:
-        if getattr(settings, key) != getattr(plain, key):
-            return f"Keras runs a layer as its arguments say; leave {key} at its default"
-    return None
+class KerasKind(Kind):
+    applied_settings = {
+        **dict.fromkeys(("compile", "dtype", "cache", "loop"), ANY),
+        "mode": ("infer", "grad", "train"),
+    }
+
+    def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
+        used = {"num_samples": settings.loop == "keras", "optimizer": settings.mode == "train"}
+        # These would change a layer, but only its arguments can say how. So they are refused, not dropped.
+        return ["layout", "view", "rnn_impl", *(key for key, is_used in used.items() if is_used)]
+
+    def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
+        if not (backend.keras and parts.has(backend, KerasStepsPart)):
+            return f"Keras does not run on {backend.name}"
+        if settings.loop == "keras" and settings.mode == "grad":
+            return "loop=keras times predict or fit; use mode=infer or train"
+        if settings.loop == "keras" and settings.cache == "cold":
+            return "loop=keras goes through its own samples; use cache=warm"
+        return None
 
 
-def preload(backend: Backend) -> tuple[str, ...]:
-    return ("keras", f"{type(backend).__module__}.keras_steps")
-
-
-def environment(backend: Backend) -> dict[str, str]:
-    return {"KERAS_BACKEND": backend.keras} if backend.keras else {}
+def preload(workspace: Workspace) -> tuple[str, ...]:
+    backend = backends.backend(workspace.settings.backend)
+    return ("keras", "mlbench.worker.keras.models", parts.module(backend, KerasStepsPart))

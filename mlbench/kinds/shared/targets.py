@@ -1,13 +1,25 @@
 """How a benchmark names the user's code: "file.py:name" or "package.module:name", for each backend."""
 
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypedDict, cast
 
-from mlbench import backends
+from mlbench.core import backends
+from mlbench.core.plan import Definition
 from mlbench.errors import Invalid, unknown
 
 FORMS = '"file.py:name" or "package.module:name"'
-ENTRY_KEYS = ("call", "args")
+
+
+class Entry(TypedDict):
+    """One backend's code, with the arguments that it alone gets."""
+
+    call: str
+    args: dict[str, Any]
+
+
+def entries(definition: Definition) -> dict[str, Entry]:
+    """A resolved definition's target: see `per_backend`."""
+    return cast(dict[str, Entry], definition.target)
 
 
 def split(target: str) -> tuple[str, str]:
@@ -36,28 +48,28 @@ def without_folders(target: str) -> str:
     return f"{PurePath(source).name}:{name}"
 
 
-def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Entry]:
     """The `call` and the own `args` of each backend, under its proper name. `shared` are everyone's args."""
     if not isinstance(written, dict) or not written:
         example = written if isinstance(written, str) else "file.py:name"
         raise Invalid(key, f'say which backend it is for, as in {{torch: "{example}"}}, not {written!r}')
-    entries = {}
+    found = {}
     for word, entry in written.items():
-        name = backends.spelt(str(word))
+        name = backends.by_alias(str(word))
         if name is None:
             raise Invalid(f"{key}.{word}", unknown("backend", word, backends.registered()))
-        if name in entries:
+        if name in found:
             raise Invalid(f"{key}.{word}", f"{name} is given twice; to compare the two, use `variants`")
-        entries[name] = _entry(entry, f"{key}.{word}", shared)
-    return dict(sorted(entries.items()))
+        found[name] = _entry(entry, f"{key}.{word}", shared)
+    return dict(sorted(found.items()))
 
 
-def _entry(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Any]:
+def _entry(written: Any, key: str, shared: dict[str, Any]) -> Entry:
     if not isinstance(written, dict):
         return {"call": checked(written, key), "args": {}}
     for name in written:
-        if name not in ENTRY_KEYS:
-            raise Invalid(f"{key}.{name}", unknown("key", name, ENTRY_KEYS))
+        if name not in Entry.__annotations__:
+            raise Invalid(f"{key}.{name}", unknown("key", name, Entry.__annotations__))
     args = {} if written.get("args") is None else written["args"]
     if not isinstance(args, dict):
         raise Invalid(f"{key}.args", f"expected names and values, as in {{axis: 1}}, not {args!r}")

@@ -4,11 +4,14 @@ import importlib.util
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from mlbench import backends
-from mlbench.cases import Definition
-from mlbench.kinds.base import Kind, Trial, Work
+from mlbench.core import backends
+from mlbench.core.plan import Definition
+from mlbench.core.workspace import Workspace
+from mlbench.kinds.base import ANY, Kind, Work
 from mlbench.kinds.shared import sources, targets
 from mlbench.worker import Backend, Job, Settings
+from mlbench.worker.user.calls import CodeSpec
+from mlbench.worker.user.loading import Code
 
 # Slow to import, and they only define things. Any other library might start threads, which hangs a fork.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
@@ -16,15 +19,10 @@ IMAGE_AXES = 4
 
 
 class UserCode(Kind):
-    # The values that the kind applies, of the settings that it does not apply in full.
-    applied: Mapping[str, tuple[Any, ...]] = {
+    applied_settings: Mapping[str, Collection[object] | None] = {
+        **dict.fromkeys(("compile", "dtype", "cache"), ANY),
         "mode": ("infer", "grad", "train"),
         "layout": ("native", "nchw"),
-        "view": (False,),
-        "rnn_impl": (None,),
-        "shards": (1,),
-        "batches_per_step": (1,),
-        "loop": ("step",),
     }
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
@@ -35,15 +33,11 @@ class UserCode(Kind):
         return ["layout"] if has_images(definition) else []
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        if backend.name not in definition.target:
-            listed = ",".join(definition.target)
+        if backend.name not in targets.entries(definition):
+            listed = ",".join(targets.entries(definition))
             return f"`{definition.kind}` has no entry for {backend.name}; add one, or use backend={listed}"
         if "eager" not in backend.compile:
             return f"{backend.name} runs whole graphs and no Python code; save the model and use `file`"
-        for key, applied in self.applied.items():
-            if getattr(settings, key) not in applied:
-                value, choices = _typed(getattr(settings, key)), " or ".join(map(_typed, applied))
-                return f"{definition.kind} benchmarks have no {key}={value}; use {key}={choices}"
         return None
 
     def work(self, definition: Definition, settings: Settings) -> Work:
@@ -55,68 +49,57 @@ class UserCode(Kind):
 
     def named(self, definition: Definition) -> list[str]:
         """Every target in the definition."""
-        return [entry["call"] for entry in definition.target.values()]
+        return [entry["call"] for entry in targets.entries(definition).values()]
 
-    def identity(self, definition: Definition) -> Any:
-        entries = definition.target.items()
+    def identity(self, definition: Definition) -> object:
+        entries = targets.entries(definition).items()
         return {name: [targets.without_folders(entry["call"]), entry["args"]] for name, entry in entries}
 
-    def job(self, trial: Trial) -> Job:
-        definition, settings = trial.case.definition, trial.settings
-        entry = definition.target[settings.backend]
-        payload = {
-            "code": located(entry["call"], definition.args | entry["args"], trial),
-            "inputs": definition.dtypes(settings),
-            **definition.options,
-        }
-        return trial.job(definition.kind, payload=payload, preload=self.preload(trial, entry["call"]))
+    def job(self, definition: Definition, workspace: Workspace) -> Job:
+        entry = targets.entries(definition)[workspace.settings.backend]
+        code = located(entry["call"], definition.args | entry["args"], workspace)
+        keep_weights = definition.options.get("keep_weights", False)
+        spec = CodeSpec(code, definition.dtypes(workspace.settings), keep_weights)
+        return workspace.job(self.key, spec=spec, preload=self.preload(definition, entry["call"], workspace))
 
-    def preload(self, trial: Trial, target: str) -> tuple[str, ...]:
+    def preload(self, definition: Definition, target: str, workspace: Workspace) -> tuple[str, ...]:
         """The heavy libraries that the target imports, and the plugin's parts that its mode needs."""
-        backend = backends.backend(trial.settings.backend)
+        backend = backends.backend(workspace.settings.backend)
         safe = set(SAFE_TO_PRELOAD)
-        if trial.settings.device == "cpu":
+        if workspace.settings.device == "cpu":
             # A file of kernels for several backends imports them all.
-            frameworks = (backends.backend(name).modules for name in trial.case.definition.target)
+            frameworks = (backends.backend(name).modules for name in targets.entries(definition))
             safe.update(modules[0] for modules in frameworks if modules)
-        imported = {library.partition(".")[0] for library in _scan(target, trial).libraries}
+        imported = {library.partition(".")[0] for library in _scan(target, workspace).libraries}
         # A missing one is left to the worker, which shows the line that wants it.
         wanted = [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
-        libraries = [] if trial.case.interpreter else [n for n in wanted if n not in backend.modules]
-        return (*libraries, *parts(trial, ["training"] if trial.settings.mode == "train" else []))
-
-    def environment(self, job: Job, backend: Backend) -> dict[str, str]:
-        return {"KERAS_BACKEND": backend.keras} if backend.keras else {}
+        libraries = [] if workspace.interpreter else [n for n in wanted if n not in backend.modules]
+        return (
+            *libraries,
+            *(part_to_preload("training", workspace) if workspace.settings.mode == "train" else ()),
+        )
 
 
 def has_images(definition: Definition) -> bool:
     return any(len(spec.shape) == IMAGE_AXES for spec in definition.inputs.values())
 
 
-def parts(trial: Trial, names: list[str]) -> list[str]:
-    """The modules of the plugin's parts, to preload. On a GPU a plugin decides what is safe by itself."""
-    backend = backends.backend(trial.settings.backend)
-    package = type(backend).__module__
-    on_cpu = trial.settings.device == "cpu"
-    return [f"{package}.{name}" for name in names if on_cpu and backend.has_part(name)]
+def part_to_preload(name: str, workspace: Workspace) -> tuple[str, ...]:
+    """The module of one of the plugin's parts, if it has it. On a GPU the plugin decides what is safe."""
+    backend = backends.backend(workspace.settings.backend)
+    wanted = workspace.settings.device == "cpu" and backend.has_part(name)
+    return (f"{type(backend).__module__}.{name}",) if wanted else ()
 
 
-def located(target: str, args: dict[str, Any], trial: Trial) -> dict[str, Any]:
-    """The fields of a `loading.Code`."""
+def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
     source, name = targets.split(target)
-    return {
-        "source": str(trial.locate(source).absolute()) if targets.is_file(source) else source,
-        "name": name,
-        "args": args,
-        "home": str(trial.locate(".").absolute()),
-        "files": [str(file.absolute()) for file in _scan(target, trial).files],
-    }
+    source = str(workspace.locate(source).absolute()) if targets.is_file(source) else source
+    files = [str(file.absolute()) for file in _scan(target, workspace).files]
+    return Code(source, name, args, str(workspace.locate(".").absolute()), files)
 
 
-def _scan(target: str, trial: Trial) -> sources.Sources:
+def _scan(target: str, workspace: Workspace) -> sources.Sources:
     source = targets.split(target)[0]
-    return sources.scan(trial.locate(source) if targets.is_file(source) else source, trial.locate("."))
-
-
-def _typed(value: Any) -> str:
-    return "null" if value is None else str(value).lower()
+    return sources.scan(
+        workspace.locate(source) if targets.is_file(source) else source, workspace.locate(".")
+    )

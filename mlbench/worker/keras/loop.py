@@ -9,9 +9,9 @@ import keras
 import numpy as np
 
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.keras.steps import DEFAULT_SAMPLES, Steps
 from mlbench.worker.keras.training import Training, compiled
 from mlbench.worker.outcomes import Mismatch, Unsupported
+from mlbench.worker.parts.keras_steps import DEFAULT_SAMPLES, Steps
 from mlbench.worker.program import Program, leaves
 
 

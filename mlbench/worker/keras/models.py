@@ -1,4 +1,4 @@
-"""Running any Keras layer or model in a job's mode. `mlbench.checking.keras` judges the evidence.
+"""Running any Keras layer or model in a job's mode.
 
 The job needs KERAS_BACKEND in its environment. It should preload this module and the plugin's `keras_steps`.
 """
@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import random
 import warnings
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping
 
 import keras
 import numpy as np
 
-from mlbench.worker import values
+from mlbench.worker import parts, values
 from mlbench.worker.keras import loop as keras_loop
 from mlbench.worker.keras import training as keras_training
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.keras.steps import Steps
-from mlbench.worker.keras.subject import Subject
 from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.parts.keras_steps import KerasStepsPart, Steps
+from mlbench.worker.parts.keras_subject import Subject
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime
 from mlbench.worker.user.calls import VIEW_NOTE
@@ -39,35 +39,29 @@ def start(runtime: Runtime) -> None:
             keras.config.set_x64_mode("explicit_x64")
     # Layers take their seeds from here. keras.utils.set_random_seed would import TensorFlow.
     random.seed(runtime.settings.seed)
-    runtime.backend.part("keras_steps").steps.start(runtime)
+    parts.load(runtime.backend, KerasStepsPart).steps.start(runtime)
 
 
 def prepare(
-    runtime: Runtime,
-    layer: Any,
-    input_names: Sequence[str],
-    as_list: bool = False,
-    keep_weights: bool = False,
-    dtypes: Mapping[str, str] | None = None,
+    runtime: Runtime, layer: Any, dtypes: Mapping[str, str], as_list: bool = False, keep_weights: bool = False
 ) -> Program:
     """Build the layer, seed its weights unless `keep_weights`, and prepare the step or Keras's own loop.
 
     The inputs are its arguments, or with `as_list` one list. A functional model gets the nest that it
-    was made with. `dtypes` are the inputs', where their files do not tell.
+    was made with. `dtypes` names the inputs, in order.
     """
     settings = runtime.settings
     if settings.mode not in STEPS or (settings.loop == "keras" and settings.mode == "grad"):
         raise Unsupported(f"Keras has no mode={settings.mode} with loop={settings.loop}; use infer or train")
     start(runtime)
-    types = {name: dtypes[name] if dtypes else _stored_dtype(runtime, name) for name in input_names}
-    subject = Subject(runtime, layer, types, as_list)
+    subject = Subject(runtime, layer, dtypes, as_list)
     if not keep_weights:
         subject.seed_weights()
     if settings.mode != "infer" and not (subject.float_outputs and (subject.floats or subject.trainable)):
         raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
     notes = _allow_jit(subject) if settings.compile == "jit" else []
 
-    steps = runtime.backend.part("keras_steps").steps(subject)
+    steps = parts.load(runtime.backend, KerasStepsPart).steps(subject)
     program = keras_loop.prepare(steps) if settings.loop == "keras" else STEPS[settings.mode](steps)
     program.notes += notes
     evidence = program.evidence
@@ -78,11 +72,6 @@ def prepare(
 
     program.evidence = confirmed
     return program
-
-
-def _stored_dtype(runtime: Runtime, name: str) -> str:
-    stored = np.load(runtime.job.arrays[name], mmap_mode="r").dtype.name
-    return "bfloat16" if (stored, runtime.settings.dtype) == ("float32", "bfloat16") else stored
 
 
 def _allow_jit(subject: Subject) -> list[str]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from mlbench.worker import values
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.keras.steps import Steps
-from mlbench.worker.keras.subject import Subject
-from mlbench.worker.optimizers import OPTIMIZERS, Optimizer
+from mlbench.worker.optimizers import Optimizer
 from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.parts.keras_steps import Steps
+from mlbench.worker.parts.keras_subject import Subject
+from mlbench.worker.parts.training import sampled
 from mlbench.worker.program import Program, leaves
-from mlbench.worker.training import sampled
 
 # Two programs whose losses are this close drew the same random numbers.
 SAME_LOSS = 1e-6
@@ -71,7 +71,7 @@ class Training:
     def __init__(self, steps: Steps) -> None:
         self.steps, self.subject = steps, steps.subject
         subject, settings = steps.subject, steps.runtime.settings
-        optimizer = OPTIMIZERS[settings.optimizer]
+        optimizer = steps.runtime.job.optimizer
         if optimizer.epsilon and any(weight.dtype == "float16" for weight in subject.trainable.values()):
             raise Unsupported(f"the epsilon of {optimizer.name} underflows in float16; use optimizer=sgd")
         self.targets = [values.target(settings.seed, i, *subject.outputs[i]) for i in subject.float_outputs]
@@ -108,7 +108,7 @@ class Training:
         self.steps.rewind()
 
     def evidence(self, _: Any) -> dict[str, np.ndarray]:
-        """Of a first step taken afresh, as `mlbench.worker.training.evidence` names it.
+        """Of a first step taken afresh, as `mlbench.worker.parts.training.evidence` names it.
 
         `state.<name>` is a weight that the step changed by other means, such as a moving mean.
         """

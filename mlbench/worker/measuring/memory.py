@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlbench.worker.process import system
+from mlbench.worker import system
 from mlbench.worker.runtime import Runtime
 
 

@@ -8,7 +8,7 @@ import statistics
 import time
 from typing import Any, Callable, Sequence
 
-from mlbench.worker.graphs.emit import define
+from mlbench.worker.emit import define
 from mlbench.worker.program import Program
 
 # Times that many calls, and returns their seconds in all.

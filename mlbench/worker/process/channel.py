@@ -1,13 +1,21 @@
-"""Messages between the controller and its processes: lines of JSON on a socket of their own."""
+"""Messages between the controller and its processes: lines of JSON on a socket of their own.
+
+A message may hold mlbench's dataclasses, which travel as their name and their fields.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+import importlib
 import json
 import socket
 import time
 from typing import Any
 
 import numpy as np
+
+DATACLASS = "mlbench.dataclass"
 
 
 class Channel:
@@ -29,7 +37,7 @@ class Channel:
 
     def send(self, message: dict[str, Any]) -> None:
         self._socket.settimeout(None)
-        self._socket.sendall(json.dumps(message, default=_plain).encode() + b"\n")
+        self._socket.sendall(json.dumps(message, default=_encoded).encode() + b"\n")
 
     def receive(self, timeout: float | None = None) -> dict[str, Any]:
         """Sleep until a message comes. Raises socket.timeout, or ConnectionError if the other end is gone."""
@@ -41,13 +49,32 @@ class Channel:
                 raise ConnectionError("the other end has closed")
             self._unread += chunk
         line, _, self._unread = self._unread.partition(b"\n")
-        return json.loads(line)
+        return json.loads(line, object_hook=_decoded)
 
     def close(self) -> None:
         self._socket.close()
 
 
-def _plain(value: Any) -> Any:
+def named(reference: str) -> Any:
+    """The object that "module:attribute" names."""
+    module, _, attributes = reference.partition(":")
+    return functools.reduce(getattr, attributes.split("."), importlib.import_module(module))
+
+
+def _encoded(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    raise TypeError(f"a {type(value).__name__} cannot be sent to another process")
+    name = f"{type(value).__module__}:{type(value).__qualname__}"
+    if not (name.startswith("mlbench.") and dataclasses.is_dataclass(type(value))):
+        raise TypeError(f"a {type(value).__name__} cannot be sent to another process")
+    return {DATACLASS: [name, value.to_json() if hasattr(value, "to_json") else vars(value)]}
+
+
+def _decoded(data: dict[str, Any]) -> Any:
+    if DATACLASS not in data:
+        return data
+    name, fields = data[DATACLASS]
+    cls: Any = name.startswith("mlbench.") and named(name)
+    if not dataclasses.is_dataclass(cls) or not isinstance(cls, type):
+        raise ValueError(f"{name} is not one of mlbench's dataclasses")
+    return cls.from_json(fields) if hasattr(cls, "from_json") else cls(**fields)

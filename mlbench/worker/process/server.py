@@ -19,8 +19,8 @@ import time
 import traceback
 from typing import Any, NoReturn
 
-from mlbench.worker import errors
-from mlbench.worker.process import boot, session, system
+from mlbench.worker import errors, system
+from mlbench.worker.process import session
 from mlbench.worker.process.channel import Channel
 
 
@@ -151,7 +151,7 @@ def launch(
 ) -> subprocess.Popen[bytes]:
     """Start `boot` in a new interpreter and a session of its own."""
     child = subprocess.Popen(
-        [python, boot.__file__],
+        [python, os.path.join(os.path.dirname(__file__), "boot.py")],
         stdin=subprocess.PIPE,
         stdout=output,
         stderr=output,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import importlib
 import math
 import os
 import platform
@@ -12,16 +11,17 @@ import statistics
 import sys
 import time
 import traceback
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mlbench.worker import errors
+from mlbench.worker import errors, system
 from mlbench.worker.job import Job
 from mlbench.worker.measuring import energy, memory, timing
+from mlbench.worker.messages import Inspection, Prepared, Profiled, Started, WarmedUp
 from mlbench.worker.outcomes import Failure, Unsupported
-from mlbench.worker.process import system
-from mlbench.worker.process.channel import Channel
+from mlbench.worker.process.channel import Channel, named
 from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime
 
@@ -37,18 +37,14 @@ def serve(channel: Channel) -> None:
     while True:
         request = channel.receive()
         try:
-            channel.send({"answer": getattr(session, request.pop("do"))(**request)})
+            channel.send({"answer": getattr(session, request["do"])(*request["args"], **request["keywords"])})
         except BaseException as error:
             channel.send(session.failed(error))
 
 
-def named(reference: str) -> Any:
-    """The object that "module:attribute" names."""
-    module, _, attributes = reference.partition(":")
-    found = importlib.import_module(module)
-    for attribute in attributes.split("."):
-        found = getattr(found, attribute)
-    return found
+def prepare(runtime: Runtime) -> Program:
+    """Have the job's kind build its program."""
+    return named(f"mlbench.kinds.{runtime.job.kind}.prepare:prepare")(runtime, runtime.job.spec)
 
 
 class Session:
@@ -72,56 +68,57 @@ class Session:
     def call(self, function: str, payload: Any) -> Any:
         return named(function)(payload)
 
-    def start(self, backend: str, job: dict[str, Any], cpus: list[int]) -> dict[str, Any]:
+    def start(self, backend: str, job: Job, cpus: list[int]) -> Started:
         """Apply the settings, and say what the framework made of them."""
         system.pin(cpus)
         system.settle_allocator()
-        plugin, parsed = named(backend), Job.from_json(job)
-        self.runtime = plugin.start(parsed)
+        plugin = named(backend)
+        self.runtime = plugin.start(job)
         found = self.runtime.read_back()
         for key in ("compile", "tf32"):
-            asked = getattr(parsed.settings, key)
+            asked = getattr(job.settings, key)
             if found.get(key, asked) != asked:
                 raise Unsupported(
                     f"{plugin.name} runs with {key}={found[key]} where {asked} was asked for; "
                     "look for an environment variable that says so"
                 )
-        return {"settings": found, "versions": _versions(plugin.modules + parsed.preload)}
+        return Started(found, _versions(plugin.modules + job.preload))
 
-    def prepare(self, evidence: str | None, whole_run: bool) -> dict[str, Any]:
-        """Build the program and call it once. With a folder for the `evidence`, examine it as well."""
+    def prepare(self, evidence: str | None, whole_run: bool) -> Prepared:
+        """Build the program and call it once. With a folder for the `evidence`, inspect it as well."""
         meter = memory.Meter(self.runtime) if evidence else None
-        self.program = program = self._build()
+        self.program = program = prepare(self.runtime)
         self.timed, self._rotation = timing.loop(program, self.runtime.wait), []
         start = time.perf_counter()
         result = program.call(*program.args)
         self.runtime.wait(result)
         seconds = time.perf_counter() - start
-        answer: dict[str, Any] = {
-            "first_call_seconds": None if whole_run else program.compile_seconds + seconds,
-            "seconds": program.clock(result) if program.clock else seconds,
-            "batches_per_call": program.batches_per_call,
-        }
-        self.verify()
+        prepared = Prepared(
+            program.clock(result) if program.clock else seconds,
+            None if whole_run else program.compile_seconds + seconds,
+            program.batches_per_call,
+        )
+        self._verify()
         if evidence and meter:
-            answer["footprint"] = meter.footprint()
+            footprint = meter.footprint()
             # Training is checked from its first step on. Otherwise the call to check is one like those
             # that are timed, since code may be right the first time only.
             from_first = whole_run or self.runtime.settings.mode == "train"
-            if from_first:
-                answer.update(self._describe(result, evidence))
+            inspection = self._inspect(result, evidence) if from_first else None
             if not whole_run:
                 del result
                 self._reset()
                 meter.restart()
                 result = program.call(*program.args)
                 self.runtime.wait(result)
-            answer["peak_memory_bytes"] = meter.peak()
-            if not from_first:
-                answer.update(self._describe(result, evidence))
+            peak = meter.peak()
+            inspection = inspection or self._inspect(result, evidence)
+            prepared = replace(
+                prepared, inspection=replace(inspection, footprint=footprint, peak_memory_bytes=peak)
+            )
         # What exists by now would otherwise be walked by a full collection in the middle of a slice.
         gc.freeze()
-        return answer
+        return prepared
 
     def rotate(self, copies: int) -> None:
         """Make later calls take turns over this many copies of the arguments."""
@@ -133,7 +130,7 @@ class Session:
         # The first use of each copy may cost more than the later ones.
         self.timed(copies)
 
-    def warm_up(self, window: float, limit: float) -> dict[str, float]:
+    def warm_up(self, window: float, limit: float) -> WarmedUp:
         def timed(calls: int) -> float:
             self._reset()
             return self.timed(calls)
@@ -144,7 +141,7 @@ class Session:
         wait = min(idle(1) for _ in range(3))
         if self.runtime.settings.device.startswith("cuda"):
             wait = max(wait, timing.latency(timed, seconds))
-        return {"seconds": seconds, "wait_seconds": wait}
+        return WarmedUp(seconds, wait)
 
     def time(self, lead_in: int, slices: list[int], budget: float = math.inf, least: int = 1) -> list[float]:
         """One turn: the seconds of slices of so many calls each, cut to `least` or more by the `budget`.
@@ -165,12 +162,12 @@ class Session:
                 break
         return taken
 
-    def finish(self) -> dict[str, float]:
-        """After the last slice."""
-        self.verify()
-        return {"faults_per_second": statistics.median(self._fault_rates)}
+    def finish(self) -> float:
+        """After the last slice. Returns the page faults per second in the median slice."""
+        self._verify()
+        return statistics.median(self._fault_rates)
 
-    def verify(self) -> None:
+    def _verify(self) -> None:
         if self.program.verify:
             self.program.verify()
 
@@ -202,31 +199,32 @@ class Session:
         used = energy.joules(self.runtime.settings.device, lambda: self.timed(calls))
         return used and used / calls
 
-    def profile(self, trace: str) -> dict[str, Any]:
+    def profile(self, trace: str) -> Profiled:
         """Instead of `prepare`: run some steps under the framework's profiler, and save their trace."""
-        from mlbench.worker import profiling
+        from mlbench.worker.measuring.profile import profile
 
-        return profiling.profile(self.runtime, self._build, trace)
-
-    def _build(self) -> Program:
-        return importlib.import_module(f"mlbench.worker.kinds.{self.runtime.job.kind}").prepare(self.runtime)
+        return profile(self.runtime, lambda: prepare(self.runtime), trace)
 
     def _reset(self) -> None:
         if self.program.reset:
             self.program.reset()
             self.runtime.wait(())
 
-    def _describe(self, result: Any, folder: str) -> dict[str, Any]:
+    def _inspect(self, result: Any, folder: str) -> Inspection:
         program, files = self.program, {}
         for index, (name, array) in enumerate(program.evidence(result).items()):
             files[name] = os.path.join(folder, f"evidence{index}.npy")
             np.save(files[name], array, allow_pickle=False)
-        return {
-            "evidence": files,
-            "peers": self.runtime.peers,
-            "settings": {**self.runtime.read_back(), **program.settings},
-            **{key: getattr(program, key) for key in ("details", "metrics", "notes", "unranked")},
-        }
+        settings = {**self.runtime.read_back(), **program.settings}
+        return Inspection(
+            files,
+            self.runtime.peers,
+            settings,
+            program.details,
+            program.metrics,
+            program.notes,
+            program.unranked,
+        )
 
 
 def _versions(modules: tuple[str, ...]) -> dict[str, str]:

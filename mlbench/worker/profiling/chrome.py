@@ -13,7 +13,7 @@ from mlbench.worker.profiling.events import Event, in_order
 MOST_EVENTS = 50_000
 
 
-def read(path: str, zero: int = 0) -> Iterator[tuple[Event, str, dict[str, Any]]]:
+def read_trace(path: str, zero: int = 0) -> Iterator[tuple[Event, str, dict[str, Any]]]:
     """A framework's complete events, each with its category and arguments. Its clock starts at `zero`."""
     with open(path, encoding="utf-8", errors="replace") as file:
         trace = json.load(file)

@@ -10,7 +10,7 @@ from mlbench.worker.profiling.events import DEVICE, WRAPPER, Event, in_order
 from mlbench.worker.profiling.scopes import TAG, Scopes
 
 # How JAX, and then TensorFlow, name what belongs to a gradient.
-GRADIENT = re.compile(r"\btranspose\(|\bgradient_tape/|\bgradients(_\d+)?/")
+XLA_GRADIENT = re.compile(r"\btranspose\(|\bgradient_tape/|\bgradients(_\d+)?/")
 CONTROL_FLOW = ("while", "call", "conditional")
 # These names do not say what is computed, so the framework's name for it is added.
 OPAQUE = re.compile(r"((ynn|xnn)_)?fusion|custom-call|call")
@@ -18,7 +18,7 @@ SERIAL = re.compile(r"(\.\d+|\.clone)+$")
 
 
 @dataclass(frozen=True)
-class Instruction:
+class XlaInstruction:
     name: str
     opcode: str
     # The framework's name for it, scopes included.
@@ -27,14 +27,14 @@ class Instruction:
     calls: Sequence[str] = ()
 
 
-class Reader:
+class XlaReader:
     """Turns the events of an XSpace into ours."""
 
     def __init__(self, scopes: Scopes) -> None:
         self._scopes = scopes
-        self._modules: dict[str, list[dict[str, Instruction]]] = {}
+        self._modules: dict[str, list[dict[str, XlaInstruction]]] = {}
 
-    def add_module(self, module: str, instructions: Sequence[Instruction]) -> None:
+    def add_module(self, module: str, instructions: Sequence[XlaInstruction]) -> None:
         """What XLA made up, such as a loop's copies, is given the source of what it holds or is held by."""
         callers = {name: each for each in instructions for name in each.calls}
         held = {each.computation: each.source for each in instructions if TAG.search(each.source)}
@@ -49,7 +49,7 @@ class Reader:
         self._modules.setdefault(module, []).append(found)
 
     def scope(self, source: str) -> str | None:
-        return self._scopes.find(source, backward=bool(GRADIENT.search(source)))
+        return self._scopes.find(source, backward=bool(XLA_GRADIENT.search(source)))
 
     def events(self, recorded: Iterable[tuple[str, Event, Mapping[str, Any]]]) -> list[Event]:
         """`recorded` has each event between the name of its plane and its statistics."""
@@ -76,7 +76,7 @@ class Reader:
                 self._describe(event, name, fitting[0][name] if agreed else None)
         return [*found, *pool.events()]
 
-    def _describe(self, event: Event, name: str, instruction: Instruction | None) -> None:
+    def _describe(self, event: Event, name: str, instruction: XlaInstruction | None) -> None:
         # A fusion's name lists what it fuses. Any other instruction's may be anything.
         opcode = instruction.opcode if instruction else "fusion"
         event.operator = SERIAL.sub("", name) if opcode == "fusion" else opcode

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Sequence
 
 import numpy as np
@@ -21,13 +22,22 @@ def real(array: np.ndarray) -> np.ndarray:
     return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
+@dataclass(frozen=True)
+class CodeSpec:
+    """The `Job.spec` of the kinds that run the user's code."""
+
+    code: Code
+    # The dtype of each input, in order.
+    inputs: dict[str, str]
+    keep_weights: bool = False
+
+
 class Calls:
     """Make it before the code is imported, so that it sees what the import does to the settings."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self.code = Code(**runtime.job.payload["code"])
-        self.dtypes: dict[str, str] = runtime.job.payload["inputs"]
+    def __init__(self, runtime: Runtime, spec: CodeSpec) -> None:
+        self.runtime, self.code, self.dtypes = runtime, spec.code, spec.inputs
+        self.keep_weights = spec.keep_weights
         # The positions of the inputs that can be differentiated.
         self.floats = [index for index, dtype in enumerate(self.dtypes.values()) if dtype in FLOATS]
         self.put = runtime.put

@@ -7,10 +7,11 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from mlbench.worker import training, values
+from mlbench.settings import Settings
+from mlbench.worker import parts, values
 from mlbench.worker.graph import FLOATS
-from mlbench.worker.optimizers import OPTIMIZERS
 from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.parts import training
 from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Function
 from mlbench.worker.user.calls import PARTS_OF_COMPLEX, VIEW_NOTE, Calls, is_view
@@ -90,9 +91,10 @@ class Programs:
 
     def _train(self) -> Program:
         runtime, names = self.runtime, list(self.weights)
-        optimizer = OPTIMIZERS[runtime.settings.optimizer]
-        make = runtime.backend.part("training").trainer
-        trainer = make(runtime, self._loss(len(names)), list(self.weights.values()), self._data(), optimizer)
+        make = parts.load(runtime.backend, training.TrainingPart).trainer
+        trainer = make(
+            runtime, self._loss(len(names)), list(self.weights.values()), self._data(), runtime.job.optimizer
+        )
         return Program(
             trainer.call,
             trainer.args,
@@ -105,7 +107,7 @@ class Programs:
 
     def _train_without_weights(self) -> Program:
         settings, loss = self.runtime.settings, self._loss(0)
-        if settings.optimizer != type(settings)(settings.backend).optimizer:
+        if settings.optimizer != Settings.optimizer:
             raise Unsupported(f"{self.calls.code} has no weights for {settings.optimizer} to update")
         # A sum of losses has the widest of their dtypes.
         dtypes = {dtype for _, dtype in self._outputs.values()}
@@ -125,7 +127,7 @@ class Programs:
     def _loss(self, skipped: int) -> Function:
         """The mean squared error, from `skipped` arguments that it does not need and then `_data`."""
         function, end, floats = self.function, skipped + len(self.calls.dtypes), list(self._outputs)
-        error = self.runtime.backend.part("training").mean_squared_error
+        error = parts.load(self.runtime.backend, training.TrainingPart).mean_squared_error
 
         def loss(*args: Any) -> Any:
             outputs = leaves(function(*args[skipped:end]))

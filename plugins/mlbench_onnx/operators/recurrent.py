@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 import numpy as np
 
-from mlbench.worker import Node
-from mlbench.worker.graphs import recurrence
-from mlbench.worker.graphs.recurrence import Calls, Kernel, Layer, Pair
+from mlbench.worker import Node, recurrence
+from mlbench.worker.recurrence import Calls, Kernel, Layer, Pair
 from mlbench_onnx.names import ELEMENT_TYPES
 
 if TYPE_CHECKING:

@@ -1,0 +1,131 @@
+"""Running the user's NumPy reference, in a worker."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mlbench.checking import closeness, gradients, tolerances
+from mlbench.worker import Settings, errors, values
+from mlbench.worker.outcomes import Failure
+from mlbench.worker.program import leaves
+from mlbench.worker.user.calls import real
+from mlbench.worker.user.loading import Code
+
+Forward = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Request:
+    code: Code
+    # The .npy file of each input, in order.
+    arrays: dict[str, str]
+    # Where the results are saved.
+    folder: str
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class SavedSlopes:
+    """`gradients.Slopes` whose arrays are in files."""
+
+    name: str
+    scale: float
+    vanishes: bool
+
+    def load(self, folder: Path, number: int) -> gradients.Slopes:
+        directions = list(np.load(folder / f"directions{number}.npy", mmap_mode="r"))
+        expected = np.load(folder / f"slopes{number}.npy")
+        return gradients.Slopes(self.name, directions, expected, self.scale, self.vanishes, kinked=True)
+
+
+@dataclass(frozen=True)
+class Answer:
+    # For each array that was saved, the size that its errors are a share of.
+    scales: dict[str, float]
+    slopes: list[SavedSlopes]
+
+
+def compute(request: Request) -> Answer:
+    folder, mode, seed, dtype = (
+        Path(request.folder),
+        request.settings.mode,
+        request.settings.seed,
+        request.settings.dtype,
+    )
+    arrays = {name: np.load(path) for name, path in request.arrays.items()}
+    floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
+    arrays |= {name: arrays[name].astype(np.float64) for name in floats}
+    forward = _forward(request.code, differentiated=mode != "infer")
+    outputs = forward(arrays)
+    shapes = {index: output.shape for index, output in enumerate(outputs) if output.dtype.kind == "f"}
+
+    if mode == "train":
+        targets = {i: values.target(seed, i, shape, dtype) for i, shape in shapes.items()}
+        misses = {i: outputs[i] - target for i, target in targets.items()}
+        cotangents = {i: 2 * miss / miss.size for i, miss in misses.items()}
+        expected = {"loss": np.asarray(sum(np.square(miss).mean() for miss in misses.values()))}
+        scales = {"loss": 0.0}
+    else:
+        cotangents = {i: values.cotangent(seed, i, shape, dtype) for i, shape in shapes.items()}
+        expected = {f"out.{index}": output for index, output in enumerate(outputs)}
+        noise = {name: values.draw(seed, f"noise.{name}", arrays[name].shape, "float64") for name in floats}
+        disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
+        moved = forward(arrays | disturbed)
+        scales = dict(zip(expected, map(_scale, outputs, moved), strict=True))
+    for name, array in expected.items():
+        np.save(folder / f"{name}.npy", array)
+
+    slopes = []
+    for number, name in enumerate(floats if mode != "infer" else ()):
+        # Nothing is known about the function, so it may have kinks anywhere.
+        found = gradients.slopes(forward, arrays, name, cotangents, seed, kinked=True, keep_order=True)
+        np.save(folder / f"directions{number}.npy", np.stack(found.directions))
+        np.save(folder / f"slopes{number}.npy", found.expected)
+        slopes.append(SavedSlopes(name, found.scale, bool(found.vanishes)))
+    return Answer(scales, slopes)
+
+
+def _scale(output: np.ndarray, moved: np.ndarray) -> float:
+    """The output's spread, or the size of the terms behind it if larger, as in a sum that cancels."""
+    if output.dtype.kind != "f" or moved.shape != output.shape:
+        return closeness.spread(output)
+    with np.errstate(invalid="ignore"):
+        moves = np.abs(moved.astype(np.float64) - output)
+    moves = moves[np.isfinite(moves)]
+    # The median, which the few values that the disturbance carries over a step cannot inflate.
+    response = float(np.median(moves)) if moves.size else 0.0
+    return max(closeness.spread(output), response / tolerances.DISTURBANCE)
+
+
+def _without_foreign_arguments(code: Code) -> Code:
+    """A variant's own arguments, such as a block size, mean nothing to the reference that it inherits."""
+    try:
+        parameters = inspect.signature(code.load()).parameters
+    except ValueError:
+        return code
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return code
+    return replace(code, args={name: value for name, value in code.args.items() if name in parameters})
+
+
+def _forward(code: Code, differentiated: bool) -> Forward:
+    function = _without_foreign_arguments(code).bound()
+
+    def forward(arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        try:
+            # Copies, since it may work in place.
+            result = function(*map(np.array, arrays.values()))
+        except Exception as error:
+            raise errors.failure(error) from error
+        outputs = [np.asarray(leaf) for leaf in leaves(result)]
+        if not outputs or any(output.dtype.kind not in "fciub" for output in outputs):
+            raise Failure(f"{code} returned {type(result).__name__}; it must return arrays of numbers")
+        narrow = [output.dtype.name for output in outputs if output.dtype.name in ("float16", "float32")]
+        if differentiated and narrow:
+            raise Failure(f"{code} returned {narrow[0]}; it must keep its inputs' float64 to check gradients")
+        return [real(output) for output in outputs]
+
+    return forward

@@ -1,0 +1,211 @@
+"""Judging a contender's evidence by a graph's reference."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlbench.checking import choices, closeness, gradients, tolerances
+from mlbench.checking.references import hazards, sampling
+from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.graphs import work
+from mlbench.graphs.reference import evaluate, widened
+from mlbench.worker import Graph, Settings, Tensor, values
+
+# Costs are in values touched, of which the reference does some tens of millions a second.
+# Outputs are sampled down to this.
+OUTPUT_BUDGET = 20e6
+# The same for one evaluation towards a gradient, which takes eight.
+GRADIENT_BUDGET = 2e6
+# Work that cannot be sampled below this in all is left to the peers.
+MOST_COST = 1e9
+# So is work of which one evaluation costs this much, since its float64 tensors take gigabytes.
+MOST_AT_ONCE = 2e8
+# Some values respond far more than the rest, and the check goes by the worst. A response of up to this many
+# times the root mean square is ordinary chance.
+PEAK = 4
+
+
+def oracle(
+    graph: Graph, arrays: Mapping[str, np.ndarray], settings: Settings, tolerance: float | None = None
+) -> Oracle | None:
+    """The judge of `mode=infer` or `grad` on these inputs, or None if the reference would take too long."""
+    wrt = _differentiated(graph, settings)
+    hidden = hazards.hidden_choice(graph)
+    if hidden:
+        unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
+        return lambda found: unsound(graph, settings, found) or unchecked
+
+    sample = sampling.choose(graph, OUTPUT_BUDGET, settings.seed)
+    parts = [sampling.choose(graph, GRADIENT_BUDGET, settings.seed, tensor.name) for tensor in wrt]
+    total = sample.cost + 2 * gradients.DIRECTIONS * sum(part.cost for part in parts)
+    if total > MOST_COST or sample.cost > MOST_AT_ONCE:
+        return None
+
+    precision = hazards.precision(graph, settings.tf32)
+    outputs = _Outputs(graph, arrays, sample, precision, settings.seed, tolerance)
+    cotangents = {
+        index: values.cotangent(settings.seed, index, tensor.shape, tensor.dtype)
+        for index, tensor in enumerate(graph.outputs)
+        if wrt and tensor.is_float
+    }
+    checks = [
+        _Gradient(graph, arrays, part, tensor, cotangents, settings.seed)
+        for tensor, part in zip(wrt, parts, strict=True)
+    ]
+    scope = _scope(graph, sample, wrt, parts)
+    random = any(node.op == "dropout" for node in graph.nodes)
+    gradient_precision = tolerances.coarsest(precision.values())
+
+    def verdicts(found: Evidence) -> Iterator[Verdict]:
+        yield from outputs.judge(found)
+        for check in checks:
+            yield check.judge(found, gradient_precision, tolerance)
+
+    def judge(found: Evidence) -> Verdict:
+        verdict = unsound(graph, settings, found) or closeness.worst(verdicts(found))
+        if verdict.against == "none":
+            return verdict
+        return replace(verdict, against="statistics" if random else "reference", scope=scope)
+
+    return judge
+
+
+def unsound(graph: Graph, settings: Settings, found: Evidence) -> Verdict | None:
+    """What is wrong with the results' shapes and finiteness, which takes no reference to see."""
+    shapes = {f"out.{index}": tensor.shape for index, tensor in enumerate(graph.outputs)}
+    shapes |= {f"grad.{tensor.name}": tensor.shape for tensor in _differentiated(graph, settings)}
+    flaws = (closeness.non_finite(name, found[name]) for name in shapes)
+    problem = closeness.misshapen(found, shapes) or next(filter(None, flaws), None)
+    return Verdict("reference", problem=problem) if problem else None
+
+
+def _differentiated(graph: Graph, settings: Settings) -> list[Tensor]:
+    return work.differentiated(graph) if settings.mode == "grad" else []
+
+
+def _scope(
+    graph: Graph, sample: sampling.Sample, wrt: list[Tensor], parts: list[sampling.Sample]
+) -> str | None:
+    described = {f"out.{index}": sample.describe(tensor) for index, tensor in enumerate(graph.outputs)}
+    described |= {f"grad.{t.name}": part.describe(t) for t, part in zip(wrt, parts, strict=True)}
+    sampled = [f"{name} {text}" for name, text in described.items() if text]
+    return f"sampled: {', '.join(sampled)}" if sampled else None
+
+
+class _Outputs:
+    """The reference's outputs on one sample."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        arrays: Mapping[str, np.ndarray],
+        sample: sampling.Sample,
+        precision: Mapping[str, str],
+        seed: int,
+        tolerance: float | None,
+    ) -> None:
+        self.graph, self.sample, self.precision = graph, sample, precision
+        self.seed, self.tolerance = seed, tolerance
+        self.arrays = {tensor.name: sample.take(tensor.name, arrays[tensor.name]) for tensor in graph.inputs}
+        self.makers = {tensor.name: node for node in graph.nodes for tensor in node.outputs}
+        ranked = [t.name for n in graph.nodes if n.op == "topk" for t in (n.inputs[0], n.outputs[0])]
+        names = [*(tensor.name for tensor in graph.outputs), *ranked]
+        self.expected = dict(zip(names, evaluate(graph, self.arrays, names), strict=True))
+        self.spreads = {name: closeness.spread(array) for name, array in self.expected.items()}
+
+    @functools.cached_property
+    def sensitivities(self) -> dict[str, float]:
+        """How far each tensor moves per relative error in what operators take.
+
+        This is the size of the terms behind it, which a sum that cancels, or a deep graph, does not show.
+        """
+        random = np.random.default_rng(values.generator(self.seed, "disturbance").randint(2**31))
+
+        def disturb(array: np.ndarray) -> np.ndarray:
+            return array * (1 + tolerances.DISTURBANCE * random.standard_normal(array.shape))
+
+        # One draw says little about a tensor of a few values.
+        repeats = 8 if self.sample.cost < OUTPUT_BUDGET / 8 else 1
+        squares = dict.fromkeys(self.expected, 0.0)
+        for _ in range(repeats):
+            moved = evaluate(self.graph, self.arrays, list(squares), disturb=disturb)
+            for name, array in zip(self.expected, moved, strict=True):
+                response = np.asarray(np.abs(array - self.expected[name]))
+                typical = max(closeness.rms(response), float(response.max()) / PEAK)
+                squares[name] += typical**2 / repeats
+        return {name: square**0.5 / tolerances.DISTURBANCE for name, square in squares.items()}
+
+    def judge(self, found: Evidence) -> Iterator[Verdict]:
+        for index, tensor in enumerate(self.graph.outputs):
+            key = f"out.{index}"
+            check, basis = self._check(key, self.sample.take(tensor.name, found[key]), tensor)
+            smallest = tolerances.SMALLEST_NORMAL[self.precision[tensor.name]]
+            scale = max(self.spreads[basis], smallest)
+            verdict = check(scale)
+            # The second evaluation is paid for only where it could change the verdict.
+            if verdict.problem and verdict.tolerance and self.sensitivities[basis] > scale:
+                verdict = check(self.sensitivities[basis])
+            yield verdict
+
+    def _check(self, key: str, found: np.ndarray, tensor: Tensor) -> tuple[Callable[[float], Verdict], str]:
+        """The output's check, given a scale, and the tensor that the scale comes from."""
+        node, dtype = self.makers[tensor.name], self.precision[tensor.name]
+        allowed = tolerances.VALUES[dtype] if self.tolerance is None else self.tolerance
+        expected, where = self.expected[tensor.name], self.sample.positions(tensor.name)
+        if node.op == "dropout":
+            arguments = (key, found, expected, node.args["rate"], dtype, allowed)
+            return functools.partial(choices.dropout, *arguments, positions=where), tensor.name
+        if node.op == "topk" and not tensor.is_float:
+            x, top = node.inputs[0], node.outputs[0].name
+            # Inputs are the same for everyone, so only exact ties leave a choice.
+            slack = allowed if x.name in self.makers else 0.0
+            ranking = (key, found, self.expected[x.name], self.expected[top], slack)
+            return functools.partial(choices.top_indices, *ranking, positions=where), top
+        compare = functools.partial(closeness.compare, key, found, expected, allowed, positions=where)
+        return compare, tensor.name
+
+
+class _Gradient:
+    """The reference's slopes along one input, on one sample."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        arrays: Mapping[str, np.ndarray],
+        sample: sampling.Sample,
+        tensor: Tensor,
+        cotangents: Mapping[int, np.ndarray],
+        seed: int,
+    ) -> None:
+        self.graph, self.arrays, self.sample, self.name, self.seed = graph, arrays, sample, tensor.name, seed
+        self.cotangents = {i: sample.take(graph.outputs[i].name, c) for i, c in cotangents.items()}
+        self.own_choices = hazards.visible_choices(graph)
+        self.shared = None if self.own_choices else self._slopes({})
+
+    def _slopes(self, chosen: Mapping[int, Mapping[str, Any]]) -> gradients.Slopes:
+        arrays = {t.name: widened(self.sample.take(t.name, self.arrays[t.name])) for t in self.graph.inputs}
+        return gradients.slopes(
+            functools.partial(evaluate, self.graph, choices=chosen),
+            arrays,
+            self.name,
+            self.cotangents,
+            self.seed,
+            kinked=hazards.computed_values_meet_kinks(self.graph),
+            keep_order=self.name in hazards.inputs_at_kinks(self.graph),
+        )
+
+    def judge(self, found: Evidence, dtype: str, tolerance: float | None) -> Verdict:
+        # The gradient must go with the mask, or the order, that this contender's own outputs show.
+        chosen: dict[int, dict[str, Any]] = {}
+        for number, index in self.own_choices.items():
+            shown = self.sample.take(self.graph.outputs[index].name, found[f"out.{index}"])
+            if self.graph.nodes[number].op == "dropout":
+                chosen[number] = {"kept": shown != 0}
+            else:
+                last = self.graph.nodes[number].inputs[0].shape[-1] - 1
+                chosen[number] = {"indices": np.clip(widened(shown), 0, last)}
+        slopes = self.shared or self._slopes(chosen)
+        return slopes.judge(self.sample.take(self.name, found[f"grad.{self.name}"]), dtype, tolerance)

@@ -1,0 +1,32 @@
+"""The sources of truth that a kind chooses from: a reference, or the other contenders."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from mlbench.checking.verdict import Oracle
+from mlbench.core.workspace import Workspace
+
+NO_PEER = "no reference, and no other contender to compare with"
+
+
+@dataclass(frozen=True)
+class Peers:
+    """There is no reference, so contenders are held against each other."""
+
+    # The record's `check.scope` for a contender that has no peer.
+    unchecked: str = NO_PEER
+    # What can be checked of such a contender all the same, beyond that it gives no NaN.
+    partial: Oracle | None = None
+
+
+class Reference(Protocol):
+    """Making one must cost next to nothing, since planning does so to learn which variants have one."""
+
+    def oracle(self, workspace: Workspace, tolerance: float | None) -> Oracle | Peers:
+        """Compute the right results for these inputs and settings, or give way to Peers.
+
+        `tolerance` is the benchmark's own, if it has one.
+        """
+
+
+Truth = Reference | Peers

@@ -1,0 +1,74 @@
+"""The commands that read an archive: `show`, `report`, `export`, `compare` and `pack`."""
+
+import gc
+import sys
+from argparse import Namespace
+
+from mlbench.cli.terminal import console
+from mlbench.errors import ConfigError
+from mlbench.reporting import exports, files, findings, page, verdicts
+from mlbench.reporting.console import show
+from mlbench.reporting.text import plain
+from mlbench.results import gate
+from mlbench.results.archive import load
+from mlbench.results.packing import pack
+
+
+def show_command(options: Namespace) -> int:
+    # Records hold no cycles, and looking for some takes a fifth of the time on a large archive.
+    gc.disable()
+    try:
+        show(load(options.archive), console())
+    finally:
+        gc.enable()
+    return 0
+
+
+def report_command(options: Namespace) -> int:
+    archive = load(options.archive)
+    source = archive.path
+    target = options.output or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))
+    files.check(target, source, options.force or page.is_report_of(target, archive))
+    files.write(target, page.render(archive).encode())
+    print(f"Wrote {plain(target)}")
+    return 0
+
+
+def export_command(options: Namespace) -> int:
+    target = options.output
+    form = options.format or (exports.SUFFIXES.get(target.suffix.lower()) if target else "csv")
+    if form is None:
+        raise ConfigError(f"{target}: end the name in {', '.join(exports.SUFFIXES)}, or give --format.")
+    if form == "parquet" and target is None:
+        raise ConfigError("Parquet is not text. Name a file for it, as in --output results.parquet.")
+    archive = load(options.archive)
+    for problem in findings.problems(archive):
+        print(f"Incomplete: {problem}", file=sys.stderr)
+    if target is None:
+        sys.stdout.buffer.write(exports.FORMATS[form](archive))
+    else:
+        files.check(target, archive.path, options.force)
+        files.write(target, exports.FORMATS[form](archive))
+        print(f"Wrote {plain(target)}")
+    return 0
+
+
+def compare_command(options: Namespace) -> int:
+    if (options.new is None) == (options.by is None):
+        raise ConfigError("compare takes two archives (OLD NEW), or one archive and --by KEY.")
+    threshold = gate.DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    if options.by is not None:
+        result = gate.within(load(options.archive), options.by, threshold, options.strict)
+    else:
+        result = gate.across(load(options.archive), load(options.new), threshold, options.strict)
+    if options.format == "table":
+        verdicts.show(result, console())
+    else:
+        render = verdicts.as_json if options.format == "json" else verdicts.as_markdown
+        sys.stdout.buffer.write(render(result).encode())
+    return result.outcome.value
+
+
+def pack_command(options: Namespace) -> int:
+    console().print(str(pack(load(options.archive), options.output)), soft_wrap=True)
+    return 0

@@ -1,0 +1,169 @@
+"""Every command's arguments. It imports nothing slow, so that `--help` answers at once."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from mlbench import __version__
+
+TOPICS = ("experiments", "ops", "models", "backends")
+SHELLS = ("bash", "zsh", "fish")
+CONFIG_PARTS = ("job", "hydra", "all")
+ARCHIVE = "a sweep's folder, or the file that `mlbench pack` made of it"
+USAGE = """%(prog)s +experiment=NAME [KEY=VALUE,VALUE ...]    run a sweep
+       %(prog)s COMMAND [--help] ..."""
+ABOUT = """Benchmark machine-learning frameworks against each other, with checked outputs.
+
+example: mlbench +experiment=conv_sweep backend=tf,jax -m"""
+OVERRIDES = """overrides, in Hydra's syntax (--cfg prints every setting):
+  backend=tf,jax   contenders; so are compile, dtype, device, threads, layout,
+                   python, tag and variant. The first value is the baseline
+  mode=infer,grad  workloads; so are batch_size, args.NAME and your own names
+  only='conv*'     pick benchmarks; max_flops=1e10 leaves out the large ones
+  measure=quick    how long to time
+  out=FOLDER       where the archive goes"""
+COMPARE_STATUS = """exit status:
+  0  no regression was shown
+  2  nothing matches, or there are no intervals to judge by
+  3  a case is slower, or worked and now fails or is gone
+  4  with --strict, a regression cannot be ruled out"""
+COMPLETION_SETUP = """To turn it on, add one line to the shell's start-up file:
+  bash   eval "$(mlbench completion bash)"
+  zsh    eval "$(mlbench completion zsh)"     (after compinit)
+  fish   mlbench completion fish | source"""
+
+
+def sweep_flags() -> argparse.ArgumentParser:
+    """The flags that go with overrides. Unlike Hydra's own, they may stand anywhere among them."""
+    parser = argparse.ArgumentParser("mlbench", add_help=False, allow_abbrev=False)
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="accepted for Hydra's sake: every run is a sweep"
+    )
+    _config_dir(parser)
+    parser.add_argument(
+        "-c",
+        "--cfg",
+        nargs="?",
+        const="job",
+        metavar="|".join(CONFIG_PARTS),
+        help="print the composed config, running nothing",
+    )
+    parser.add_argument("-p", "--package", metavar="KEY", help="with --cfg, print this key only")
+    parser.add_argument("--version", action="version", version=f"mlbench {__version__}")
+    return parser
+
+
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser of `mlbench` itself, and each command's. A command's `handler` is "module:function"."""
+    raw: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter}
+    top = argparse.ArgumentParser("mlbench", USAGE, ABOUT, OVERRIDES, [sweep_flags()], **raw)
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", prog="mlbench")
+
+    def command(name: str, module: str, help: str, **more: Any) -> argparse.ArgumentParser:
+        parser = commands.add_parser(
+            name, help=help, description=f"{help[0].upper()}{help[1:]}.", **raw, **more
+        )
+        parser.set_defaults(handler=f"mlbench.cli.{module}:{name}_command")
+        return parser
+
+    for name, help in (
+        ("run", "run a sweep, as overrides without a command do"),
+        ("plan", "validate a sweep and list its cases, running nothing"),
+    ):
+        sweep = command(name, "sweeps", help, parents=[sweep_flags()], epilog=OVERRIDES, allow_abbrev=False)
+        sweep.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+
+    parser = command("list", "list", "show the experiments, operators, models or backends")
+    parser.add_argument("topic", nargs="?", metavar="|".join(TOPICS))
+    _config_dir(parser)
+
+    parser = command("new", "new", "write conf/experiment/NAME.yaml, an experiment to start from")
+    parser.add_argument("name", metavar="NAME")
+
+    parser = command("doctor", "doctor", "check the backends, the devices and this machine's noise")
+    parser.add_argument("backend", nargs="*", help="the backends to try (default: all)")
+
+    command("show", "archives", "print an archive's table").add_argument("archive", help=ARCHIVE)
+
+    parser = command("report", "archives", "write an archive as one offline HTML file")
+    _archive_to_file(parser, "report.html in the archive's folder")
+
+    parser = command("export", "archives", "write an archive as CSV, Markdown or Parquet")
+    _archive_to_file(parser, "standard output")
+    parser.add_argument(
+        "--format", choices=["csv", "markdown", "parquet"], help="default: from the file's suffix, else csv"
+    )
+
+    usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--threshold 5%%] [--strict] [--format FORMAT]"
+    parser = command(
+        "compare",
+        "archives",
+        "look for regressions between archives or contenders",
+        usage=usage,
+        epilog=COMPARE_STATUS,
+    )
+    parser.add_argument("archive", metavar="OLD", help="the earlier archive, or with --by the only one")
+    parser.add_argument("new", metavar="NEW", nargs="?", help="the later archive")
+    parser.add_argument(
+        "--by", metavar="KEY", help="judge contenders that differ only in KEY against its first value"
+    )
+    parser.add_argument("--threshold", type=_share, help="the smallest change that matters (default: 5%%)")
+    parser.add_argument("--strict", action="store_true", help="fail unless a regression is ruled out")
+    parser.add_argument("--format", choices=["table", "markdown", "json"], default="table")
+
+    parser = command("resume", "reruns", "run the comparisons that an archive lacks")
+    parser.add_argument("archive", help=ARCHIVE)
+    parser.add_argument("--failed", action="store_true", help="also run again those in which a case failed")
+    parser.add_argument("overrides", nargs="*", help="a launcher; out=DIR, to unpack a packed archive into")
+
+    parser = command("replay", "reruns", "run an archive's cases again, on the same inputs")
+    parser.add_argument("archive", help=ARCHIVE)
+    parser.add_argument("overrides", nargs="*", help="out=DIR, for the new archive; a launcher")
+
+    parser = command("pack", "archives", "make one file of an archive's folder")
+    parser.add_argument("archive")
+    parser.add_argument("-o", "--output", type=Path, help="the file to write (default: ARCHIVE.mlbench.zip)")
+
+    command("schema", "config", "print the JSON Schema of experiment files, for editors")
+
+    parser = command(
+        "completion", "completion", "print the completion script for a shell", epilog=COMPLETION_SETUP
+    )
+    parser.add_argument("shell", nargs="?", choices=SHELLS)
+    parser.add_argument("--line", help=argparse.SUPPRESS)
+    return top, dict(commands.choices)
+
+
+def flags(parser: argparse.ArgumentParser) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"--[\w-]+", parser.format_help())))
+
+
+def _config_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-cd",
+        "--config-dir",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="DIR",
+        help="search DIR for configs, before ./conf",
+    )
+
+
+def _archive_to_file(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument("archive", help=ARCHIVE)
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=f"default: {default}")
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    # A bare 5 would be 500%, which switches the gate off.
+    if not 0 <= share < (math.inf if text.endswith("%") else 1):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a threshold. Write it as 5% or 0.05.")
+    return share

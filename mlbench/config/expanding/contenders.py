@@ -1,0 +1,114 @@
+"""The contenders that the axes of the contender settings span."""
+
+import itertools
+import math
+import os
+import re
+import shutil
+from typing import Any
+
+from mlbench.config.composition import Configs
+from mlbench.config.expanding.matrix import Matrix
+from mlbench.config.language import settings
+from mlbench.config.language.names import Scope, mentions
+from mlbench.config.reading.nested import leaves
+from mlbench.core import backends, catalog
+from mlbench.errors import Invalid
+from mlbench.planning.contenders import Contender, Interpreter
+
+# Not a drive letter, as in C:\Python.
+LABELLED = re.compile(r"(?![A-Za-z]:\\)([\w.+-]+):(.+)")
+
+
+def interpreter_label(written: str) -> str:
+    labelled = LABELLED.fullmatch(written)
+    return labelled[1] if labelled else written
+
+
+def installed() -> list[str]:
+    return [name for name in backends.registered() if backends.installed(name)]
+
+
+class Contenders:
+    def __init__(self, matrix: Matrix, configs: Configs, interpreters: dict[str, Interpreter]) -> None:
+        self.matrix = matrix
+        self.configs = configs
+        self.interpreters = interpreters
+        self.axes = {key: matrix.axes[key] for key in matrix.contender_keys}
+        self._refers = any(mentions(axis.values) for axis in self.axes.values())
+        self._constant: list[dict[Contender, int]] | None = None
+        self._ranks: dict[str, int] = {}
+
+    def count(self) -> int:
+        """At most this many for each workload and variant."""
+        sizes = {key: len(axis.values) for key, axis in self.axes.items() if key != "variant"}
+        names = self.axes["backend"].values if "backend" in self.axes else [catalog.ALL]
+        sizes["backend"] = sum(len(installed()) if name in (catalog.ALL, None) else 1 for name in names)
+        return math.prod(sizes.values())
+
+    def at(self, scope: Scope) -> list[dict[Contender, int]]:
+        """For each combination of values: one contender, or under `backend=all` one per installed backend.
+
+        Each comes with the position of its backend on the backend axis.
+        """
+        if self._refers:
+            return self._combinations(scope)
+        if self._constant is None:
+            self._constant = self._combinations(scope)
+        return self._constant
+
+    def _combinations(self, scope: Scope) -> list[dict[Contender, int]]:
+        options = {
+            key: [self._assignment(key, scope.fill(value, key)) for value in axis.values]
+            for key, axis in self.axes.items()
+        }
+        names = [option["backend"] for option in options.pop("backend", [{"backend": catalog.ALL}])]
+        # A backend's preset wins over the experiment's file, but not over the command line.
+        typed = [key for key in options if self.axes[key].place.file is None]
+        combinations = []
+        for name, *assignments in itertools.product(names, *options.values()):
+            asked: dict[str, Any] = {}
+            wins: dict[str, Any] = {}
+            for key, assignment in zip(options, assignments, strict=True):
+                asked |= assignment
+                wins |= assignment if key in typed else {}
+            members = installed() if name == catalog.ALL else [name]
+            combination = {}
+            for member in members:
+                contender = self._contender(asked | self.configs.preset("backend", member) | wins, member)
+                combination[contender] = self._ranks.setdefault(member, len(self._ranks))
+            combinations.append(combination)
+        return combinations
+
+    def _assignment(self, key: str, value: Any) -> dict[str, Any]:
+        if key == "backend":
+            name = settings.checked(key, value)
+            return {key: settings.backend_name(name) or name}
+        if key not in catalog.GROUPS:
+            return {key: settings.checked(key, value)}
+        if isinstance(value, dict):
+            return {name: settings.checked(name, item) for name, item in leaves(value, f"{key}.")}
+        return self.configs.preset(key, "default" if value is None else str(value))
+
+    def _contender(self, asked: dict[str, Any], member: str) -> Contender:
+        if asked["backend"] == catalog.ALL:
+            raise Invalid("backend", f"the preset {member} must name one backend")
+        if asked.get("python") is None:
+            return Contender(asked)
+        label = interpreter_label(asked["python"])
+        return Contender(asked | {"python": label}, self._interpreter(asked["python"], label))
+
+    def _interpreter(self, written: str, label: str) -> Interpreter:
+        typed = written if label == written else written.removeprefix(f"{label}:")
+        found = shutil.which(os.path.expanduser(typed))
+        if found is None:
+            raise Invalid("python", f"there is no program {typed}; give a path such as old/bin/python")
+        # Not resolved: a virtual environment's python is a symlink, and its target is another environment.
+        path = os.path.abspath(found)
+        position = sum(isinstance(known.identity, int) for known in self.interpreters.values())
+        known = self.interpreters.setdefault(
+            label, Interpreter(path, position if label == written else label)
+        )
+        if known.path != path:
+            raise Invalid("python", f"the label {label} is given to both {known.path} and {path}; rename one")
+        return known

@@ -1,0 +1,96 @@
+"""Overrides in, a validated plan out. Nothing runs and nothing is written."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlbench.config.composition import Composition, Configs
+from mlbench.config.expanding import unused
+from mlbench.config.expanding.drafts import ExperimentDraft
+from mlbench.config.expanding.expansion import Expansion
+from mlbench.config.hydra_loader import Launcher
+from mlbench.config.library import Library
+from mlbench.core.plan import Plan
+from mlbench.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Sweep:
+    plan: Plan
+    out: Path | None
+    # The user's own YAML files that were read.
+    sources: tuple[Path, ...]
+    # None for Hydra's basic launcher.
+    launcher: Launcher | None
+    # How many workloads `max_flops` left out.
+    left_out: int
+
+
+def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Sweep:
+    """Validate the whole sweep and list its cases. Raises ConfigError."""
+    library = Library(config_dirs)
+    configs = Configs(library)
+    compositions = configs.compose(overrides)
+    drafts: dict[str, ExperimentDraft] = {}
+    expansions = []
+    for composition in compositions:
+        experiment = composition.experiment
+        draft = drafts.setdefault(experiment.name, ExperimentDraft(experiment.name))
+        expansions.append(Expansion(experiment, configs, draft))
+        _check_not_empty(composition)
+    _check_count(expansions)
+    unused.check_names(expansions, library)
+    for expansion in expansions:
+        expansion.expand()
+
+    comparisons = tuple(each for draft in drafts.values() for each in draft.finished())
+    left_out = sum(len(draft.left_out) for draft in drafts.values())
+    if not comparisons and left_out:
+        raise expansions[0].experiment.place("max_flops").error("max_flops", "every workload is above it")
+    unused.check_effects(expansions)
+    if not comparisons:
+        raise expansions[0].experiment.place("matrix.exclude").error("matrix.exclude", "it leaves no case")
+    return Sweep(
+        plan=Plan(overrides=tuple(overrides), comparisons=comparisons),
+        out=_out(expansions),
+        sources=library.users_files(),
+        launcher=_launcher(compositions),
+        left_out=left_out,
+    )
+
+
+def _check_not_empty(composition: Composition) -> None:
+    experiment = composition.experiment
+    if experiment.benchmarks:
+        return
+    if experiment.file.file is None:
+        raise ConfigError("name an experiment, as in +experiment=conv_sweep. `mlbench list` shows them all")
+    raise experiment.place("benchmarks").error("benchmarks", "there are none; add one under this key")
+
+
+def _check_count(expansions: list[Expansion]) -> None:
+    count = sum(expansion.count() for expansion in expansions)
+    most = max(expansion.options.max_cases for expansion in expansions)
+    if count > most:
+        axes = [item for expansion in expansions for item in expansion.matrix.axes.items()]
+        key, axis = max(axes, key=lambda item: len(item[1].values))
+        problem = f"the sweep spans {count:,} cases, over the limit of {most:,}. Split it, or raise max_cases"
+        raise axis.place.error(key, problem)
+
+
+def _out(expansions: list[Expansion]) -> Path | None:
+    folders = list(
+        dict.fromkeys(Path(os.path.expanduser(each.options.out)) for each in expansions if each.options.out)
+    )
+    if len(folders) > 1:
+        raise ConfigError(f"out: the experiments name both {folders[0]} and {folders[1]}; give out=FOLDER")
+    return folders[0] if folders else None
+
+
+def _launcher(compositions: list[Composition]) -> Launcher | None:
+    first, *others = (each.launcher for each in compositions)
+    for other in others:
+        if (first and first.config.hydra.launcher) != (other and other.config.hydra.launcher):
+            raise ConfigError("hydra/launcher: the experiments differ in their launchers; run them apart")
+    return first

@@ -1,0 +1,86 @@
+"""The plan: plain, validated values that say exactly what will run. An archive stores it as JSON."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+
+from mlbench.errors import Invalid
+from mlbench.settings import Measure, Options, Settings
+
+
+def _settings(value: object) -> object:
+    """As fields and not yet as Settings, so that pydantic checks each value."""
+    return vars(Settings.from_json(value)) if isinstance(value, dict) and "backend" in value else value
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Input(Frozen):
+    shape: tuple[int, ...]
+    # None follows the contender's `dtype`.
+    dtype: str | None = None
+    # Uniform in [low, high); without it, standard normal.
+    range: tuple[float, float] | None = None
+
+
+class Definition(Frozen):
+    """One way of saying what to compute: a benchmark, or one of its variants, with names substituted."""
+
+    kind: str
+    # The value of the kind's key: an operator's name, a list of nodes, a function for each backend.
+    # Only the kind knows its type, and reads it through a model of its own.
+    target: object
+    inputs: dict[str, Input] = {}
+    args: dict[str, Any] = {}
+    # The further keys that this kind takes, such as `reference`.
+    options: dict[str, Any] = {}
+    tolerance: float | None = None
+
+    @property
+    def name(self) -> str:
+        """The target of a kind for which that is one name or path."""
+        if not isinstance(self.target, str):
+            raise Invalid(self.kind, f"expected a name, not {self.target!r}")
+        return self.target
+
+    def dtypes(self, settings: Settings) -> dict[str, str]:
+        """The dtype of each input, in order."""
+        return {name: spec.dtype or settings.dtype for name, spec in self.inputs.items()}
+
+
+class Case(Frozen):
+    id: str
+    definition: Definition
+    settings: Annotated[Settings, BeforeValidator(_settings), PlainSerializer(Settings.to_json)]
+    # The settings that tell the comparison's contenders apart, as asked for. It always has `backend`.
+    contender: dict[str, Any]
+    # The path of the interpreter that `settings.python` labels.
+    interpreter: str | None = None
+
+
+class Comparison(Frozen):
+    workload: str
+    experiment: str
+    benchmark: str
+    # The values of the experiment's own names, swept arguments and workload settings that it depends on.
+    axes: dict[str, Any]
+    cases: tuple[Case, ...]
+    # The id of the case that ratios are taken to. None where that contender was excluded.
+    baseline: str | None
+    measure: Measure
+    steps: int | None = Options.steps
+    timeout: float = Options.timeout
+    profile: bool = Options.profile
+    # Of several variants, the first that has a reference. Whichever of them run are checked against it.
+    standard: Definition | None = None
+
+
+class Plan(Frozen):
+    overrides: tuple[str, ...]
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for comparison in self.comparisons for case in comparison.cases]

@@ -1,0 +1,146 @@
+"""Running comparisons, from their plans to their records."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from mlbench.core.plan import Case, Comparison
+from mlbench.engine.calibration import Calibration
+from mlbench.engine.checks import check
+from mlbench.engine.host import locks
+from mlbench.engine.recording import records
+from mlbench.engine.replicates import DoNotFit, Replicates
+from mlbench.engine.run import Run, live
+from mlbench.engine.staging import Stage
+from mlbench.engine.workers.pool import Pool
+from mlbench.kinds.registry import kind_of
+from mlbench.results.records import Profile, Record
+from mlbench.results.writing import PROFILES, REPORTS
+from mlbench.worker.outcomes import Failure, OutOfMemory, Unsupported
+from mlbench.worker.process.session import Session
+
+
+class Engine:
+    """It keeps its imported frameworks and its calibrations from one comparison to the next.
+
+    Profiles and reports go beside the pool's logs. `locate` finds the files that definitions name.
+    """
+
+    def __init__(self, pool: Pool, locate: Callable[[str], Path] = Path) -> None:
+        self.pool, self.locate = pool, locate
+        self._calibration = Calibration(self._records)
+
+    def run(
+        self,
+        comparison: Comparison,
+        progress: Callable[[float], None] = lambda share: None,
+        waiting: Callable[[], None] = lambda: None,
+        calibrate: bool = True,
+    ) -> list[Record]:
+        """Check and time it. `waiting` is called if another mlbench process has the CPUs or the GPU."""
+        with locks.holding(locks.needs(comparison), waiting):
+            progress(0.0)
+            return self._records(comparison, progress, calibrate)
+
+    @contextmanager
+    def checked(self, comparison: Comparison) -> Iterator[list[Run]]:
+        """Its runs after one call each, with their verdicts. Nothing is timed."""
+        with self.staged(comparison) as runs:
+            for run in live(runs):
+                with run.attempt():
+                    run.begin()()
+                run.close()
+            check(runs, comparison.standard)
+            yield runs
+
+    @contextmanager
+    def staged(self, comparison: Comparison, failed: Mapping[str, Failure] = {}) -> Iterator[list[Run]]:
+        """Its runs, ready for their first workers. Their files last as long as the block."""
+        self.pool.prune()
+        runs = [Run(case, self.pool, comparison.timeout, failed.get(case.id)) for case in comparison.cases]
+        stage = Stage(Path(tempfile.mkdtemp(dir=self.pool.scratch)), self.locate)
+        try:
+            for run in live(runs):
+                with run.attempt():
+                    if comparison.steps and run.whole_run:
+                        raise Unsupported(
+                            "it is timed as one whole run, which has no `steps`; leave that out"
+                        )
+                    stage.add(run)
+            yield runs
+        finally:
+            shutil.rmtree(stage.folder, ignore_errors=True)
+            for run in runs:
+                if run.log.exists() and not run.log.stat().st_size:
+                    run.log.unlink()
+
+    def _records(
+        self,
+        comparison: Comparison,
+        progress: Callable[[float], None] = lambda share: None,
+        calibrate: bool = False,
+    ) -> list[Record]:
+        interleaved = sliced = not any(kind_of(case.definition).whole_run for case in comparison.cases)
+        failed: dict[str, Failure] = {}
+        while True:
+            with self.staged(comparison, failed) as runs:
+                replicates = Replicates(comparison, runs, interleaved, progress)
+                try:
+                    replicates.run()
+                except DoNotFit:
+                    # If one of them does not fit even by itself, the rest may well fit together.
+                    lost = self._failing_alone(replicates, failed)
+                    interleaved = any(isinstance(failure, OutOfMemory) for failure in lost.values())
+                    failed |= lost
+                    continue
+                for run in runs:
+                    if sliced and not interleaved:
+                        run.notes["alternated"] = (
+                            "the contenders did not fit in memory together, so whole processes alternated"
+                        )
+                    if calibrate:
+                        self._calibration.apply(run, comparison)
+                    if comparison.profile and run.failure is None:
+                        self._profile(run)
+                    self._keep_reports(run)
+                return records(replicates)
+
+    def _failing_alone(self, replicates: Replicates, known: Collection[str]) -> dict[str, Failure]:
+        """The new failures that are not due to the other contenders' memory."""
+
+        def fails_alone(case: Case) -> bool:
+            once = replace(replicates.comparison.measure, processes=1, precision=None)
+            alone = replicates.comparison.model_copy(
+                update={"cases": (case,), "measure": once, "profile": False}
+            )
+            return self._records(alone)[0].status == OutOfMemory.status
+
+        return {
+            run.case.id: run.failure
+            for run in replicates.runs
+            if run.failure
+            and run.case.id not in known
+            and (not isinstance(run.failure, OutOfMemory) or fails_alone(run.case))
+        }
+
+    def _profile(self, run: Run) -> None:
+        """In a process of its own, after the timing. If the profiler fails, the case keeps its time."""
+        name = f"{PROFILES}/{run.case.id}.json"
+        trace = self.pool.logs.parent / name
+        trace.parent.mkdir(exist_ok=True)
+        try:
+            worker, started = run.start()
+            started()
+            run.profile = Profile(trace=name, **vars(worker.ask(Session.profile, str(trace))))
+        except Failure as failure:
+            run.notes["profile"] = f"there is no profile: {failure}"
+        finally:
+            run.close()
+
+    def _keep_reports(self, run: Run) -> None:
+        if run.workspace and (made := run.workspace.folder / "keep").is_dir():
+            run.details["reports"] = f"{REPORTS}/{run.case.id}"
+            shutil.copytree(made, self.pool.logs.parent / run.details["reports"], dirs_exist_ok=True)

@@ -1,0 +1,121 @@
+"""Turning what was learnt about a comparison's contenders into records."""
+
+import math
+import socket
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from mlbench.core.plan import Definition
+from mlbench.engine.host import environment, machine
+from mlbench.engine.replicates import Replicates
+from mlbench.engine.run import Run
+from mlbench.kinds.registry import kind_of
+from mlbench.results import statistics
+from mlbench.results.records import Check, Ratio, Record, Seconds, Shape
+
+# Without a `measure.precision`, a ratio's interval is remarked on when it is wider than this each way.
+TOO_NOISY = 0.1
+
+
+def records(replicates: Replicates) -> list[Record]:
+    comparison = replicates.comparison
+    baseline = next((each for each in replicates.runs if each.case.id == comparison.baseline), None)
+    made = []
+    for run in replicates.runs:
+        fields = _description(run)
+        if run.failure:
+            fields |= {"status": run.failure.status, "reason": str(run.failure)}
+        else:
+            fields |= _figures(run, fields["flops"], comparison.standard or comparison.cases[0].definition)
+            if baseline and baseline is not run and _ranked(baseline) and _ranked(run):
+                fields["ratio"] = _ratio(run, baseline, replicates)
+            fields |= {"status": "ok", "probe_seconds": replicates.probe_seconds, "notes": run.notes}
+        made.append(
+            Record(
+                **fields,
+                **comparison.model_dump(include={"workload", "experiment", "benchmark", "axes"}),
+                is_baseline=run is baseline,
+                interleaved=replicates.interleaved,
+            )
+        )
+    return made
+
+
+def _ranked(run: Run) -> bool:
+    return run.failure is None and not run.first.inspection.unranked
+
+
+def _description(run: Run) -> dict[str, Any]:
+    """What every record has, however its case ended."""
+    case, inspection, workspace = run.case, run.first.inspection, run.workspace
+    definition = case.definition
+    work = kind_of(definition).work(definition, case.settings)
+    verdict = asdict(run.verdict) if run.verdict else {}
+    return {
+        "id": case.id,
+        "kind": definition.kind,
+        "backend": case.settings.backend,
+        "contender": case.contender,
+        "inputs": {
+            name: Shape(shape=spec.shape, dtype=spec.dtype or case.settings.dtype)
+            for name, spec in definition.inputs.items()
+        },
+        "args": definition.args,
+        "versions": run.started.versions,
+        "settings": (workspace or case).settings.to_json() | (inspection.settings or run.started.settings),
+        "check": Check(**{key: value for key, value in verdict.items() if key != "problem"}),
+        "flops": work.flops,
+        "bytes": work.bytes,
+        "details": inspection.details | run.details,
+        "metrics": inspection.metrics,
+        "checksums": {name: array.checksum for name, array in workspace.arrays.items()} if workspace else {},
+        "node": socket.gethostname(),
+        "hardware": environment.hardware(case.settings.device),
+        "cpus": machine.default_threads(),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+
+
+def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]:
+    """Items are those of the definition `counted`, so that all variants count alike."""
+    case, first, inspection = run.case, run.first, run.first.inspection
+    items = kind_of(counted).work(counted, case.settings).items
+    time = statistics.seconds(run.samples)
+    low, high = time.interval()
+    run.notes |= {f"backend_{number}": note for number, note in enumerate(inspection.notes, 1)}
+    if drift := statistics.drift(run.samples):
+        run.notes["drift"] = (
+            f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "
+            "so the time depends on how long the code has run"
+        )
+    unknown = {"peak_memory": "too small to see, or not reported on this system or device"}
+    return {
+        "seconds": Seconds(median=time.value, low=low, high=high),
+        "items_per_second": items / time.value if items else None,
+        "flops_per_second": flops / time.value if flops else None,
+        "samples": run.samples,
+        "device_seconds": run.device_seconds / first.batches_per_call if run.device_seconds else None,
+        "energy_joules": run.energy_joules / first.batches_per_call if run.energy_joules else None,
+        "first_call_seconds": first.first_call_seconds,
+        "peak_memory_bytes": inspection.peak_memory_bytes,
+        "details": inspection.details
+        | run.details
+        | (unknown if inspection.peak_memory_bytes is None else {}),
+        "calls_per_slice": run.calls_per_slice,
+        "unranked": inspection.unranked,
+        "profile": run.profile,
+        "roof": run.roof,
+    }
+
+
+def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:
+    estimate = statistics.ratio(run.samples, baseline.samples, replicates.interleaved)
+    wanted = replicates.comparison.measure.precision or TOO_NOISY
+    if (estimate.margin() or 0) > math.log1p(wanted):
+        run.notes["noisy"] = (
+            f"the machine was too noisy to fix this ratio within {wanted * 100:g}%; "
+            "give it more processes, or see `mlbench doctor`"
+        )
+    low, high = estimate.interval()
+    return Ratio(baseline=baseline.case.id, value=estimate.value, low=low, high=high)

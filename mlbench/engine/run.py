@@ -1,0 +1,161 @@
+"""One case while it runs: its current worker, and all that has been learnt about it."""
+
+import math
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Concatenate
+
+from mlbench.checking.verdict import Verdict
+from mlbench.core import backends
+from mlbench.core.plan import Case
+from mlbench.core.workspace import Workspace
+from mlbench.engine.host import machine
+from mlbench.engine.workers.pool import Pool
+from mlbench.engine.workers.processes import Answer, Arguments, ImportFailed, Worker
+from mlbench.errors import MlbenchError
+from mlbench.kinds.registry import kind_of
+from mlbench.results.records import Profile, Roof
+from mlbench.worker import Job, errors
+from mlbench.worker.messages import Prepared, Started
+from mlbench.worker.outcomes import Failure, Unavailable, Unsupported
+from mlbench.worker.process.session import Session
+
+# `cache=cold` goes through this many times the last-level cache before it reuses an input.
+COLD_TIMES = 2
+# More copies than this would time the walk over the tensors' own headers.
+MOST_COPIES = 20_000
+
+
+@dataclass(eq=False)
+class Run:
+    case: Case
+    pool: Pool
+    # What is left of the case's `timeout`.
+    seconds_left: float
+    failure: Failure | None = None
+    # Staging sets these two, unless the case is refused.
+    workspace: Workspace | None = None
+    job: Job | None = None
+    worker: Worker | None = None
+
+    # The first worker's answers, and the verdict on its results.
+    started: Started = field(default_factory=Started)
+    first: Prepared = field(default_factory=Prepared)
+    inspected: bool = False
+    verdict: Verdict | None = None
+
+    # Seconds per batch: one list per process, one number per slice.
+    samples: list[list[float]] = field(default_factory=list)
+    calls_per_slice: int | None = None
+    # The current worker's seconds per call, and per synchronisation.
+    call_seconds: float = 0.0
+    wait_seconds: float = 0.0
+
+    # For the record, from the untimed passes. Costs are per call.
+    device_seconds: float | None = None
+    energy_joules: float | None = None
+    profile: Profile | None = None
+    roof: Roof | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Path:
+        return self.pool.log(self.case.id)
+
+    @property
+    def whole_run(self) -> bool:
+        return kind_of(self.case.definition).whole_run
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Whatever goes wrong in here ends this case, and no other."""
+        try:
+            yield
+        except ImportFailed as failure:
+            self.fail(self._missing(failure))
+        except Failure as failure:
+            self.fail(failure)
+        except Exception as error:
+            with open(self.log, "a", encoding="utf-8") as log:
+                traceback.print_exc(file=log)
+            self.fail(Failure(str(error)) if isinstance(error, MlbenchError) else errors.failure(error))
+
+    def fail(self, failure: Failure) -> None:
+        self.failure = self.failure or failure
+        self.close()
+
+    def start(self) -> tuple[Worker, Callable[[], Started]]:
+        """A fresh worker that has been asked to apply the settings, and what waits for its answer."""
+        assert self.job is not None
+        self.worker = self.pool.worker(self.case, self.job, self.seconds_left)
+        plugin = backends.registered()[self.case.settings.backend].value
+        # Under a container's quota the default is fewer threads than CPUs, but any of the CPUs will do.
+        cpus = machine.allowed_cpus()[: self.case.settings.threads]
+        return self.worker, self.worker.send(Session.start, plugin, self.job, cpus)
+
+    def begin(self) -> Callable[[], None]:
+        """Have a fresh worker make its first call. Returns what waits for that, and then suspends it."""
+        assert self.job is not None
+        worker, started = self.start()
+        prepared = worker.send(Session.prepare, None if self.inspected else self.job.folder, self.whole_run)
+
+        def wait() -> None:
+            settings = started()
+            if not self.inspected:
+                self.started = settings
+            answer = prepared()
+            if not self.inspected:
+                self.first, self.inspected = answer, True
+            self.call_seconds = answer.seconds
+            if self.case.settings.cache == "cold":
+                worker.ask(Session.rotate, self.copies())
+            worker.suspend()
+
+        return wait
+
+    def turn(
+        self,
+        method: Callable[Concatenate[Session, Arguments], Answer],
+        /,
+        *args: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Answer:
+        """Wake the worker for one request."""
+        assert self.worker is not None
+        self.worker.resume()
+        answer = self.worker.ask(method, *args, **keywords)
+        self.worker.suspend()
+        return answer
+
+    def close(self) -> None:
+        if self.worker:
+            self.seconds_left = self.worker.seconds_left
+            self.worker.close()
+            self.worker = None
+
+    def copies(self) -> int:
+        """How many of the inputs `cache=cold` rotates over."""
+        assert self.workspace is not None
+        span = COLD_TIMES * machine.cache_bytes(self.case.settings.device)
+        size = sum(array.bytes_on_device for array in self.workspace.arrays.values())
+        if span > MOST_COPIES * size:
+            least = math.ceil(span / MOST_COPIES)
+            raise Unsupported(f"cache=cold needs inputs of {least} bytes or more here; use cache=warm")
+        return math.ceil(span / size) + 1
+
+    def _missing(self, failure: ImportFailed) -> Failure:
+        backend = backends.backend(self.case.settings.backend)
+        python = self.case.interpreter or sys.executable
+        if self.job and failure.module in self.job.preload and failure.module not in backend.modules:
+            package = failure.module.partition(".")[0]
+            return Unavailable(f"{failure}. If it is missing: {python} -m pip install {package}")
+        return Unavailable(backend.missing(python, str(failure)))
+
+
+def live(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.failure is None]

@@ -1,0 +1,63 @@
+"""Getting a comparison's cases ready for their workers: refusals, inputs on disk, jobs and servers."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from mlbench.core import backends
+from mlbench.core.plan import Case
+from mlbench.core.workspace import SavedArray, Workspace
+from mlbench.engine.host import machine
+from mlbench.engine.run import Run
+from mlbench.kinds.registry import kind_of
+from mlbench.planning import support
+from mlbench.worker import Unavailable, Unsupported
+
+
+@dataclass
+class Stage:
+    """Holds one comparison's files in `folder`. Equal arrays are written once, and shared."""
+
+    folder: Path
+    locate: Callable[[str], Path]
+    _saved: dict[tuple[str, str], dict[str, SavedArray]] = field(default_factory=dict)
+
+    def add(self, run: Run) -> None:
+        """Give it its workspace and its job. Raises the Failure that it ends in, if that is known by now."""
+        case, cpus = run.case, len(machine.allowed_cpus())
+        if reason := support.refusal(case.definition, case.settings):
+            raise Unsupported(reason)
+        threads = case.settings.threads or machine.default_threads()
+        if threads > cpus:
+            raise Unavailable(f"threads={threads}, but this process may use only {cpus} CPUs")
+        settings, folder = replace(case.settings, threads=threads), self.folder / case.id
+        folder.mkdir()
+        isolated = functools.partial(run.pool.isolated, run.log, run.seconds_left)
+        workspace = Workspace(settings, case.interpreter, folder, self._inputs(case), self.locate, isolated)
+        job = kind_of(case.definition).job(case.definition, workspace)
+        backends.backend(settings.backend).stage(job)
+        # It imports while the other cases are staged.
+        run.pool.server_for(case, job)
+        run.workspace, run.job = workspace, job
+
+    def _inputs(self, case: Case) -> dict[str, SavedArray]:
+        dtype = case.settings.dtype
+        key = (dtype, case.definition.model_dump_json())
+        if key not in self._saved:
+            arrays = kind_of(case.definition).arrays(case.definition, case.settings)
+            self._saved[key] = {name: self._save(array, dtype) for name, array in arrays}
+        return self._saved[key]
+
+    def _save(self, array: np.ndarray, dtype: str) -> SavedArray:
+        checksum = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+        path = self.folder / f"{checksum[:32]}_{array.dtype}_{'x'.join(map(str, array.shape))}.npy"
+        if not path.exists():
+            # Renamed when it is whole, so that no case reads what a full disk has cut short.
+            np.save(self.folder / "partial.npy", array, allow_pickle=False)
+            (self.folder / "partial.npy").rename(path)
+        widened = dtype == "bfloat16" and array.dtype == np.float32
+        return SavedArray(str(path), checksum, array.nbytes // 2 if widened else array.nbytes)

@@ -1,0 +1,229 @@
+"""The controller's handles on a server and on a worker. Any fault of theirs becomes a Failure."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import psutil
+
+from mlbench.engine.workers.listener import Listener
+from mlbench.worker import system
+from mlbench.worker.outcomes import BY_STATUS, Crash, Failure, OutOfMemory, Timeout, Unavailable
+from mlbench.worker.process.channel import Channel
+from mlbench.worker.process.server import launch
+from mlbench.worker.process.session import Session
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+# Importing from a cold network file system can take minutes; it does not count towards `timeout`.
+IMPORT_SECONDS = 600.0
+# How long a worker whose channel has closed may take to end, as when it writes a core dump.
+DYING_SECONDS = 5.0
+# A child of the worker may keep its channel open after it has died, so a long wait checks on it this often.
+POLL_SECONDS = 5.0
+
+
+class ImportFailed(Unavailable):
+    def __init__(self, module: str, problem: str) -> None:
+        super().__init__(problem)
+        self.module = module
+
+
+class Server:
+    """Starts importing at once; `ready` waits for it."""
+
+    def __init__(
+        self, python: str, orders: dict[str, Any], environment: dict[str, str], listener: Listener, log: Path
+    ) -> None:
+        self.listener, self.log = listener, log
+        self.failure: Failure | None = None
+        self._imported = False
+        self._process: subprocess.Popen[bytes] | None = None
+        self._channel: Channel | None = None
+        token = listener.token()
+        orders = {
+            **orders,
+            "role": "server",
+            "address": listener.address,
+            "token": token,
+            "parent": os.getpid(),
+        }
+        with open(log, "ab") as output:
+            try:
+                self._process = launch(python, orders, output, environment)
+            except OSError as error:
+                self.failure = Unavailable(f"{python} cannot be started ({error.strerror}); check `python=`")
+                return
+        self._channel = listener.accept(token, lambda: self.alive)
+        if self._channel is None:
+            self.failure = Unavailable(
+                f"{python} cannot run a worker ({last_line(log)}). It must be Python 3.8 or later, "
+                f"with NumPy: {python} -m pip install numpy"
+            )
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def ready(self) -> None:
+        if self._channel and not self._imported:
+            self._imported = True
+            try:
+                if problem := self._channel.receive(IMPORT_SECONDS):
+                    self.failure = ImportFailed(**problem)
+            except TimeoutError:
+                self.failure = Timeout(f"the framework did not import within {IMPORT_SECONDS:.0f} s")
+            except ConnectionError:
+                self.failure = Crash(f"importing the framework crashed; see logs/{self.log.name}")
+            if self.failure:
+                self.close()
+        if self.failure:
+            raise self.failure.with_traceback(None)
+
+    def ask(self, do: str, **request: Any) -> Any:
+        assert self._channel is not None
+        try:
+            self._channel.send({"do": do, **request})
+            return self._channel.receive(IMPORT_SECONDS)["answer"]
+        except OSError as error:
+            self.close()
+            raise Crash(f"the process that starts workers has ended; see logs/{self.log.name}") from error
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+        if self._process and self.alive:
+            # It takes its workers with it. One that is still importing has none, and no handler yet.
+            if hasattr(os, "killpg") or not self._imported:
+                self._process.terminate()
+            try:
+                self._process.wait(DYING_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+
+
+class Worker:
+    """A fresh process. `seconds_left` is how long it may be waited for in all. Time suspended is free."""
+
+    def __init__(self, server: Server, log: Path, seconds_left: float) -> None:
+        self.server, self.log, self.seconds_left = server, log, seconds_left
+        self._ended = False
+        server.ready()
+        token = server.listener.token()
+        self.pid: int = server.ask("start", token=token, log=str(log))
+        channel = server.listener.accept(token, self._alive)
+        if channel is None:
+            raise self._cause_of_exit()
+        self._channel = channel
+
+    def ask(
+        self,
+        method: Callable[Concatenate[Session, Arguments], Answer],
+        /,
+        *args: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Answer:
+        """Call a method of the worker's Session."""
+        return self.send(method, *args, **keywords)()
+
+    def send(
+        self,
+        method: Callable[Concatenate[Session, Arguments], Answer],
+        /,
+        *args: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Callable[[], Answer]:
+        """The same without waiting. Returns what waits for the answer; answers come in order."""
+        try:
+            self._channel.send({"do": method.__name__, "args": args, "keywords": keywords})
+        except ConnectionError:
+            raise self._cause_of_exit() from None
+        return self._answer
+
+    def _answer(self) -> Any:
+        while True:
+            start = time.monotonic()
+            try:
+                reply = self._channel.receive(min(self.seconds_left, POLL_SECONDS))
+                break
+            except ConnectionError:
+                raise self._cause_of_exit() from None
+            except TimeoutError:
+                if not self._alive():
+                    raise self._cause_of_exit() from None
+                if self.seconds_left <= POLL_SECONDS:
+                    self.close()
+                    raise Timeout("it ran out of time; raise `timeout`, or make the case smaller") from None
+            finally:
+                # A controller stopped with Ctrl-Z must not charge that time to the worker.
+                self.seconds_left -= min(time.monotonic() - start, POLL_SECONDS)
+        if "answer" not in reply:
+            raise BY_STATUS[reply["status"]](reply["reason"])
+        return reply["answer"]
+
+    def suspend(self) -> None:
+        self._signal("SIGSTOP", psutil.Process.suspend)
+
+    def resume(self) -> None:
+        self._signal("SIGCONT", psutil.Process.resume)
+
+    def kill(self) -> None:
+        """Begin to end it, so that several can wind up side by side. `close` waits for that."""
+        if not self._ended:
+            system.kill_group(self.pid)
+
+    def close(self, grace: float = 0.0) -> int | None:
+        """End it and wait until it is gone. Returns its exit code if it ended by itself."""
+        if self._ended:
+            return None
+        try:
+            return self.server.ask("stop", pid=self.pid, grace=grace)
+        except Crash:
+            self.kill()
+            return None
+        finally:
+            self._ended = True
+            if hasattr(self, "_channel"):
+                self._channel.close()
+
+    def _signal(self, name: str, portably: Any) -> None:
+        # A worker that has died shows as such at the next request.
+        with contextlib.suppress(ProcessLookupError, PermissionError, psutil.NoSuchProcess):
+            if hasattr(os, "killpg"):
+                os.killpg(self.pid, getattr(signal, name))
+            else:
+                portably(psutil.Process(self.pid))
+
+    def _alive(self) -> bool:
+        try:
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    def _cause_of_exit(self) -> Failure:
+        code = self.close(DYING_SECONDS)
+        see = f"see logs/{self.log.name}"
+        if code is None:
+            return Crash(f"the worker was lost; {see}")
+        if code >= 0:
+            return Crash(f"the worker exited with status {code}; {see}")
+        if code == -signal.SIGKILL:
+            return OutOfMemory(
+                "the worker was killed, which the kernel does when memory runs out; "
+                "use smaller shapes or a smaller batch_size"
+            )
+        return Crash(f"the worker died of signal {-code} ({signal.strsignal(-code)}); {see}")
+
+
+def last_line(log: Path) -> str:
+    with open(log, "rb") as file:
+        file.seek(max(0, log.stat().st_size - 2000))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    return lines[-1] if lines else "it printed nothing"

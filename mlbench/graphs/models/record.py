@@ -1,0 +1,31 @@
+"""What mlbench knows about one model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mlbench.graphs.models.network import Network
+from mlbench.graphs.operators.arguments import Argument, read_all, spelt
+from mlbench.worker import Tensor
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    summary: str
+    arguments: Mapping[str, Argument]
+    # build(network, batch_size, **arguments) gives the output, or raises Invalid.
+    build: Callable[..., Tensor]
+    # loss(network, output) gives a scalar, and adds the labels or targets that it needs.
+    loss: Callable[[Network, Tensor], Tensor]
+    # For where the `batch_size` setting is left open.
+    batch_size: int = 1
+    # It replaces the rate of sgd and momentum. The other optimizers scale their steps themselves.
+    learning_rate: float | None = None
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({spelt(self.arguments)})"
+
+    def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
+        return read_all(self.arguments, written, self.name, self.signature)

@@ -1,0 +1,131 @@
+"""ResNet v1, as in Graphcore's synthetic benchmark: a stage's stride is on its first convolution."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from mlbench.errors import Invalid
+from mlbench.graphs.models.network import RELU_GAIN, Network, cross_entropy
+from mlbench.graphs.models.record import Model
+from mlbench.graphs.operators.arguments import Argument, whole, word
+from mlbench.worker import Tensor
+
+
+@dataclass(frozen=True)
+class Size:
+    # Blocks per stage. The first stage is as wide as the stem, and each later one twice the one before.
+    blocks: tuple[int, ...]
+    width: int = 64
+    shortcut: str = "b"
+    bottleneck: bool = False
+
+
+SIZES = {
+    **{6 * n + 2: Size((n, n, n), width=16, shortcut="a") for n in (1, 2, 3, 5, 7, 9, 18)},
+    18: Size((2, 2, 2, 2)),
+    34: Size((3, 4, 6, 3)),
+    50: Size((3, 4, 6, 3), bottleneck=True),
+    101: Size((3, 4, 23, 3), bottleneck=True),
+    152: Size((3, 8, 36, 3), bottleneck=True),
+}
+
+
+def _size(value: Any) -> int:
+    if type(value) is not int or value not in SIZES:
+        raise ValueError(f"choose from {', '.join(map(str, sorted(SIZES)))}")
+    return value
+
+
+@dataclass(frozen=True)
+class _Layers:
+    net: Network
+    size: Size
+    norm: str
+    groups: int
+    shortcut: str
+
+    def conv(self, name: str, x: Tensor, width: int, kernel: int, stride: int, gain: float) -> Tensor:
+        """A convolution with its norm, or else with a bias. Its output has about the spread `gain`."""
+        net, shape = self.net, [width, x.shape[1], kernel, kernel]
+        with net.scope(name):
+            spread = (gain if self.norm == "none" else RELU_GAIN) / math.sqrt(math.prod(shape[1:]))
+            w = net.parameter("weight", shape, spread)
+            if self.norm == "none":
+                return net.apply("conv2d", x, w, net.bias(width), stride=stride, padding="same")
+            y = net.apply("conv2d", x, w, stride=stride, padding="same")
+            if self.norm == "group":
+                groups = min(self.groups, width)
+                if width % groups:
+                    raise Invalid("args.norm_groups", f"{groups} does not divide {width} channels")
+                return net.norm("norm", "group_norm", y, width, gain, groups=groups)
+            if math.prod(y.shape) == width:
+                problem = "leaves batch norm one value per channel; raise it or batch_size"
+                raise Invalid("args.image_size", problem)
+            return net.norm("norm", "batch_norm", y, width, gain)
+
+    def block(self, x: Tensor, width: int, stride: int) -> Tensor:
+        convs = [(width, 1), (width, 3), (4 * width, 1)] if self.size.bottleneck else [(width, 3)] * 2
+        y = x
+        for number, (inner, kernel) in enumerate(convs[:-1]):
+            y = self.conv(f"conv{number}", y, inner, kernel, 1 if number else stride, RELU_GAIN)
+            y = self.net.apply("relu", y)
+        # At full strength each block would double the variance, and a deep network overflow float16.
+        y = self.conv(f"conv{len(convs) - 1}", y, *convs[-1], 1, 1 / math.sqrt(sum(self.size.blocks)))
+        return self.net.apply(
+            "relu", self.net.apply("elementwise_add", y, self._bypass(x, y.shape[1], stride))
+        )
+
+    def _bypass(self, x: Tensor, width: int, stride: int) -> Tensor:
+        if width == x.shape[1] and self.shortcut != "c":
+            return x
+        if self.shortcut != "a":
+            return self.conv("shortcut", x, width, 1, stride, RELU_GAIN)
+        if stride > 1:
+            x = self.net.apply("pool2d", x, type="avg", kernel=1, stride=stride)
+        return self.net.apply("pad", x, axes=1, before=0, after=width - x.shape[1])
+
+
+def _resnet(
+    net: Network,
+    batch: int,
+    size: int,
+    image_size: int,
+    channels: int,
+    classes: int,
+    norm: str,
+    norm_groups: int,
+    shortcut: str,
+) -> Tensor:
+    chosen = SIZES[size]
+    # A trained batch norm is folded into the convolution before it.
+    norm = "none" if norm == "batch" and not net.training else norm
+    layers = _Layers(net, chosen, norm, norm_groups, chosen.shortcut if shortcut == "auto" else shortcut)
+    x = net.data("images", [batch, channels, image_size, image_size])
+    with net.scope("stem"):
+        x = net.apply("relu", layers.conv("conv", x, chosen.width, 7, 2, 1.0))
+        x = net.apply("pool2d", x, type="max", kernel=3, stride=2, padding="same")
+    for stage, blocks in enumerate(chosen.blocks):
+        for block in range(blocks):
+            with net.scope(f"stage{stage}/block{block}"):
+                x = layers.block(x, chosen.width * 2**stage, 2 if stage and not block else 1)
+    with net.scope("head"):
+        return net.dense("", net.apply("reduce_mean", x, axis=[2, 3]), classes)
+
+
+MODELS = (
+    Model(
+        "resnet",
+        f"An image classifier. Sizes: {', '.join(map(str, sorted(SIZES)))}.",
+        {
+            "size": Argument(_size, 18),
+            "image_size": Argument(whole(1), 224),
+            "channels": Argument(whole(1), 4),
+            "classes": Argument(whole(2), 1000),
+            "norm": Argument(word("batch", "group", "none"), "batch"),
+            "norm_groups": Argument(whole(1), 32),
+            "shortcut": Argument(word("auto", "a", "b", "c"), "auto"),
+        },
+        _resnet,
+        cross_entropy,
+    ),
+)

@@ -1,0 +1,204 @@
+"""Convolution and pooling, on NCHW images."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mlbench.graphs.operators import arguments as read
+from mlbench.graphs.operators.arguments import Argument
+from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, lanes_except, need, size
+from mlbench.worker import Node
+
+Pair = tuple[int, ...]
+Padding = tuple[Pair, ...]
+
+
+def _need_axes(name: str, shape: Shape, axes: str) -> None:
+    need(len(shape) == 4, f"{name} has the shape {list(shape)}, but needs four axes: {axes}")
+
+
+def _reach(kernel: Pair, dilation: Pair) -> Pair:
+    return tuple((k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True))
+
+
+def _slide(image: Pair, reach: Pair, stride: Pair, padding: Any) -> tuple[Pair, Padding]:
+    """The number of windows along each axis, and the padding as numbers."""
+    if padding == "same":
+        totals = [max(reach[i] - (image[i] - 1) % stride[i] - 1, 0) for i in (0, 1)]
+        padding = tuple((total // 2, total - total // 2) for total in totals)
+    padded = [image[i] + sum(padding[i]) for i in (0, 1)]
+    need(
+        all(padded[i] >= reach[i] for i in (0, 1)),
+        f"a window of {list(reach)} does not fit the image, which is {padded} with its padding",
+    )
+    return tuple((padded[i] - reach[i]) // stride[i] + 1 for i in (0, 1)), padding
+
+
+def _need_bias(b: Shape | None, channels: int) -> None:
+    need(b in (None, (channels,)), f"b has the shape {list(b or ())}, but needs [{channels}]")
+
+
+def _fit_conv(
+    x: Shape, w: Shape, b: Shape | None = None, *, stride: Pair, padding: Any, dilation: Pair, groups: int
+) -> Fit:
+    _need_axes("x", x, "batch, channels, height, width")
+    _need_axes("w", w, "out channels, in channels / groups, height, width")
+    need(
+        x[1] == w[1] * groups,
+        f"x {list(x)} has {x[1]} channels, but w {list(w)} with groups={groups} takes {w[1] * groups}; "
+        "images are written NCHW and filters OIHW",
+    )
+    need(w[0] % groups == 0, f"{groups} does not divide the {w[0]} filters of w", "args.groups")
+    _need_bias(b, w[0])
+    image, padding = _slide(x[2:], _reach(w[2:], dilation), stride, padding)
+    return [(x[0], w[0], *image)], {"padding": padding}
+
+
+def _conv(
+    x: np.ndarray,
+    w: np.ndarray,
+    b: np.ndarray | None = None,
+    *,
+    stride: Pair,
+    padding: Padding,
+    dilation: Pair,
+    **_: Any,
+) -> np.ndarray:
+    groups = x.shape[1] // w.shape[1]
+    padded = np.pad(x, ((0, 0), (0, 0), *padding))
+    windows = sliding_window_view(padded, _reach(w.shape[2:], dilation), axis=(2, 3))
+    windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    height, width = windows.shape[2:4]
+    out = np.zeros((len(x), groups, len(w) // groups, height * width))
+    # One image and one row of the filter at a time, which bounds the copy of the windows.
+    for row in range(w.shape[2]):
+        taps = w[:, :, row].reshape(groups, len(w) // groups, -1)
+        for image, result in zip(windows, out, strict=True):
+            result += taps @ image[:, :, :, row].transpose(0, 3, 1, 2).reshape(groups, -1, height * width)
+    images = out.reshape(len(x), len(w), height, width)
+    return images if b is None else images + b[:, None, None]
+
+
+def _conv_lanes(node: Node) -> Iterator[Lane]:
+    count, groups = len(node.inputs), node.args["groups"]
+    out_axis, in_axis = (0, 1) if node.op == "conv2d" else (1, 0)
+    yield Lane((0, None, None)[:count], 0)
+    if groups == 1:
+        yield Lane((None, out_axis, 0)[:count], 1)
+        yield Lane((1, in_axis, None)[:count], None)
+    elif node.op == "conv2d" and node.inputs[1].shape[:2] == (groups, 1):
+        yield Lane((1, 0, 0)[:count], 1)
+
+
+def _conv_flops(node: Node) -> int:
+    # Each output of a convolution, and each input of a transposed one, meets one whole filter.
+    image = node.outputs[0] if node.op == "conv2d" else node.inputs[0]
+    bias = size(node.outputs[0]) if len(node.inputs) == 3 else 0
+    return 2 * size(image) * math.prod(node.inputs[1].shape[1:]) + bias
+
+
+def _fit_transposed(
+    x: Shape, w: Shape, b: Shape | None = None, *, stride: Pair, padding: Any, dilation: Pair, groups: int
+) -> Fit:
+    _need_axes("x", x, "batch, channels, height, width")
+    _need_axes("w", w, "in channels, out channels / groups, height, width")
+    need(
+        x[1] == w[0],
+        f"x {list(x)} has {x[1]} channels, but w {list(w)} takes {w[0]}; "
+        "images are written NCHW and these filters IOHW",
+    )
+    need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
+    _need_bias(b, w[1] * groups)
+    reach = _reach(w[2:], dilation)
+    if padding == "same":
+        spare = [reach[i] - stride[i] for i in (0, 1)]
+        padding = tuple((max(total, 0) // 2, total - max(total, 0) // 2) for total in spare)
+    full = [(x[2 + i] - 1) * stride[i] + reach[i] for i in (0, 1)]
+    image = [full[i] - sum(padding[i]) for i in (0, 1)]
+    need(min(image) > 0, f"it crops away the whole output, which is {full}", "args.padding")
+    return [(x[0], w[1] * groups, *image)], {"padding": padding}
+
+
+def _transposed(
+    x: np.ndarray,
+    w: np.ndarray,
+    b: np.ndarray | None = None,
+    *,
+    stride: Pair,
+    padding: Padding,
+    dilation: Pair,
+    groups: int,
+) -> np.ndarray:
+    batch, _, height, width = x.shape
+    reach = _reach(w.shape[2:], dilation)
+    full = [(x.shape[2 + i] - 1) * stride[i] + reach[i] for i in (0, 1)]
+    ends = [full[i] - padding[i][1] for i in (0, 1)]
+    out = np.zeros((batch, w.shape[1] * groups, *map(max, full, ends)))
+    pixels = x.reshape(batch, groups, -1, height * width)
+    for row, column in np.ndindex(w.shape[2:]):
+        tap = w[:, :, row, column].reshape(groups, -1, w.shape[1]).transpose(0, 2, 1)
+        reached = out[:, :, row * dilation[0] :: stride[0], column * dilation[1] :: stride[1]]
+        reached[:, :, :height, :width] += (tap @ pixels).reshape(batch, -1, height, width)
+    images = out[:, :, padding[0][0] : ends[0], padding[1][0] : ends[1]]
+    return images if b is None else images + b[:, None, None]
+
+
+def _fit_pool(x: Shape, *, kernel: Pair, stride: Pair | None, padding: Any, **_: Any) -> Fit:
+    _need_axes("x", x, "batch, channels, height, width")
+    stride = stride or kernel
+    image, padding = _slide(x[2:], kernel, stride, padding)
+    need(
+        all(max(padding[i]) < kernel[i] for i in (0, 1)),
+        f"it must be less than the kernel {list(kernel)}, or a window would hold nothing else",
+        "args.padding",
+    )
+    return [(*x[:2], *image)], {"stride": stride, "padding": padding}
+
+
+def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padding) -> np.ndarray:
+    def pooled(images: np.ndarray, combine: np.ufunc, outside: float) -> np.ndarray:
+        images = np.pad(images, ((0, 0), (0, 0), *padding), constant_values=outside)
+        for axis in (0, 1):
+            windows = sliding_window_view(images, kernel[axis], axis=2)[:, :, :: stride[axis]]
+            images = combine.reduce(np.moveaxis(windows, -1, 0).copy()).swapaxes(2, 3)
+        return images
+
+    if type == "max":
+        return pooled(x, np.maximum, -np.inf)
+    return pooled(x, np.add, 0) / pooled(np.ones_like(x[:1, :1]), np.add, 0)
+
+
+_CONVOLUTION: dict[str, Any] = {
+    "arguments": {
+        "stride": Argument(read.pair, 1),
+        "padding": Argument(read.padding, 0),
+        "dilation": Argument(read.pair, 1),
+        "groups": Argument(read.whole(1), 1),
+    },
+    "flops": _conv_flops,
+    "backward": 2,
+    "lanes": _conv_lanes,
+}
+
+OPERATORS = (
+    Operator("conv2d", ("x", "w", "b?"), _fit_conv, _conv, **_CONVOLUTION),
+    Operator("conv2d_transpose", ("x", "w", "b?"), _fit_transposed, _transposed, **_CONVOLUTION),
+    Operator(
+        "pool2d",
+        ("x",),
+        _fit_pool,
+        _pool,
+        {
+            "type": Argument(read.word("max", "avg"), "max"),
+            "kernel": Argument(read.pair),
+            "stride": Argument(read.pair, None),
+            "padding": Argument(read.padding, 0),
+        },
+        flops=lambda node: size(node.outputs[0]) * math.prod(node.args["kernel"]),
+        lanes=lambda node: lanes_except(node, (2, 3)),
+        kinked=lambda node: node.args["type"] == "max",
+    ),
+)

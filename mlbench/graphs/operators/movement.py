@@ -1,0 +1,244 @@
+"""Operators that move values and compute nothing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mlbench.graphs.operators import arguments as read
+from mlbench.graphs.operators.arguments import Argument
+from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, lanes_except, need
+from mlbench.worker import Node
+
+Numbers = tuple[int, ...]
+
+# Each part of a split is a tensor of the graph.
+MOST_PARTS = 10_000
+
+
+def _with(shape: Shape, axis: int, length: int) -> Shape:
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def _fit_concat(*shapes: Shape, axis: int) -> Fit:
+    first = shapes[0]
+    axis = read.one_axis(axis, len(first))
+    for shape in shapes:
+        need(
+            len(shape) == len(first) and _with(shape, axis, 0) == _with(first, axis, 0),
+            f"the shapes {list(first)} and {list(shape)} may differ only along axis {axis}",
+        )
+    return [_with(first, axis, sum(shape[axis] for shape in shapes))], {"axis": axis}
+
+
+def _fit_stack(*shapes: Shape, axis: int) -> Fit:
+    first = shapes[0]
+    for shape in shapes:
+        need(shape == first, f"the shapes {list(first)} and {list(shape)} must be the same")
+    axis = read.one_axis(axis, len(first) + 1)
+    return [(*first[:axis], len(shapes), *first[axis:])], {"axis": axis}
+
+
+def _stack_lanes(node: Node) -> list[Lane]:
+    axes = range(len(node.inputs[0].shape))
+    return [Lane((axis,) * len(node.inputs), axis + (axis >= node.args["axis"])) for axis in axes]
+
+
+def _sizes(value: Any) -> int | Numbers:
+    return read.wholes(1)(value) if isinstance(value, list | tuple) else read.whole(1)(value)
+
+
+def _fit_split(x: Shape, *, sizes: int | Numbers, axis: int) -> Fit:
+    axis = read.one_axis(axis, len(x))
+    whole = f"the {x[axis]} values along axis {axis} of x {list(x)}"
+    if isinstance(sizes, int):
+        need(sizes <= MOST_PARTS, f"{sizes:,} parts are over the limit of {MOST_PARTS:,}", "args.sizes")
+        need(x[axis] % sizes == 0, f"{whole} do not make {sizes} equal parts", "args.sizes")
+        sizes = (x[axis] // sizes,) * sizes
+    need(sum(sizes) == x[axis], f"{list(sizes)} does not add up to {whole}", "args.sizes")
+    return [_with(x, axis, length) for length in sizes], {"sizes": sizes, "axis": axis}
+
+
+def _axes_for(x: Shape, axes: Numbers | None, **lists: Numbers) -> Numbers:
+    """The axes that `lists` have one entry each for: by default the leading ones."""
+    axes = tuple(range(max(map(len, lists.values())))) if axes is None else axes
+    need(bool(axes), "name at least one axis", "args.axes")
+    for key, numbers in lists.items():
+        need(
+            len(numbers) == len(axes),
+            f"{list(numbers)} needs one entry for each of {list(axes)}",
+            f"args.{key}",
+        )
+    return read.many_axes(axes, len(x), "axes")
+
+
+def _fit_slice(x: Shape, *, axes: Numbers | None, starts: Numbers, ends: Numbers) -> Fit:
+    axes = _axes_for(x, axes, starts=starts, ends=ends)
+    shape, spans = x, []
+    for axis, start, end in zip(axes, starts, ends, strict=True):
+        span = range(x[axis])[start:end]
+        need(len(span) > 0, f"{start}:{end} takes nothing from axis {axis} of x {list(x)}", "args.ends")
+        shape = _with(shape, axis, len(span))
+        spans.append((span.start, span.stop))
+    starts, ends = zip(*spans, strict=True)
+    return [shape], {"axes": axes, "starts": starts, "ends": ends}
+
+
+def _slice(x: np.ndarray, *, axes: Numbers, starts: Numbers, ends: Numbers) -> np.ndarray:
+    spans = dict(zip(axes, map(slice, starts, ends), strict=True))
+    return x[tuple(spans.get(axis, slice(None)) for axis in range(x.ndim))]
+
+
+def _fit_pad(x: Shape, *, axes: Numbers | None, before: Numbers, after: Numbers) -> Fit:
+    axes = _axes_for(x, axes, before=before, after=after)
+    for axis, *added in zip(axes, before, after, strict=True):
+        x = _with(x, axis, x[axis] + sum(added))
+    return [x], {"axes": axes}
+
+
+def _pad(x: np.ndarray, *, axes: Numbers, before: Numbers, after: Numbers) -> np.ndarray:
+    widths = np.zeros((x.ndim, 2), int)
+    widths[list(axes)] = np.transpose([before, after])
+    return np.pad(x, widths)
+
+
+def _fit_transpose(x: Shape, *, perm: Numbers | None) -> Fit:
+    perm = tuple(reversed(range(len(x)))) if perm is None else perm
+    need(len(perm) == len(x), f"{list(perm)} must name each axis of x {list(x)} once", "args.perm")
+    perm = read.many_axes(perm, len(x), "perm")
+    return [tuple(x[axis] for axis in perm)], {"perm": perm}
+
+
+def _fit_reshape(x: Shape, *, shape: Numbers) -> Fit:
+    need(0 not in shape and shape.count(-1) < 2, f"{list(shape)} may hold one -1, and no 0", "args.shape")
+    count = math.prod(x)
+    found = tuple(count // -math.prod(shape) if length == -1 else length for length in shape)
+    need(
+        math.prod(found) == count,
+        f"{list(shape)} cannot hold the {count} values of x {list(x)}",
+        "args.shape",
+    )
+    return [found], {"shape": found}
+
+
+def _fit_squeeze(x: Shape, *, axis: Numbers | None) -> Fit:
+    axes = read.many_axes(axis, len(x)) if axis else [i for i, length in enumerate(x) if length == 1]
+    for i in axes:
+        need(x[i] == 1, f"axis {i} of x {list(x)} is not of size 1", "args.axis")
+    return [tuple(length for i, length in enumerate(x) if i not in axes)], {"axis": tuple(sorted(axes))}
+
+
+def _squeeze_lanes(node: Node) -> list[Lane]:
+    left = [axis for axis in range(len(node.inputs[0].shape)) if axis not in node.args["axis"]]
+    return [Lane((axis,), place) for place, axis in enumerate(left)]
+
+
+def _fit_expand(x: Shape, *, repeats: Numbers) -> Fit:
+    need(
+        len(repeats) <= len(x), f"{list(repeats)} has more entries than x {list(x)} has axes", "args.repeats"
+    )
+    repeats = (1,) * (len(x) - len(repeats)) + repeats
+    return [tuple(length * times for length, times in zip(x, repeats, strict=True))], {"repeats": repeats}
+
+
+def _tiled_axes(node: Node) -> list[int]:
+    return [axis for axis, times in enumerate(node.args["repeats"]) if times > 1]
+
+
+_AXIS = {"axis": Argument(read.whole(), 0)}
+_AXES = {"axes": Argument(read.wholes(), None)}
+
+OPERATORS = (
+    Operator(
+        "concat",
+        ("x...",),
+        _fit_concat,
+        lambda *parts, axis: np.concatenate(parts, axis),
+        _AXIS,
+        lanes=lambda node: lanes_except(node, node.args["axis"]),
+        moves=True,
+        views=lambda node: len(node.inputs) == 1,
+    ),
+    Operator(
+        "stack",
+        ("x...",),
+        _fit_stack,
+        lambda *parts, axis: np.stack(parts, axis),
+        _AXIS,
+        lanes=_stack_lanes,
+        moves=True,
+        views=lambda node: len(node.inputs) == 1,
+    ),
+    Operator(
+        "split",
+        ("x",),
+        _fit_split,
+        lambda x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
+        {"sizes": Argument(_sizes), **_AXIS},
+        lanes=lambda node: lanes_except(node, node.args["axis"]),
+        moves=True,
+        views=lambda node: True,
+    ),
+    Operator(
+        "slice",
+        ("x",),
+        _fit_slice,
+        _slice,
+        {**_AXES, "starts": Argument(read.wholes()), "ends": Argument(read.wholes())},
+        lanes=lambda node: lanes_except(node, node.args["axes"]),
+        moves=True,
+        picks=True,
+        views=lambda node: True,
+    ),
+    Operator(
+        "pad",
+        ("x",),
+        _fit_pad,
+        _pad,
+        {**_AXES, "before": Argument(read.wholes(0)), "after": Argument(read.wholes(0))},
+        lanes=lambda node: lanes_except(node, node.args["axes"]),
+        moves=True,
+    ),
+    Operator(
+        "transpose",
+        ("x",),
+        _fit_transpose,
+        lambda x, perm: x.transpose(perm),
+        {"perm": Argument(read.wholes(), None)},
+        lanes=lambda node: [Lane((axis,), place) for place, axis in enumerate(node.args["perm"])],
+        moves=True,
+        views=lambda node: True,
+    ),
+    Operator(
+        "reshape",
+        ("x",),
+        _fit_reshape,
+        lambda x, shape: x.reshape(-1, *shape[1:]) if shape else x.reshape(()),
+        {"shape": Argument(read.wholes(-1))},
+        lanes=lambda node: (
+            [Lane((0,), 0)] if node.inputs[0].shape[:1] == node.args["shape"][:1] != () else []
+        ),
+        moves=True,
+        views=lambda node: True,
+    ),
+    Operator(
+        "squeeze",
+        ("x",),
+        _fit_squeeze,
+        np.squeeze,
+        {"axis": Argument(read.wholes(), None)},
+        lanes=_squeeze_lanes,
+        moves=True,
+        views=lambda node: True,
+    ),
+    Operator(
+        "expand",
+        ("x",),
+        _fit_expand,
+        lambda x, repeats: np.tile(x, repeats),
+        {"repeats": Argument(read.wholes(1))},
+        lanes=lambda node: lanes_except(node, _tiled_axes(node)),
+        moves=True,
+        views=lambda node: not _tiled_axes(node),
+    ),
+)

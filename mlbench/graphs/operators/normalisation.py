@@ -1,0 +1,121 @@
+"""Normalisations. They use the statistics of their input, with the biased variance."""
+
+from typing import Any
+
+import numpy as np
+
+from mlbench.graphs.operators import arguments as read
+from mlbench.graphs.operators.arguments import Argument
+from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, need, need_rank, per_input
+from mlbench.worker import Node
+
+_EPSILON = {"epsilon": Argument(read.positive, 1e-5)}
+_AFFINE = ("x", "scale", "bias")
+
+
+def _standardised(x: np.ndarray, axes: tuple[int, ...], epsilon: float) -> np.ndarray:
+    return _unit(x - x.mean(axes, keepdims=True), axes, epsilon)
+
+
+def _unit(x: np.ndarray, axes: tuple[int, ...], epsilon: float) -> np.ndarray:
+    return x / np.sqrt(np.square(x).mean(axes, keepdims=True) + epsilon)
+
+
+def _per_channel(x: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    shape = (-1,) + (1,) * (x.ndim - 2)
+    return x * scale.reshape(shape) + bias.reshape(shape)
+
+
+def _fit_batch(x: Shape, scale: Shape, bias: Shape, **_: Any) -> Fit:
+    need_rank("x", x, 2)
+    need(
+        scale == bias == (x[1],),
+        f"scale {list(scale)} and bias {list(bias)} must both be [{x[1]}]: "
+        f"the channels of x {list(x)} are its axis 1",
+    )
+    return [x], {}
+
+
+def _batch_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, *, epsilon: float) -> np.ndarray:
+    return _per_channel(_standardised(x, (0, *range(2, x.ndim)), epsilon), scale, bias)
+
+
+def _fit_group(x: Shape, scale: Shape, bias: Shape, *, groups: int, **_: Any) -> Fit:
+    need_rank("x", x, 3)
+    need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
+    return _fit_batch(x, scale, bias)
+
+
+def _group_norm(
+    x: np.ndarray, scale: np.ndarray, bias: np.ndarray, *, groups: int, epsilon: float
+) -> np.ndarray:
+    grouped = _standardised(x.reshape(len(x), groups, -1), (2,), epsilon)
+    return _per_channel(grouped.reshape(x.shape), scale, bias)
+
+
+def _fit_trailing(x: Shape, scale: Shape, bias: Shape | None = None, **_: Any) -> Fit:
+    need(
+        bool(scale) and x[-len(scale) :] == scale,
+        f"scale has the shape {list(scale)}, but needs that of the last axes of x {list(x)}",
+    )
+    need(bias in (None, scale), f"bias has the shape {list(bias or ())}, but needs {list(scale)}")
+    return [x], {}
+
+
+def _layer_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, *, epsilon: float) -> np.ndarray:
+    return _standardised(x, tuple(range(-scale.ndim, 0)), epsilon) * scale + bias
+
+
+def _rms_norm(x: np.ndarray, scale: np.ndarray, *, epsilon: float) -> np.ndarray:
+    return _unit(x, tuple(range(-scale.ndim, 0)), epsilon) * scale
+
+
+def _leading_lanes(node: Node) -> list[Lane]:
+    x, *weights = node.inputs
+    return [
+        Lane((axis, *[None] * len(weights)), axis) for axis in range(len(x.shape) - len(weights[0].shape))
+    ]
+
+
+OPERATORS = (
+    Operator(
+        "batch_norm",
+        _AFFINE,
+        _fit_batch,
+        _batch_norm,
+        _EPSILON,
+        flops=per_input(7),
+        backward=2,
+        lanes=lambda node: [Lane((1, 0, 0), 1)],
+    ),
+    Operator(
+        "group_norm",
+        _AFFINE,
+        _fit_group,
+        _group_norm,
+        {"groups": Argument(read.whole(1)), **_EPSILON},
+        flops=per_input(7),
+        backward=2,
+        lanes=lambda node: [Lane((0, None, None), 0)],
+    ),
+    Operator(
+        "layer_norm",
+        _AFFINE,
+        _fit_trailing,
+        _layer_norm,
+        _EPSILON,
+        flops=per_input(7),
+        backward=2,
+        lanes=_leading_lanes,
+    ),
+    Operator(
+        "rms_norm",
+        ("x", "scale"),
+        _fit_trailing,
+        _rms_norm,
+        _EPSILON,
+        flops=per_input(4),
+        backward=2,
+        lanes=_leading_lanes,
+    ),
+)

@@ -1,0 +1,60 @@
+"""Deciding which of the `shards` devices runs each node of a graph."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from mlbench.graphs.operators import OPERATORS
+from mlbench.graphs.operators.record import size
+from mlbench.worker import Graph
+
+
+def refusal(graph: Graph, shards: int) -> str | None:
+    """Why the graph cannot be cut into so many parts, if so."""
+    if shards == 1:
+        return None
+    written = [node.shard for node in graph.nodes]
+    if not any(written):
+        few = f"{len(written)} operator(s) cannot fill {shards} devices; use fewer shards"
+        return few if len(written) < shards else None
+    runs = [shard for shard, _ in itertools.groupby(written)]
+    if runs != list(range(len(runs))):
+        return (
+            f"the nodes' shards run {', '.join(map(str, runs))}, but must count up from 0 with no gap; "
+            "a node without `shard` is on 0"
+        )
+    if len(runs) != shards:
+        return f"the graph's nodes name {len(runs)} shards; use shards={len(runs)} or 1"
+    return None
+
+
+def placed(graph: Graph, shards: int) -> Graph:
+    """The graph in consecutive parts: as its nodes say, or else balanced by work. Ask `refusal` first."""
+    if shards > 1 and any(node.shard for node in graph.nodes):
+        return graph
+    # An operator that only moves values has no FLOPs, but is not free.
+    costs = [max(OPERATORS[node.op].flops(node), size(node.outputs[0])) for node in graph.nodes]
+    nodes = (
+        replace(node, shard=shard) for node, shard in zip(graph.nodes, balanced(costs, shards), strict=True)
+    )
+    return replace(graph, nodes=tuple(nodes))
+
+
+def balanced(costs: list[int], count: int) -> list[int]:
+    """The part of each cost, of `count` consecutive parts whose sums have the least sum of squares."""
+    if count == 1:
+        return [0] * len(costs)
+    totals = np.cumsum([0, *costs], dtype=np.float64)
+    spans = totals[None, :] - totals[:, None]
+    squares = np.where(np.tri(len(totals), dtype=bool), np.inf, spans**2)
+    # best[j] is the least for the first j costs, in the number of parts reached so far.
+    best, starts = squares[0], []
+    for _ in range(count - 1):
+        options = best[:, None] + squares
+        best = options.min(axis=0)
+        starts.append(options.argmin(axis=0))
+    cuts = [len(costs)]
+    for start in reversed(starts):
+        cuts.insert(0, int(start[cuts[0]]))
+    return np.searchsorted(cuts, np.arange(len(costs)), side="right").tolist()

@@ -1,0 +1,1 @@
+"""`factory`: the module, model or callable that the user's function returns."""

@@ -1,0 +1,187 @@
+"""Preparing what the user's factory returns."""
+
+from __future__ import annotations
+
+import math
+import random
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlbench.settings import Settings
+from mlbench.worker import parts
+from mlbench.worker.messages import PeerGroup
+from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.parts import modules
+from mlbench.worker.parts.modules import Module, ModulesPart
+from mlbench.worker.program import Program
+from mlbench.worker.runtime import Runtime
+from mlbench.worker.user.calls import Calls, CodeSpec
+from mlbench.worker.user.programs import Programs
+
+RANDOM = PeerGroup(None, unchecked="not checked: its outputs are random, and no eval mode turns that off")
+
+
+def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
+    calls, backend = Calls(runtime, spec), runtime.backend
+    adapter = parts.load(backend, ModulesPart).Adapter if parts.has(backend, ModulesPart) else Module
+    _seed(runtime, adapter)
+    factory = calls.code.bound()
+    made = _make(calls, factory, adapter)
+    if _is_keras(made):
+        return _keras(calls, made)
+    # A bound method, such as `model.encode`, uses its module's weights.
+    owner = getattr(made, "__self__", made)
+    if not isinstance(owner, adapter.native):
+        adapter = Module
+        _require_dtype(calls)
+    _require_layout(calls, adapter)
+    return _Native(calls, made, adapter(runtime, owner)).program()
+
+
+def _seed(runtime: Runtime, adapter: type[Module]) -> None:
+    """For what is random in the user's code but is no weight of a module."""
+    seed = runtime.settings.seed % 2**32
+    random.seed(seed)
+    np.random.seed(seed)
+    adapter.seed(seed)
+
+
+def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
+    runtime, had_keras = calls.runtime, "keras" in sys.modules
+    if had_keras and runtime.backend.keras:
+        from mlbench.worker.keras import models as keras_models
+
+        keras_models.start(runtime)
+    _seed(runtime, adapter)
+    made = factory()
+    if _is_keras(made) and not had_keras:
+        # The factory imported Keras itself, so its layers were made before the settings could be applied.
+        return _make(calls, factory, adapter)
+    if not callable(made):
+        raise Failure(f"{calls.code} returned {type(made).__name__}; it must return a model or a callable")
+    return made
+
+
+def _is_keras(made: Any) -> bool:
+    return "keras" in sys.modules and isinstance(made, sys.modules["keras"].Layer)
+
+
+def _require_layout(calls: Calls, adapter: type[Module]) -> None:
+    layout = calls.runtime.settings.layout
+    if layout not in adapter.layouts:
+        raise Unsupported(
+            f"what {calls.code} returns takes its inputs as they are written and has no layout={layout}; "
+            "use layout=native"
+        )
+
+
+def _require_dtype(calls: Calls) -> None:
+    """A plain callable shows no weights to cast, so only its inputs or arguments can carry the dtype."""
+    settings = calls.runtime.settings
+    carried = (*calls.dtypes.values(), *calls.code.args.values(), Settings.dtype)
+    if settings.dtype not in carried:
+        raise Unsupported(
+            f"what {calls.code} returns is no module, and no input follows dtype={settings.dtype}"
+        )
+
+
+def _same_weights(runtime: Runtime, weights: str, dropout_off: bool = False) -> PeerGroup:
+    """Each framework holds its weights in its own order and layout, so a group has one backend."""
+    backend = runtime.backend.name
+    mode = "; in eval mode, to turn its randomness off" if dropout_off else ""
+    return PeerGroup(f"{backend} {weights}{mode}", f"within {backend}, not across backends{mode}")
+
+
+def _keras(calls: Calls, layer: Any) -> Program:
+    from mlbench.worker.keras import models as keras_models
+
+    runtime, keep = calls.runtime, calls.keep_weights
+    _require_layout(calls, Module)
+    program = keras_models.prepare(runtime, layer, calls.dtypes, keep_weights=keep)
+    shapes = [(tuple(weight.shape), weight.trainable) for weight in layer.weights]
+    runtime.peers = _same_weights(
+        runtime, "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
+    )
+    program.settings["layout"] = None
+    return calls.guard(program)
+
+
+class _Native:
+    """A framework's own module, or any other callable."""
+
+    def __init__(self, calls: Calls, function: Any, module: Module) -> None:
+        self.calls, self.function, self.module = calls, function, module
+        self.training = calls.runtime.settings.mode != "infer"
+        calls.put = module.put
+        module.train(False)
+        module.build(lambda: function(*calls.inputs()))
+        if not calls.keep_weights:
+            modules.seed_weights(module)
+        self.restore = module.snapshot()
+        self.weights = modules.named_weights(module)
+        self.trainable = {name: w for name, w in self.weights.items() if module.is_trainable(w)}
+        module.train(self.training)
+        self.random_state = module.random_state()
+        self.programs = Programs(calls, function, self.trainable, module.snapshot)
+        self.timed = self.programs.build()
+        self.restore()
+
+    def program(self) -> Program:
+        program = replace(self.timed, evidence=self.evidence, reset=self.reset)
+        has_images = any(len(tensor.shape) == 4 for tensor in program.args[: len(self.calls.dtypes)])
+        program.settings["layout"] = self.module.layout if has_images else None
+        if type(self.module) is not Module:
+            program.details["parameters"] = sum(math.prod(map(int, w.shape)) for w in self.weights.values())
+        elif self.training:
+            program.notes.append(
+                "it is no module and shows no weights, so only its inputs are differentiated"
+            )
+        return program
+
+    def reset(self) -> None:
+        self.restore()
+        if self.timed.reset:
+            self.timed.reset()
+
+    def evidence(self, result: Any) -> dict[str, np.ndarray]:
+        module = self.module
+        dropout_off = self.training and module.random_state() != self.random_state
+        if dropout_off:
+            # No two compilers draw the same masks, so the check takes a second program, in eval mode.
+            self.reset()
+            module.train(False)
+            self.random_state = module.random_state()
+            calm = self.programs.build()
+            found = calm.evidence(calm.call(*calm.args))
+        else:
+            if self.calls.runtime.settings.mode == "train":
+                self.restore()
+            found = self.timed.evidence(result)
+        self.calls.runtime.peers = RANDOM if self._is_random() else self._peers(dropout_off)
+        module.train(self.training)
+        return found
+
+    def _peers(self, dropout_off: bool) -> PeerGroup:
+        runtime = self.calls.runtime
+        if not self.weights and type(self.module) is not Module:
+            # A module without weights is as good as a function, and another variant may be one.
+            as_function = runtime.settings.variant is not None and not dropout_off
+            return PeerGroup() if as_function else _same_weights(runtime, "none", dropout_off)
+        # Variants that keep their weights claim to compute the same, whatever shapes those have.
+        weights = "own" if self.calls.keep_weights else sorted(self.weights)
+        return _same_weights(
+            runtime, f"{weights} {sorted(self.trainable) if self.training else ''}", dropout_off
+        )
+
+    def _is_random(self) -> bool:
+        if self.random_state is not None and self.module.random_state() == self.random_state:
+            return False
+        outputs = []
+        for _ in range(2):
+            self.restore()
+            found = self.calls.outputs(self.function(*self.calls.inputs()))
+            outputs.append([array.tobytes() for array in found.values()])
+        return outputs[0] != outputs[1]

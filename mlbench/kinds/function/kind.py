@@ -1,0 +1,41 @@
+"""Planning the user's function."""
+
+import functools
+
+from mlbench.checking.references.function import FunctionReference
+from mlbench.checking.truth import NO_PEER, Peers, Truth
+from mlbench.core.plan import Definition
+from mlbench.errors import Invalid
+from mlbench.kinds.shared import targets
+from mlbench.kinds.shared.user_code import UserCode, located
+from mlbench.worker import Backend, Settings
+
+
+class UsersFunction(UserCode):
+    key = "function"
+    help = "Your function for each backend, as file.py:name or module:name."
+    options = ("reference",)
+
+    def resolve(self, written: Definition, settings: Settings) -> Definition:
+        if not written.inputs:
+            # A compiler would compute its result once, and the timing would be of nothing.
+            raise Invalid("inputs", "a function needs inputs, as in {x: [8, 64]}; without any, use `micro`")
+        options = {key: targets.checked(target, key) for key, target in written.options.items()}
+        return super().resolve(written, settings).model_copy(update={"options": options})
+
+    def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
+        dtypes = definition.dtypes(settings).values()
+        if settings.dtype not in (*dtypes, Settings.dtype):
+            return f"no input follows dtype={settings.dtype}: each has a dtype of its own"
+        return super().refusal(definition, settings, backend)
+
+    def named(self, definition: Definition) -> list[str]:
+        return [*super().named(definition), *definition.options.values()]
+
+    def truth(self, definition: Definition, settings: Settings) -> Truth:
+        if reference := definition.options.get("reference"):
+            return FunctionReference(definition, functools.partial(located, reference, definition.args))
+        return Peers(f"{NO_PEER}; give it a `reference`")
+
+
+KIND = UsersFunction()

@@ -1,0 +1,17 @@
+"""Preparing the user's function."""
+
+from __future__ import annotations
+
+from mlbench.worker.program import Program
+from mlbench.worker.runtime import Runtime
+from mlbench.worker.user.calls import Calls, CodeSpec
+from mlbench.worker.user.programs import Programs
+
+
+def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
+    calls = Calls(runtime, spec)
+    program = Programs(calls, calls.code.bound(), {}).build()
+    if runtime.settings.layout == "native":
+        # The inputs are as they were written, and only their author knows what the axes mean.
+        program.settings["layout"] = None
+    return program

@@ -1,0 +1,1 @@
+"""`graph`: a list of operators over named tensors."""

@@ -1,0 +1,29 @@
+"""Loading a saved Keras model."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import keras
+
+from mlbench.kinds.keras_file import KerasFileSpec
+from mlbench.worker import Failure, Program, Runtime, errors
+from mlbench.worker.keras import models as keras_models
+
+
+def prepare(runtime: Runtime, spec: KerasFileSpec) -> Program:
+    keras_models.start(runtime)
+    return keras_models.prepare(runtime, load(spec.path), spec.inputs, keep_weights=True)
+
+
+def load(path: str) -> Any:
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Failure(
+            f"Keras cannot load {os.path.basename(path)}. If it is corrupt, save it again; if it has classes "
+            f"of your own, build it in a `factory`. {errors.summary(error)}"
+        ) from error

@@ -1,0 +1,68 @@
+"""Preparing the callable that a set-up function returns. It is timed as it is."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+import numpy as np
+
+from mlbench.kinds.micro import SETTINGS
+from mlbench.settings import Settings
+from mlbench.worker.messages import PeerGroup
+from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.program import Program, leaves
+from mlbench.worker.runtime import Runtime
+from mlbench.worker.user.calls import Calls, CodeSpec
+
+
+def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
+    calls = Calls(runtime, spec)
+    setup = calls.code.bound()
+    parameters = inspect.signature(setup).parameters
+    given = {key: getattr(runtime.settings, key) for key in SETTINGS if key in parameters}
+    # A shipped set-up function says how its callable is compiled: see `mlbench.worker.micro.runs`.
+    applied = {"compile": getattr(calls.code.load(), "runs", None), **given}
+    _require_applied(calls, applied)
+    call = setup(**given)
+    if not callable(call):
+        raise Failure(
+            f"{calls.code} returned {type(call).__name__}; it must return a callable of no arguments"
+        )
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        numbers = [leaf for leaf in leaves(result) if _is_numeric(leaf)]
+        dtypes = {runtime.dtype(leaf) for leaf in numbers if hasattr(leaf, "dtype")}
+        for dtype in dtypes:
+            if "dtype" in given:
+                calls.require_dtype(dtype)
+            elif "float" in dtype and runtime.settings.dtype not in dtypes:
+                program.settings["dtype"] = dtype
+        runtime.peers = PeerGroup() if numbers else PeerGroup(None, unchecked="it returns no values")
+        return {f"out.{index}": calls.host(leaf) for index, leaf in enumerate(numbers)}
+
+    # mlbench compiles nothing here, so `compile` is known only if the set-up function takes or declares it.
+    program = Program(call, (), evidence, settings={"compile": applied["compile"]})
+    if type(call) is functools.partial and not call.keywords:
+        # The timing loop passes the arguments itself, as a loop written by hand does.
+        program.call, program.args = call.func, call.args
+    return calls.guard(program)
+
+
+def _require_applied(calls: Calls, applied: dict[str, Any]) -> None:
+    runtime = calls.runtime
+    # The default of `compile` stands for "auto", which leaves the choice to the code.
+    plain = Settings(runtime.backend.name, compile=runtime.backend.compile[0])  # type: ignore[arg-type]
+    for key in SETTINGS:
+        asked = getattr(runtime.settings, key)
+        if asked not in (getattr(plain, key), applied.get(key)):
+            raise Unsupported(
+                f"{calls.code} is timed as it is; give it a parameter `{key}` to apply {key}={asked}"
+            )
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if isinstance(leaf, (np.ndarray, np.generic)):
+        return leaf.dtype.kind in "fciub"
+    return isinstance(leaf, (int, float)) or (hasattr(leaf, "dtype") and hasattr(leaf, "shape"))

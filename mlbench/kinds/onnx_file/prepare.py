@@ -1,0 +1,13 @@
+"""Having a backend prepare a saved ONNX model."""
+
+from mlbench.worker import Program, Runtime, parts
+from mlbench.worker.messages import PeerGroup
+from mlbench.worker.parts.onnx_file import OnnxFile, OnnxFilePart
+
+
+def prepare(runtime: Runtime, spec: OnnxFile) -> Program:
+    program = parts.load(runtime.backend, OnnxFilePart).prepare(runtime)
+    program.settings["dtype"] = spec.dtype
+    if spec.random:
+        runtime.peers = PeerGroup(None, unchecked="not checked: the model's outputs are random")
+    return program

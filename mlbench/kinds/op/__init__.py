@@ -1,0 +1,1 @@
+"""`op`: one operator. It is run as a graph of one node."""

@@ -1,0 +1,51 @@
+"""A contender: one way to run a workload."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mlbench.core import backends, catalog
+from mlbench.planning import ids
+from mlbench.planning.workloads import Workload
+from mlbench.worker import Settings
+
+
+class Interpreter(NamedTuple):
+    path: str
+    # What stands for it in ids: its label, or its position among those that have none.
+    identity: str | int
+
+
+class Contender:
+    def __init__(self, asked: Mapping[str, Any], interpreter: Interpreter | None = None) -> None:
+        """`asked` has contender settings by their dotted keys, `backend` among them. `python` is a label."""
+        self.interpreter = interpreter
+        self.asked = {key: catalog.DEFAULTS[key] for key in catalog.CONTENDER} | dict(asked)
+        self.variant: str | None = self.asked["variant"]
+        # The same, with `compile=auto` decided.
+        self.values = dict(self.asked)
+        if self.asked["compile"] == catalog.AUTO:
+            self.values["compile"] = backends.backend(asked["backend"]).compile[0]
+        # A large sweep has a few contenders and thousands of workloads.
+        self._variants: dict[str | None, Contender] = {}
+        self._effective: dict[frozenset[str], dict[str, Any]] = {}
+
+    def on(self, workload: Workload) -> list["Contender"]:
+        """Itself once for each variant that it runs. The methods below are for these."""
+        names = workload.selected(self.variant)
+        for name in set(names).difference(self._variants):
+            self._variants[name] = Contender(self.asked | {"variant": name}, self.interpreter)
+        return [self._variants[name] for name in names]
+
+    def effective(self, workload: Workload) -> dict[str, Any]:
+        """Its values as it will run: those that do not change the workload are back at their defaults."""
+        uses = workload.uses[self.variant]
+        if uses not in self._effective:
+            self._effective[uses] = catalog.without_unused(self.values, uses)
+        return self._effective[uses]
+
+    def settings(self, workload: Workload) -> Settings:
+        return Settings(**catalog.as_fields(self.effective(workload)), **workload.values)
+
+    def case_id(self, workload: Workload) -> str:
+        python = {"python": self.interpreter.identity} if self.interpreter else {}
+        return ids.case_id(workload.id, catalog.changed(self.effective(workload)) | python)

@@ -1,1 +1,0 @@
-"""Running a plan: worker processes, turn-taking, checks and records."""

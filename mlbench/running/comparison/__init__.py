@@ -1,1 +1,0 @@
-"""One comparison, from its plan to its records. `runner` leads through the rest."""

@@ -1,0 +1,232 @@
+"""The table of settings. Validation, ids, `--cfg`, the schema, completion and docs/settings.md come from it.
+
+A case's id leaves out the settings that are at their default, so a default must never change. Workers import
+this module, so it needs Python 3.8 and nothing else.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from types import SimpleNamespace
+from typing import Any, Literal, Mapping, TypeVar
+
+Group = TypeVar("Group")
+POSITIVE = {"gt": 0}
+BACKEND, KIND = ("backend",), ("kind",)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a row says besides the name, the type and the default."""
+
+    help: str
+    # Who must list it for a case to run with another value than the default: see `Kind.applied_settings`
+    # and `Backend.applied_settings`. Nobody lists what mlbench applies for them.
+    applied_by: tuple[str, ...] = (*BACKEND, *KIND)
+    # It is part of the mathematics, so each value is a comparison of its own and not a contender.
+    workload: bool = False
+    # A benchmark that it does not change runs once, with the default: see `Kind.uses`.
+    if_used: bool = False
+    # Limits on a number, under pydantic's names: gt, ge, lt and le.
+    bounds: Mapping[str, float] = field(default_factory=dict)
+    # Other words for its values.
+    spellings: Mapping[str, Any] = field(default_factory=dict)
+    # Its values stay as they were typed: `tag=1.10` is not 1.1.
+    verbatim: bool = False
+
+
+def setting(default: Any, help: str, **row: Any) -> Any:
+    """A dataclass field that is a row of the table. The keywords are the fields of `Setting`."""
+    return field(default=default, metadata={"setting": Setting(help, **row)})
+
+
+DTYPE_SPELLINGS = {
+    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
+    **dict.fromkeys(("fp32", "f32", "single"), "float32"),
+    **dict.fromkeys(("fp64", "f64", "double"), "float64"),
+    "bf16": "bfloat16",
+}
+_BACKEND = Setting(
+    "`all` is those installed in this interpreter that can run the benchmark. If a setting stops them all, "
+    "those that could otherwise run it are reported as `unsupported`.",
+    applied_by=(),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of one case. A worker gets `compile` decided, and `threads` as a number."""
+
+    backend: str = field(metadata={"setting": _BACKEND})
+    compile: Literal["eager", "graph", "jit"] = setting(
+        "eager",
+        "`auto` is the first that `mlbench list backends` shows. `graph` is tf.function or to_static; "
+        "`jit` is XLA or torch.compile.",
+        spellings={"xla": "jit"},
+    )
+    dtype: Literal["float32", "float16", "bfloat16", "float64"] = setting(
+        "float32", "Of the float inputs and weights.", spellings=DTYPE_SPELLINGS
+    )
+    tf32: bool = setting(False, "Lets a GPU multiply float32 values in TF32.", applied_by=BACKEND)
+    device: str = setting(
+        "cpu", "`cuda:N` picks a GPU. Hardware that is not there is `unavailable`.", applied_by=BACKEND
+    )
+    threads: int | None = setting(
+        None,
+        "`null` is every CPU that the process may use.",
+        applied_by=BACKEND,
+        bounds=POSITIVE,
+        spellings={"all": None},
+    )
+    layout: Literal["native", "nchw", "nhwc"] = setting(
+        "native",
+        "How images are stored. They are converted before timing.",
+        if_used=True,
+        spellings={"channels_first": "nchw", "channels_last": "nhwc"},
+    )
+    # In a case this is the label, and `Case.interpreter` is the path.
+    python: str | None = setting(
+        None,
+        "Another interpreter, as a path or `label:path`. `python=null,old:old/bin/python` sets it against "
+        "this one.",
+        applied_by=(),
+        verbatim=True,
+    )
+    tag: str | None = setting(None, "`tag=a,b` measures the same thing twice.", applied_by=(), verbatim=True)
+    variant: str | None = setting(
+        None,
+        "`null` is every variant. Benchmarks without variants run as usual.",
+        applied_by=(),
+        verbatim=True,
+    )
+    view: bool = setting(
+        False, "Lets an operator return a view where the framework would, instead of a copy.", if_used=True
+    )
+    onednn: bool | None = setting(
+        None, "The oneDNN kernels of tf and torch. `null` leaves the framework's default.", applied_by=BACKEND
+    )
+    rnn_impl: Literal["unrolled", "loop", "fused"] | None = setting(
+        None, "How a recurrence is run. `null` is the backend's best.", if_used=True
+    )
+    shards: int = setting(1, "Places consecutive parts of a graph on this many devices.", bounds=POSITIVE)
+    batches_per_step: int = setting(1, "Batches per call from the host.", bounds=POSITIVE)
+    cache: Literal["warm", "cold"] = setting("warm", "`cold` rotates the inputs past the last-level cache.")
+    # The values of the settings that plugins bring, by group: see `Backend.setting_groups`.
+    groups: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+
+    mode: Literal["infer", "grad", "eval", "train"] = setting(
+        "infer",
+        "Outputs; outputs and gradients; forward and loss; a whole optimizer step.",
+        workload=True,
+        spellings={"inference": "infer", "training": "train"},
+    )
+    batch_size: int | None = setting(
+        None,
+        "It must be set where a shape names it.",
+        applied_by=(),
+        workload=True,
+        if_used=True,
+        bounds=POSITIVE,
+    )
+    num_samples: int | None = setting(
+        None,
+        "The samples that `loop=keras` goes through.",
+        applied_by=(),
+        workload=True,
+        if_used=True,
+        bounds=POSITIVE,
+    )
+    loop: Literal["step", "keras"] = setting(
+        "step", "`keras` times `predict` or `fit`.", applied_by=KIND, workload=True
+    )
+    optimizer: Literal["sgd", "momentum", "adam", "rmsprop", "adadelta"] = setting(
+        "sgd", "What updates the weights in training.", applied_by=(), workload=True, if_used=True
+    )
+    seed: int = setting(
+        0, "Of inputs and weights.", applied_by=(), workload=True, bounds={"ge": 0, "lt": 2**32}
+    )
+
+    def group(self, group: type[Group]) -> Group:
+        """The values of one of the dataclasses in `Backend.setting_groups`."""
+        return group(**self.groups.get(group.__name__.lower(), {}))
+
+    @property
+    def ipu(self) -> SimpleNamespace:
+        """For plugins that were written before `group`."""
+        return SimpleNamespace(**self.groups.get("ipu", {}))
+
+    def to_json(self) -> dict[str, Any]:
+        """As in a plan or a record, where each group stands under its own name."""
+        data: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            data.update(value if name == "groups" else {name: value})
+        return data
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Settings:
+        own = {each.name: data[each.name] for each in fields(cls) if each.name in data}
+        groups = {name: value for name, value in data.items() if name not in own and isinstance(value, dict)}
+        return cls(**{"groups": groups, **own})
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How long to time."""
+
+    seconds: float = setting(1.0, "Timing per case, shared among its processes.", bounds=POSITIVE)
+    processes: int = setting(5, "Fresh processes per case. Intervals are built across them.", bounds=POSITIVE)
+    min_processes: int = setting(4, "With a precision, the fewest processes.", bounds=POSITIVE)
+    max_processes: int = setting(
+        20, "With a precision, the most. The range is widened to include `processes`.", bounds=POSITIVE
+    )
+    precision: float | None = setting(
+        None,
+        "The half-width of a ratio's interval that is good enough, such as `0.02`.",
+        bounds={"gt": 0, "le": 1},
+    )
+    min_slices: int = setting(3, "The fewest turns per process, however slow the call.", bounds=POSITIVE)
+    slice_seconds: float = setting(0.008, "The length of a turn.", bounds=POSITIVE)
+    warmup_seconds: float = setting(1.0, "How long warm-up waits for steady times.", bounds={"ge": 0})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings that say how to run. Each has one value, and no part in any id."""
+
+    only: list[str] | str | None = setting(
+        None, "Globs of the benchmarks to run. One that matches nothing is an error.", verbatim=True
+    )
+    baseline: dict[str, Any] | str | None = setting(None, "The contender that ratios are taken to.")
+    steps: int | None = setting(None, "Fixes the number of timed calls.", bounds=POSITIVE)
+    timeout: float = setting(600, "Seconds per case, not counting time spent suspended.", bounds=POSITIVE)
+    profile: bool = setting(False, "Adds an untimed pass under the framework's profiler.")
+    out: str | None = setting(
+        None,
+        "The archive's folder. `null` is `hydra.sweep.dir` or `hydra.run.dir` if you set one, else a new "
+        "folder under `outputs/`.",
+        verbatim=True,
+    )
+    max_flops: float | None = setting(
+        None,
+        "Leaves out the workloads above it, and says how many. Those with no FLOP count stay.",
+        bounds=POSITIVE,
+    )
+    max_cases: int = setting(100_000, "A sweep with more cases is refused.", bounds=POSITIVE)
+    max_bytes: float = setting(256 * 2**30, "A case with more bytes of tensors is refused.", bounds=POSITIVE)
+    measure: Measure = Measure()
+
+
+# An experiment's own name wins over every setting but these. Never add to them: that would break the
+# experiments that already have a name like the new setting.
+RESERVED = (
+    *("backend", "compile", "dtype", "tf32", "device", "threads", "layout", "python", "tag", "variant"),
+    *("rnn_impl", "shards", "batches_per_step", "cache", "ipu"),
+    *("mode", "batch_size", "num_samples", "loop", "optimizer", "seed"),
+    *("measure", "steps", "timeout", "only", "profile", "baseline", "out"),
+    *("view", "onednn", "max_flops", "max_cases", "max_bytes"),
+)
+VERBATIM = tuple(
+    each.name
+    for each in (*fields(Settings), *fields(Options))
+    if each.metadata and each.metadata["setting"].verbatim
+)

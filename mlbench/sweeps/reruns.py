@@ -1,0 +1,119 @@
+"""Running from an archive: finishing it, or replaying it into a new one."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlbench.core import backends
+from mlbench.errors import ConfigError
+from mlbench.results import packing, user_files, writing
+from mlbench.results.archive import Archive, load
+from mlbench.sweeps.execution import Assignment, describe
+
+
+@dataclass(frozen=True)
+class Rerun:
+    assignment: Assignment
+    # The files from inside the archive that will be executed.
+    code: list[str]
+    # How this environment differs from the archive's.
+    differences: list[str]
+
+
+def unpacked(source: Archive, out: Path | None) -> Archive:
+    """The folder that `resume` works in: the archive's own, or a new one for a packed archive."""
+    if source.path.is_dir():
+        if out:
+            raise ConfigError("resume finishes a folder in place; out= is for a packed archive or for replay")
+        return source
+    name = source.path.name.removesuffix(packing.ENDING)
+    return packing.unpack(source.path, out or source.path.with_name(Path(name).stem + "_resumed"))
+
+
+def resume(source: Archive, failed: bool) -> Rerun:
+    """The comparisons that lack a record, and on request those with a failure, each as a new attempt."""
+    records = {(record.experiment, record.id): record for record in source.records}
+    due = []
+    for comparison in source.plan.comparisons:
+        found = [records[key] for c in comparison.cases if (key := (comparison.experiment, c.id)) in records]
+        if len(found) < len(comparison.cases) or (failed and any(record.failed for record in found)):
+            due.append((comparison, 1 + max((record.attempt for record in found), default=0)))
+    if not due:
+        return Rerun(Assignment(source.path.absolute(), [], user_files.Locator({}, Path())), [], [])
+    now = describe(source.plan, [])
+    _refuse_other_frameworks(source, now)
+    locate = user_files.locator(source, prefer_originals=True)
+    models: dict[str, set[str]] = {}
+    for record in source.records:
+        if record.hardware and record.seconds:
+            models.setdefault(record.settings["device"].partition(":")[0], set()).add(record.hardware)
+    unset = {case.id for case in source.plan.cases if case.settings.threads is None}
+    threads = {r.cpus for r in source.records if r.cpus and r.seconds and r.id in unset}
+    copies = locate.working_directory.is_relative_to(source.path.resolve())
+    assignment = Assignment(source.path.absolute(), due, locate, models, threads)
+    return Rerun(assignment, user_files.code(source) if copies else [], [])
+
+
+def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
+    """Every comparison, into a new archive that has copies of the same files."""
+    planned, now = source.plan, describe(source.plan, command)
+    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
+        whole = source if source.path.is_dir() else packing.unpack(source.path, Path(scratch))
+        # A damaged copy is refused before a new archive is made.
+        user_files.locator(whole, prefer_originals=False)
+        new = load(writing.create(out, planned, now, whole))
+    locate = user_files.locator(new, prefer_originals=False)
+    assignment = Assignment(new.path, [(comparison, 1) for comparison in planned.comparisons], locate)
+    return Rerun(assignment, user_files.code(new), list(differences(source.environment, now)))
+
+
+def other_inputs(source: Archive, replayed: Archive) -> list[str]:
+    """The benchmarks whose inputs were not the same bytes in a replay."""
+    before = {record.id: record.checksums for record in source.records if record.checksums}
+    changed = (r for r in replayed.records if r.checksums and before.get(r.id, r.checksums) != r.checksums)
+    return sorted({record.benchmark for record in changed})
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in dict.fromkeys([*then, *now]):
+        old, new = then.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from differences(old, new, f"{prefix}{key}.")
+        elif old != new and (prefix or key != "command"):
+            yield f"{prefix}{key}: {'none' if old is None else old} -> {'none' if new is None else new}"
+
+
+def _refuse_other_frameworks(source: Archive, now: Mapping[str, Any]) -> None:
+    """A framework that has given no time yet may change, so that installing a missing one is allowed."""
+    changed = set()
+    for record in source.records:
+        if record.seconds is None:
+            continue
+        label = record.settings.get("python")
+        then, here = (
+            e.get("interpreters", {}).get(label, {}) if label else e for e in (source.environment, now)
+        )
+        if not then:
+            raise ConfigError(f"{source.path} has lost its environment, so versions cannot be compared")
+        known = record.backend in backends.registered()
+        # By prefix, since a framework may come as tensorflow-cpu, or as jax with jaxlib.
+        stems = (*record.versions, *(backends.backend(record.backend).packages if known else ()))
+        stems = tuple(stem for stem in stems if stem != "python")
+        old, new = (
+            {
+                "python": e.get("python"),
+                **{
+                    name: version for name, version in e.get("packages", {}).items() if name.startswith(stems)
+                },
+            }
+            for e in (then, here)
+        )
+        changed |= set(differences(old, {name: new.get(name) for name in old}))
+    if changed:
+        raise ConfigError(
+            f"{source.path} was timed with other versions ({'; '.join(sorted(changed))}), and an "
+            "archive never mixes them. Rebuild its environment from its requirements.txt, or use: "
+            f"mlbench replay {source.path}"
+        )

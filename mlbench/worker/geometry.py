@@ -1,0 +1,46 @@
+"""Shape arithmetic for backends that compose an operator from simpler calls. It takes arranged nodes."""
+
+from __future__ import annotations
+
+from typing import Tuple
+
+import numpy as np
+
+from mlbench.worker.graph import Node
+
+__all__ = ["normalised", "plane", "window_counts"]
+
+Shape = Tuple[int, ...]
+
+
+def plane(node: Node, shape: Shape) -> Shape:
+    """The height and width of one of an image operator's images."""
+    return shape[1:3] if node.channels_last else shape[2:]
+
+
+def window_counts(node: Node) -> np.ndarray:
+    """How many pixels of the image each pooling window covers. It broadcasts against the output."""
+    sizes, windows = plane(node, node.inputs[0].shape), plane(node, node.outputs[0].shape)
+    covered = []
+    for axis in range(2):
+        starts = np.arange(windows[axis]) * node.args["stride"][axis] - node.args["padding"][axis][0]
+        covered.append(np.minimum(starts + node.args["kernel"][axis], sizes[axis]) - np.maximum(starts, 0))
+    counts = np.outer(*covered)
+    if counts.min() == counts.max():
+        return np.asarray(counts.max())
+    return counts[:, :, None] if node.channels_last else counts
+
+
+def normalised(node: Node) -> tuple[Shape, Shape, Shape]:
+    """For a normalisation: the shape to give x, the axes of its statistics, and the shape to give scale."""
+    shape, scale = node.inputs[0].shape, node.inputs[1].shape
+    rank = len(shape)
+    if node.op in ("layer_norm", "rms_norm"):
+        return shape, tuple(range(rank - len(scale), rank)), scale
+    channel = rank - 1 if node.channels_last else 1
+    trailing = (1,) * (rank - 1 - channel)
+    if node.op == "batch_norm":
+        return shape, tuple(axis for axis in range(rank) if axis != channel), (*scale, *trailing)
+    groups = (node.args["groups"], shape[channel] // node.args["groups"])
+    axes = tuple(axis for axis in range(1, rank + 1) if axis != channel)
+    return (*shape[:channel], *groups, *shape[channel + 1 :]), axes, (*groups, *trailing)

@@ -1,1 +1,0 @@
-"""From a graph to native calls: layout, placement, loops and recurrences."""

@@ -1,1 +1,0 @@
-"""The worker's side of each kind of benchmark. Each module has `prepare(runtime) -> Program`."""

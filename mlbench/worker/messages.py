@@ -1,0 +1,71 @@
+"""What a worker answers. Each is the result of the method of `Session` that its docstring names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Started:
+    """`start`."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PeerGroup:
+    """Which other contenders must give the same results, where there is no reference."""
+
+    # Those with an equal key. None where no other can, as with random results.
+    key: str | None = ""
+    # What agreement within the group leaves unchecked.
+    scope: str | None = None
+    # Why it is unchecked if it has no peer, where its kind cannot know that before running it.
+    unchecked: str | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What the first process of a case adds to `Prepared`. The fields of `Program` say more."""
+
+    # The .npy file of each array to check.
+    evidence: dict[str, str] = field(default_factory=dict)
+    peers: PeerGroup = PeerGroup()
+    settings: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    unranked: str | None = None
+    # The host memory that one more such process would take, in bytes.
+    footprint: int = 0
+    peak_memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`prepare`."""
+
+    seconds: float = 0.0
+    first_call_seconds: float | None = None
+    batches_per_call: int = 1
+    inspection: Inspection = field(default_factory=Inspection)
+
+
+@dataclass(frozen=True)
+class WarmedUp:
+    """`warm_up`."""
+
+    call_seconds: float
+    # Of the synchronisation that ends a slice.
+    wait_seconds: float
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """`profile`: the mean seconds per batch, over so many steps."""
+
+    steps: int
+    operators: dict[str, float]
+    scopes: dict[str, float]

@@ -1,0 +1,40 @@
+"""The optional parts of a plugin. Each is a module in the plugin's package that satisfies a Protocol here.
+
+The Protocol, such as `training.TrainingPart`, stands in the module of the same name as the plugin's.
+"""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from mlbench.worker.backend import Backend
+from mlbench.worker.outcomes import Failure
+
+Part = TypeVar("Part")
+
+
+def name(part: type) -> str:
+    return part.__module__.rpartition(".")[2]
+
+
+def has(backend: Backend, part: type) -> bool:
+    """It imports nothing of the part, so the controller may ask."""
+    return backend.has_part(name(part))
+
+
+def module(backend: Backend, part: type) -> str:
+    """The part's dotted name, for preloading."""
+    return f"{type(backend).__module__}.{name(part)}"
+
+
+def members(part: type) -> list[str]:
+    declared = {**vars(part), **getattr(part, "__annotations__", {})}
+    return [member for member in declared if not member.startswith("_")]
+
+
+def load(backend: Backend, part: type[Part]) -> Part:
+    """Raises Unsupported where the plugin lacks the part."""
+    found = backend.part(name(part))
+    if lacking := [member for member in members(part) if not hasattr(found, member)]:
+        raise Failure(f"{module(backend, part)} is no {part.__name__}: it lacks {', '.join(lacking)}")
+    return found

@@ -1,0 +1,28 @@
+"""The part `onnx_file`: running a user's ONNX model as it was saved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from mlbench.worker.program import Program
+
+__all__ = ["OnnxFile", "OnnxFilePart"]
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    path: str
+    # The dtype of each input, in order, and the size of each symbolic axis.
+    inputs: dict[str, str]
+    axes: dict[str, int]
+    # What the model computes in, and whether any of its tensors is float16.
+    dtype: str | None
+    has_float16: bool
+    # Each call gives other outputs.
+    random: bool
+
+
+class OnnxFilePart(Protocol):
+    def prepare(self, runtime: Any) -> Program:
+        """`runtime.job.spec` is an OnnxFile. The evidence is `out.<index>`, in the file's order."""

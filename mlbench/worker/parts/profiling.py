@@ -1,0 +1,70 @@
+"""The part `profiling`: a framework's own profiler, and helpers that read what it records."""
+
+from __future__ import annotations
+
+from typing import Any, ContextManager, Protocol
+
+from mlbench.worker.profiling.chrome import read_trace
+from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, STEP, WRAPPER, Event, in_order
+from mlbench.worker.profiling.scopes import TAG, Scopes
+from mlbench.worker.profiling.xla import XLA_GRADIENT, XlaInstruction, XlaReader
+from mlbench.worker.runtime import Function, Runtime
+
+__all__ = [
+    "BACKWARD",
+    "DEVICE",
+    "OPTIMIZER",
+    "STEP",
+    "TAG",
+    "WRAPPER",
+    "XLA_GRADIENT",
+    "Event",
+    "Profiler",
+    "ProfilingPart",
+    "XlaInstruction",
+    "XlaReader",
+    "in_order",
+    "read_trace",
+]
+
+
+class Profiler:
+    """A plugin subclasses it. It is made before the program is built, and may alter that."""
+
+    warm_up_seconds = 0.5
+
+    def __init__(self, runtime: Runtime, folder: str) -> None:
+        self.runtime, self.folder = runtime, folder
+        self.eager = runtime.settings.compile == "eager"
+        self.scopes = Scopes(runtime.job.graph)
+        native = runtime.native
+        runtime.native = lambda node: self.scoped(native(node), self.scopes.name(node))  # type: ignore[method-assign]
+
+    def recording(self) -> ContextManager[Any]:
+        """The framework's profiler runs inside this."""
+        raise NotImplementedError
+
+    def mark(self, name: str) -> ContextManager[Any]:
+        """An event of this name on the calling thread."""
+        raise NotImplementedError
+
+    def scope(self, tag: str) -> ContextManager[Any]:
+        """Whatever makes the operators that are called or traced inside it carry the tag."""
+        return self.mark(tag)
+
+    def events(self) -> list[Event]:
+        """What was recorded, marks included."""
+        raise NotImplementedError
+
+    def scoped(self, call: Function, name: str) -> Function:
+        tag = self.scopes.tag(name)
+
+        def scoped(*inputs: Any, **named: Any) -> Any:
+            with self.scope(tag):
+                return call(*inputs, **named)
+
+        return scoped
+
+
+class ProfilingPart(Protocol):
+    profiler: type[Profiler]

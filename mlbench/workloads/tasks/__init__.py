@@ -1,1 +1,0 @@
-"""Training to a target accuracy: its data, its models and its check."""

@@ -1,0 +1,2 @@
+# Every key of the group at its default.
+{}
