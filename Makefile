@@ -1,24 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 APART := --net --pid --fork --kill-child --mount-proc
 
 # Without cached bytecode every import of a framework takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench installs slurm ray clean
+.PHONY: demo test quick lint docs bench installs slurm ray clean
 
 demo: .venv/demo.installed
 	$(BIN)/mlbench +experiment=conv_sweep backend=tf,jax -m
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+quick: lint
+	$(PYTEST) -m "not slow"
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+
+docs: .venv/test.installed
+	$(BIN)/python docs/tables.py
 
 bench: .venv/test.installed
 	$(INSTALL) pyperf

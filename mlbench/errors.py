@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import Any
 
 # Beyond this many names, listing them all hides the message.
 MOST_LISTED = 12
@@ -47,3 +48,16 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     if nearest:
         return f"{message} Did you mean {names[nearest[0]]!r}?"
     return f"{message} Choose from: {', '.join(names.values())}."
+
+
+def only_known(entry: Iterable[object], valid: Collection[str], key: str = "", what: str = "key") -> None:
+    """Raise Invalid at the first name in `entry` that is not `valid`. `key` leads to the entry."""
+    for name in entry:
+        if name not in valid:
+            raise Invalid(f"{key}.{name}".lstrip("."), unknown(what, name, valid))
+
+
+def mapping(value: object, key: str, example: str = "{axis: 1}") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Invalid(key, f"expected names and values, as in {example}, not {value!r}")
+    return value

@@ -6,7 +6,8 @@ this module, so it needs Python 3.8 and nothing else.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+import functools
+from dataclasses import MISSING, dataclass, field, fields
 from types import SimpleNamespace
 from typing import Any, Literal, Mapping, TypeVar
 
@@ -21,7 +22,7 @@ class Setting:
 
     help: str
     # Who must list it for a case to run with another value than the default: see `Kind.applied_settings`
-    # and `Backend.applied_settings`. Nobody lists what mlbench applies for them.
+    # and `Backend.applied_settings`. Empty where mlbench itself applies it.
     applied_by: tuple[str, ...] = (*BACKEND, *KIND)
     # It is part of the mathematics, so each value is a comparison of its own and not a contender.
     workload: bool = False
@@ -46,18 +47,21 @@ DTYPE_SPELLINGS = {
     **dict.fromkeys(("fp64", "f64", "double"), "float64"),
     "bf16": "bfloat16",
 }
-_BACKEND = Setting(
-    "`all` is those installed in this interpreter that can run the benchmark. If a setting stops them all, "
-    "those that could otherwise run it are reported as `unsupported`.",
-    applied_by=(),
-)
+# Rows that mlbench applies by itself: names for a contender, and sizes or choices within a workload.
+_name = functools.partial(setting, applied_by=(), verbatim=True)
+_choice = functools.partial(setting, applied_by=(), workload=True, if_used=True)
 
 
 @dataclass(frozen=True)
 class Settings:
     """The settings of one case. A worker gets `compile` decided, and `threads` as a number."""
 
-    backend: str = field(metadata={"setting": _BACKEND})
+    backend: str = setting(
+        MISSING,
+        "`all` is those installed in this interpreter that can run the benchmark. If a setting stops them "
+        "all, those that could otherwise run it are reported as `unsupported`.",
+        applied_by=(),
+    )
     compile: Literal["eager", "graph", "jit"] = setting(
         "eager",
         "`auto` is the first that `mlbench list backends` shows. `graph` is tf.function or to_static; "
@@ -85,20 +89,9 @@ class Settings:
         spellings={"channels_first": "nchw", "channels_last": "nhwc"},
     )
     # In a case this is the label, and `Case.interpreter` is the path.
-    python: str | None = setting(
-        None,
-        "Another interpreter, as a path or `label:path`. `python=null,old:old/bin/python` sets it against "
-        "this one.",
-        applied_by=(),
-        verbatim=True,
-    )
-    tag: str | None = setting(None, "`tag=a,b` measures the same thing twice.", applied_by=(), verbatim=True)
-    variant: str | None = setting(
-        None,
-        "`null` is every variant. Benchmarks without variants run as usual.",
-        applied_by=(),
-        verbatim=True,
-    )
+    python: str | None = _name(None, "Another interpreter, as a path or `label:path`. `null` is this one.")
+    tag: str | None = _name(None, "`tag=a,b` measures the same thing twice.")
+    variant: str | None = _name(None, "`null` is every variant. Benchmarks without variants run as usual.")
     view: bool = setting(
         False, "Lets an operator return a view where the framework would, instead of a copy.", if_used=True
     )
@@ -120,31 +113,13 @@ class Settings:
         workload=True,
         spellings={"inference": "infer", "training": "train"},
     )
-    batch_size: int | None = setting(
-        None,
-        "It must be set where a shape names it.",
-        applied_by=(),
-        workload=True,
-        if_used=True,
-        bounds=POSITIVE,
-    )
-    num_samples: int | None = setting(
-        None,
-        "The samples that `loop=keras` goes through.",
-        applied_by=(),
-        workload=True,
-        if_used=True,
-        bounds=POSITIVE,
-    )
+    batch_size: int | None = _choice(None, "It must be set where a shape names it.", bounds=POSITIVE)
+    num_samples: int | None = _choice(None, "The samples that `loop=keras` goes through.", bounds=POSITIVE)
     loop: Literal["step", "keras"] = setting(
         "step", "`keras` times `predict` or `fit`.", applied_by=KIND, workload=True
     )
-    optimizer: Literal["sgd", "momentum", "adam", "rmsprop", "adadelta"] = setting(
-        "sgd", "What updates the weights in training.", applied_by=(), workload=True, if_used=True
-    )
-    seed: int = setting(
-        0, "Of inputs and weights.", applied_by=(), workload=True, bounds={"ge": 0, "lt": 2**32}
-    )
+    optimizer: Literal["sgd", "momentum", "adam", "rmsprop", "adadelta"] = _choice("sgd", "For training.")
+    seed: int = _choice(0, "Of inputs and weights.", if_used=False, bounds={"ge": 0, "lt": 2**32})
 
     def group(self, group: type[Group]) -> Group:
         """The values of one of the dataclasses in `Backend.setting_groups`."""
@@ -212,7 +187,9 @@ class Options:
         bounds=POSITIVE,
     )
     max_cases: int = setting(100_000, "A sweep with more cases is refused.", bounds=POSITIVE)
-    max_bytes: float = setting(256 * 2**30, "A case with more bytes of tensors is refused.", bounds=POSITIVE)
+    max_bytes: float = setting(
+        256 * 2**30, "A case with more bytes of tensors is refused. The default is 256 GiB.", bounds=POSITIVE
+    )
     measure: Measure = Measure()
 
 

@@ -2,10 +2,13 @@ import os
 
 # Test processes share the CPUs, where threads that spin while they wait would take most of the time.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4", KMP_BLOCKTIME="0")
+# Otherwise Inductor first builds a test program for each instruction set, which takes 20 seconds.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mlbench.worker import Settings
 from tests import harness
 from tests.user import User
 
@@ -13,6 +16,24 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# `make quick` leaves out these files and folders, and any test on a backend that is slow to start or compile.
+SLOW = (
+    *("keras/test_layers", "models/test_loops", "models/test_recurrent", "models/test_shards"),
+    *("models/test_training", "tasks/test_task", "usercode/", "profiles/test_frameworks", "test_docs"),
+    *(f"backends/test_{name}." for name in harness.SHARED),
+    *("running/test_doctor", "running/test_launchers", "running/test_surviving", "archives/"),
+    *("popart/test_commands", "popart/test_python38", "popart/test_backend", "reporting/test_report"),
+    *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        heavy = isinstance(backend, str) and backend in (*harness.SHARED, "popart")
+        if backend != "numpy" and (heavy or item.nodeid.removeprefix("tests/").startswith(SLOW)):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,3 +47,11 @@ def _own_locks_and_workers(tmp_path_factory):
 @pytest.fixture
 def user(tmp_path):
     return User(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def keras_models(tmp_path_factory):
+    """The folder of the models that `tests/keras/save_models.py` makes."""
+    folder = tmp_path_factory.mktemp("models")
+    harness.call_beside(Settings("jax"), "tests.keras.save_models:save", str(folder), keras=True)
+    return folder

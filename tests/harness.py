@@ -4,12 +4,13 @@ import functools
 import os
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from mlbench.core import catalog
+from mlbench.core import backends, catalog
 from mlbench.core.plan import Definition, Input
 from mlbench.engine.engine import Engine
 from mlbench.engine.workers.pool import Pool
@@ -18,8 +19,10 @@ from mlbench.planning.comparisons import make_comparison
 from mlbench.planning.contenders import Contender, Interpreter
 from mlbench.planning.workloads import make_workload
 from mlbench.settings import Options
-from mlbench.worker import Unsupported
+from mlbench.worker import Job, Unsupported, parts
 from mlbench.worker.messages import Inspection, Prepared
+from mlbench.worker.parts.keras_steps import KerasStepsPart
+from mlbench.worker.process.session import Session
 
 TIMEOUT = 600.0
 DEVICE = os.environ.get("MLBENCH_DEVICE", "cpu")
@@ -28,6 +31,10 @@ _cleanup = ExitStack()
 # A process can be given another case only if these are the same.
 START_UP = ("threads", "dtype", "device", "tf32", "onednn", "shards", "compile", "mode")
 MOST_PARKED = 12
+ROOT = Path(__file__).parents[1]
+# The frameworks that take seconds to import.
+SHARED = ("tf", "jax", "torch", "paddle")
+KINDS = [f"mlbench.kinds.{name}.prepare" for name in ("graph", "function", "factory", "micro", "task")]
 
 
 @dataclass
@@ -40,6 +47,7 @@ class Outcome:
     evidence: dict = field(repr=False)
     first: Prepared = field(repr=False)
     inspection: Inspection = field(repr=False)
+    job: Job | None = field(repr=False)
 
 
 def definition(target, inputs=(), kind="op", options=(), tolerance=None, **args):
@@ -78,19 +86,35 @@ def comparison(written, contenders, interpreter=None, **options):
     )
 
 
+def call_beside(settings, function, payload, keras=False):
+    """Call "module:function" in a fresh process that has imported the framework."""
+    case = SimpleNamespace(settings=settings, interpreter=None)
+    log = Path(tempfile.mkdtemp(dir=pool().scratch), "log")
+    worker = Worker(
+        pool().server_for(case, Job("graph", settings, "", preload=("keras",) * keras)), log, TIMEOUT
+    )
+    try:
+        return worker.ask(Session.call, function, payload)
+    finally:
+        worker.close()
+        print(log.read_text())
+
+
 def _outcome(run):
     inspection = run.first.inspection
     arrays = {name: np.load(path) for name, path in inspection.evidence.items()}
     status, reason = (run.failure.status, str(run.failure)) if run.failure else ("ok", None)
     settings = inspection.settings or run.started.settings
-    return Outcome(status, reason, run.verdict, settings, inspection.details, arrays, run.first, inspection)
+    return Outcome(
+        status, reason, run.verdict, settings, inspection.details, arrays, run.first, inspection, run.job
+    )
 
 
 class ParkedWorker(Worker):
     """Closing it keeps it for another case, unless it has failed."""
 
-    def __init__(self, key, parked, *arguments):
-        self.key, self.parked, self.sound = key, parked, True
+    def __init__(self, key, pool, *arguments):
+        self.key, self.pool, self.sound, self.unanswered = key, pool, True, 0
         super().__init__(*arguments)
 
     def _answer(self):
@@ -107,15 +131,14 @@ class ParkedWorker(Worker):
         return answer
 
     def send(self, *request):
-        self.unanswered = getattr(self, "unanswered", 0) + 1
+        self.unanswered += 1
         return super().send(*request)
 
     def close(self, grace=0.0):
         if not self.sound:
             return super().close(grace)
-        self.parked[self.key] = self
-        while len(self.parked) > MOST_PARKED:
-            Worker.close(self.parked.pop(next(iter(self.parked))))
+        self.pool.parked[self.key] = self
+        self.pool.close_parked(MOST_PARKED)
         return None
 
 
@@ -131,14 +154,28 @@ class SessionPool(Pool):
     def prune(self):
         pass
 
+    def close_parked(self, keep=0):
+        while len(self.parked) > keep:
+            Worker.close(self.parked.pop(next(iter(self.parked))))
+
+    def server_for(self, case, job):
+        """One server for all that a framework is asked to do, and one more with Keras."""
+        backend = backends.backend(job.settings.backend)
+        if backend.name not in SHARED or case.interpreter:
+            return super().server_for(case, job)
+        everything = replace(job, settings=replace(job.settings, mode="train", compile="jit"))
+        preload = [*backend.preload(everything), *KINDS, "pytest"]
+        if "keras" in job.preload:
+            preload += ["mlbench.worker.keras.models", parts.module(backend, KerasStepsPart)]
+        variables = {"PYTHONPATH": str(ROOT), "KERAS_BACKEND": backend.keras or ""}
+        return self.server(backend.name, None, preload, backend.environment(job) | variables)
+
     def worker(self, case, job, seconds):
         if not self.reusing:
             return super().worker(case, job, seconds)
         server = self.server_for(case, job)
         key = (server, *(getattr(case.settings, name) for name in START_UP))
-        worker = self.parked.pop(key, None) or ParkedWorker(
-            key, self.parked, server, self.log("workers"), seconds
-        )
+        worker = self.parked.pop(key, None) or ParkedWorker(key, self, server, self.log("workers"), seconds)
         worker.seconds_left = seconds
         worker.resume()
         return worker

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from docs import tables
 from mlbench.cli.doctor import ONE_CALL
 from mlbench.config.sweep import plan
+from mlbench.core import catalog
 from tests import harness
 
 ROOT = Path(__file__).parents[1]
@@ -39,21 +41,27 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.stem)
+def test_the_tables_of_settings_are_current(page):
+    assert tables.updated(page) == page.read_text(encoding="utf-8"), "run `make docs`"
+
+
+def test_every_setting_is_in_a_table():
+    text = "".join(page.read_text(encoding="utf-8") for page in tables.PAGES)
+    assert [key for key in catalog.ROWS if f"| `{key}`" not in text] == []
+
+
+def test_the_architecture_example_runs(tmp_path, monkeypatch):
+    (source,) = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.M | re.S)
+    monkeypatch.chdir(tmp_path)
+    names = {**vars(harness), "Path": Path}
+    exec(source.replace('"backend": "jax"', '"backend": "numpy", "tag": "twin"'), names)
+    assert [(record.status, bool(record.ratio)) for record in names["records"]] == [
+        ("ok", False),
+        ("ok", True),
+    ]
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in (ROOT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
-
-
-def test_the_example_backend_plugs_in(user):
-    (source,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/backends.md").read_text(), re.M | re.S)
-    user.write("plugin/mlbench_mine.py", source)
-    user.write("plugin/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
-    user.write(
-        "plugin/mine-1.dist-info/entry_points.txt", "[mlbench.backends]\nmine = mlbench_mine:backend\n"
-    )
-    user.variables["PYTHONPATH"] = str(user.folder / "plugin")
-    records = user.sweeps("+experiment=ops", "only=abs", "backend=numpy,mine", "measure=quick")
-    assert [(r["backend"], r["check"]["against"]) for r in records] == [
-        ("numpy", "reference"),
-        ("mine", "reference"),
-    ]

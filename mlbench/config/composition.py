@@ -89,7 +89,7 @@ class Configs:
         return found
 
     def _last_of_each(self, overrides: list[Override]) -> list[Override]:
-        """As in Hydra, a key's last override wins. But every experiment that is named runs."""
+        """As in Hydra, a key's last override wins, except that every experiment that is named runs."""
         last: dict[str, Override] = {}
         for override in map(self._unglobbed, overrides):
             if override.key == "experiment":
@@ -97,7 +97,7 @@ class Configs:
                 names = [stem(str(name)) for value in override.values for name in listed(value)]
                 override = replace(override, values=tuple(dict.fromkeys([*before, *names])), prefix="+")
             last[override.key] = override
-        # A whole value goes in before its parts, so `measure.seconds=2 measure=quick` keeps the 2.
+        # A group is applied before its own keys, so `measure.seconds=2 measure=quick` keeps the 2.
         return sorted(last.values(), key=lambda override: override.key.count("."))
 
     def _unglobbed(self, override: Override) -> Override:
@@ -111,7 +111,7 @@ class Configs:
         return replace(override, values=tuple(found), glob=None)
 
     def _compose(self, overrides: list[Override]) -> Iterator[Composition]:
-        """Sweeps over groups and over parts of the file take a composition for each value."""
+        """A sweep over a config group, or over a section of the file, composes once for each value."""
         outer = [each for each in overrides if self._is_group(each) or root(each.key) in SECTIONS]
         swept = [each for each in outer if len(each.values) > 1]
         if (count := math.prod(len(each.values) for each in swept)) > MOST_COMPOSITIONS:

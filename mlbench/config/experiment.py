@@ -29,7 +29,7 @@ class Axis:
 @dataclass
 class Experiment:
     name: str
-    # The file that a message names when it is about no key.
+    # Where errors point when they concern no particular key.
     file: Place = COMMAND_LINE
     description: str = ""
     benchmarks: dict[str, Any] = field(default_factory=dict)
@@ -154,7 +154,7 @@ class Experiment:
             raise place.error(key, "this name has a meaning of its own; choose another")
         self.mentioned |= mentions(values)
         if key != "args":
-            # A whole value replaces what was said before of its parts.
+            # Setting `a` drops any earlier `a.b`.
             self.axes = {name: axis for name, axis in self.axes.items() if not name.startswith(f"{key}.")}
         self.axes[key] = Axis(tuple(values), place, "" if root(key) in RESERVED else section)
 

@@ -54,7 +54,7 @@ class Library:
         self.documents: dict[Path, Document] = {}
 
     def __deepcopy__(self, memo: object) -> "Library":
-        """Hydra copies its sources for each composition, and they are to share what has been read."""
+        """Hydra deep-copies its sources for each composition. They must share one cache of files."""
         return self
 
     def find(self, name: str) -> Path | None:

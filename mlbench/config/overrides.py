@@ -74,7 +74,7 @@ def _values(key: str, text: str, place: Place) -> list[Any] | Glob:
             # The key is left out, because Hydra's grammar takes ASCII keys only.
             parsed = OverridesParser.create().parse_overrides([f"key={text}"])[0]
     except (HydraException, RecursionError) as error:
-        # The grammar wants quotes around letters such as é and around some paths, but the shell ate them.
+        # The grammar wants quotes around letters such as é and around some paths, but the shell removed them.
         if key in TEXT_KEYS and not re.match(r"""[\[{'"]|\w+\(""", text):
             return list(words)
         if plain:

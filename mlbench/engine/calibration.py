@@ -1,4 +1,4 @@
-"""Small measurements, made once per sweep, that put a case's time in proportion."""
+"""Measuring, once per engine, the cost of an empty call and the device's peak rates."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from mlbench.results.records import Record, Roof
 from mlbench.settings import Measure, Options
 from mlbench.worker import Settings
 
-# No backend's empty call is near this long, so a slower case need not be held against it.
+# No backend's empty call takes nearly this long, so slower cases need no overhead measurement.
 SLOWER_THAN_OVERHEAD = 0.002
 # A case is flagged when the empty call is this share of its time.
 MOSTLY_OVERHEAD = 0.5

@@ -19,7 +19,7 @@ from mlbench.engine.workers.pool import Pool
 from mlbench.kinds.registry import kind_of
 from mlbench.results.records import Profile, Record
 from mlbench.results.writing import PROFILES, REPORTS
-from mlbench.worker.outcomes import Failure, OutOfMemory, Unsupported
+from mlbench.worker import Failure, OutOfMemory, Unsupported
 from mlbench.worker.process.session import Session
 
 

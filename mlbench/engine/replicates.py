@@ -11,10 +11,10 @@ from mlbench.engine.host import machine, probe
 from mlbench.engine.run import Run, live
 from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
-from mlbench.worker.outcomes import OutOfMemory
+from mlbench.worker import OutOfMemory
 from mlbench.worker.process.session import Session
 
-# One more process is taken to need this many times the memory, or the time, that those before it did.
+# A safety factor on the memory and the time that the next process is expected to need.
 HEADROOM = 1.5
 # A first call that takes this many times as long as a later one is mostly tracing and compiling.
 COMPILING = 5
@@ -110,7 +110,7 @@ class Replicates:
 
     def _enough(self, done: int) -> bool:
         measure = self.comparison.measure
-        # Stopping short keeps what a timeout in the next process would throw away.
+        # Stop early if the next process might time out, which would discard all the samples.
         spent = self.comparison.timeout - min(each.seconds_left for each in live(self.runs))
         if done >= 2 and spent * (1 + HEADROOM / done) > self.comparison.timeout:
             if done < measure.processes:

@@ -19,9 +19,8 @@ from mlbench.engine.workers.processes import Answer, Arguments, ImportFailed, Wo
 from mlbench.errors import MlbenchError
 from mlbench.kinds.registry import kind_of
 from mlbench.results.records import Profile, Roof
-from mlbench.worker import Job, errors
+from mlbench.worker import Failure, Job, Unavailable, Unsupported, errors
 from mlbench.worker.messages import Prepared, Started
-from mlbench.worker.outcomes import Failure, Unavailable, Unsupported
 from mlbench.worker.process.session import Session
 
 # `cache=cold` goes through this many times the last-level cache before it reuses an input.

@@ -13,7 +13,7 @@ from mlbench.worker.process.session import Session
 SLICE_PER_WAIT = 200
 # Untimed calls at the start of a turn last this long, or one call. They wake thread pools and refill caches.
 LEAD_IN_SECONDS = 0.002
-# Beside a call this long, waking and refilling do not show, and a lead-in would double the sweep's time.
+# Calls this long get no lead-in: waking and refilling are negligible, and it would double the time.
 NO_LEAD_IN_SECONDS = 0.1
 # So that lead-ins do not take most of the time, a slice has this many calls, if that leaves enough rounds.
 CALLS_PER_LEAD_IN, ENOUGH_ROUNDS = 3, 12
@@ -40,12 +40,12 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) ->
         with run.attempt():
             _warm_up(run, comparison)
     _time(live(runs), comparison, order)
-    # A disturbance that lasted through a warm-up leaves slices too short to trust. That timing is replaced.
+    # If the warm-up was disturbed, the slices were sized from too long a call and are too short. Time again.
     length = comparison.measure.slice_seconds
-    misjudged = (_pace(each) < min(each.call_seconds / MISJUDGED, length) for each in live(runs))
+    misjudged = (_call_seconds(each) < min(each.call_seconds / MISJUDGED, length) for each in live(runs))
     if not comparison.steps and any(misjudged):
         for run in live(runs):
-            run.call_seconds = _pace(run)
+            run.call_seconds = _call_seconds(run)
             run.samples.pop()
         _time(live(runs), comparison, order)
     for run in live(runs):
@@ -57,7 +57,7 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) ->
                 )
 
 
-def _pace(run: Run) -> float:
+def _call_seconds(run: Run) -> float:
     """The seconds of a call in the latest slices."""
     return statistics.median(run.samples[-1]) * run.first.batches_per_call
 
@@ -74,7 +74,7 @@ def _time(runs: list[Run], comparison: Comparison, order: random.Random) -> None
     if len(turns) > 1 or runs[0].case.settings.mode == "train":
         _rounds(turns, comparison, order)
         return
-    # With no rival, and no weights to restore, nothing need come between two slices.
+    # A lone contender with no weights to restore runs all its slices in one turn.
     ((run, plan),) = turns
     with run.attempt():
         _turn(run, plan.lead_in, plan.calls, budget=_budget(comparison), least=comparison.measure.min_slices)

@@ -25,13 +25,10 @@ def refusal(definition: Definition, settings: Settings) -> str | None:
 def runs_with_defaults(definition: Definition, settings: Settings) -> bool:
     """Whether the backend would run the benchmark, in some dtype, if nothing else were asked of it."""
     backend = backends.backend(settings.backend)
-    plain: dict[str, Any] = {
-        "compile": backend.compile[0],
-        "device": backend.devices[0],
-        "batch_size": settings.batch_size,
-    }
-    tries: list[dict[str, Any]] = [{**plain, "dtype": dtype} for dtype in catalog.choices("dtype")]
-    return any(refusal(definition, Settings(backend.name, **each)) is None for each in tries)
+    own = {"backend": backend.name, "compile": backend.compile[0], "device": backend.devices[0]}
+    plain = catalog.CASE_DEFAULTS | own | {"batch_size": settings.batch_size}
+    tries = (Settings(**catalog.as_fields(plain | {"dtype": dtype})) for dtype in catalog.choices("dtype"))
+    return any(refusal(definition, each) is None for each in tries)
 
 
 def _unlisted_by_backend(backend: Backend, changed: Collection[str]) -> str | None:

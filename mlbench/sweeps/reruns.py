@@ -86,7 +86,7 @@ def differences(then: Mapping[str, Any], now: Mapping[str, Any], prefix: str = "
 
 
 def _refuse_other_frameworks(source: Archive, now: Mapping[str, Any]) -> None:
-    """A framework that has given no time yet may change, so that installing a missing one is allowed."""
+    """Only frameworks that already have a time in the archive count, so a missing one may be installed."""
     changed = set()
     for record in source.records:
         if record.seconds is None:

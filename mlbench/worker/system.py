@@ -60,7 +60,7 @@ def move_to_first_cpu() -> None:
     if not hasattr(os, "sched_setaffinity"):
         return
     first, caller = {min(os.sched_getaffinity(0))}, threading.get_native_id()
-    # A pool's thread that spins there would hold the caller up for milliseconds, so it makes way.
+    # Other threads move off that CPU first: one that spins there would delay the caller by milliseconds.
     for thread in sorted(map(int, os.listdir("/proc/self/task")), key=lambda thread: thread == caller):
         with contextlib.suppress(ProcessLookupError):
             allowed = os.sched_getaffinity(thread)

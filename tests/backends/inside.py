@@ -12,7 +12,6 @@ from mlbench.worker.process.channel import named
 from mlbench.worker.process.session import prepare
 from tests import harness
 
-ROOT = Path(__file__).parents[2]
 SHAPE = (2, 3, 4, 1)
 # Operators that could answer with their input's memory: arguments, and the outputs' shapes.
 VIEWS = {
@@ -36,24 +35,17 @@ IDENTITIES = [
 
 def inside(backend, **settings):
     """Run the test in a process forked from one that has imported what the backend preloads."""
-    preload = backends.backend(backend).preload(Job("graph", Settings(backend, **settings), ""))
 
     def decorate(body):
         @functools.wraps(body)
         def test(**parameters):
-            log = Path(tempfile.mkdtemp(dir=harness.pool().scratch)) / "log"
             name = f"tests.backends.{Path(body.__code__.co_filename).stem}:{body.__name__}"
-            try:
-                harness.pool().isolated(
-                    log,
-                    harness.TIMEOUT,
-                    f"{__name__}:run",
-                    {"test": name, "parameters": parameters, "folder": str(log.parent)},
-                    (*preload, __name__, "pytest"),
-                    {"PYTHONPATH": str(ROOT)},
-                )
-            finally:
-                print(log.read_text() if log.exists() else "")
+            payload = {
+                "test": name,
+                "parameters": parameters,
+                "folder": tempfile.mkdtemp(dir=harness.pool().scratch),
+            }
+            harness.call_beside(Settings(backend, **settings), f"{__name__}:run", payload)
 
         return test
 

@@ -1,8 +1,4 @@
-import os
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,35 +173,29 @@ def test_list_arguments_do_not_import_tensorflow():
     worker.close()
 
 
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-
-    folder = tmp_path_factory.mktemp("models")
-    script = Path(__file__).with_name("save_models.py")
-    subprocess.run(
-        [sys.executable, script], cwd=folder, env=os.environ | {"KERAS_BACKEND": "jax"}, check=True
-    )
-    return folder
-
-
 @pytest.mark.parametrize("mode", ["infer", "grad", "train"])
-def test_a_saved_model_runs_with_its_own_weights(models, mode):
-    for outcome in everywhere(definition(str(models / "two.keras"), kind="file"), mode=mode, batch_size=2):
+def test_a_saved_model_runs_with_its_own_weights(keras_models, mode):
+    for outcome in everywhere(
+        definition(str(keras_models / "two.keras"), kind="file"), mode=mode, batch_size=2
+    ):
         assert mode == "train" or outcome.evidence["out.0"].tolist() == [[3, 4]] * 2
 
 
-def test_a_saved_model_with_dropout_is_found_to_be_random(models):
-    saved = definition(str(models / "random.keras"), kind="file")
+def test_a_saved_model_with_dropout_is_found_to_be_random(keras_models):
+    saved = definition(str(keras_models / "random.keras"), kind="file")
     everywhere(saved, batch_size=2)
     for outcome in everywhere(saved, against="statistics", mode="train", batch_size=2):
         assert "steps.w0.kernel" in outcome.evidence
 
 
-def test_corrupt_weights_are_a_clear_error(models):
-    with zipfile.ZipFile(models / "two.keras") as good, zipfile.ZipFile(models / "bad.keras", "w") as bad:
+def test_corrupt_weights_are_a_clear_error(keras_models):
+    with (
+        zipfile.ZipFile(keras_models / "two.keras") as good,
+        zipfile.ZipFile(keras_models / "bad.keras", "w") as bad,
+    ):
         for name in good.namelist():
             bad.writestr(name, good.read(name)[: 500 if name.endswith(".h5") else None])
-    outcome = check(definition(str(models / "bad.keras"), kind="file"), "torch")
+    outcome = check(definition(str(keras_models / "bad.keras"), kind="file"), "torch")
     assert outcome.status == "error" and "cannot load bad.keras" in outcome.reason
 
 

@@ -1,7 +1,5 @@
 import json
-import os
-import subprocess
-import sys
+import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -250,28 +248,9 @@ def test_refusals(backend, settings, reason):
     )
 
 
-SAVE_KERAS_MODELS = """
-import json, keras
-from keras import layers
-z, a = keras.Input((3,), name="z"), keras.Input((None,), dtype="int32", name="a")
-out = [layers.Dense(2)(z), layers.Embedding(4, 2)(a)]
-models = {
-    "list": keras.Model([z, a], out),
-    "tuple": keras.Model((z, a), out),
-    "dict": keras.Model({"z": z, "a": a}, out),
-    "half": keras.Sequential([keras.Input((3,), name="x"), layers.Dense(2, dtype="mixed_float16")]),
-    "lambda": keras.Sequential([keras.Input((3,)), layers.Lambda(lambda x: x, output_shape=(3,))]),
-}
-for name, model in models.items():
-    model.save(f"{name}.keras")
-print(json.dumps({name: [tensor.name for tensor in model.inputs] for name, model in models.items()}))
-"""
-
-
-def test_keras_files(tmp_path):
-    environment = os.environ | {"KERAS_BACKEND": "jax"}
-    command = [sys.executable, "-c", SAVE_KERAS_MODELS]
-    orders = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+def test_keras_files(keras_models, tmp_path):
+    shutil.copytree(keras_models, tmp_path, dirs_exist_ok=True)
+    orders = json.loads(Path("inputs.json").read_text())
     settings = Settings("jax", compile="jit", mode="train")
     for name in ("list", "tuple", "dict"):
         found = resolved(definition(f"{name}.keras", {"a": (4, 6)}, kind="file"), batch_size=4)

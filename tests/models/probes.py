@@ -2,7 +2,7 @@
 
 import inspect
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,6 @@ from mlbench.worker.optimizers import OPTIMIZERS
 from mlbench.worker.process.session import prepare
 from mlbench.worker.program import leaves
 from tests import harness
-
-ROOT = Path(__file__).parents[2]
 
 
 def ask(backend, question, graph=None, settings=(), **arguments):
@@ -34,16 +32,12 @@ def ask(backend, question, graph=None, settings=(), **arguments):
         job.arrays[tensor.name] = f"{folder}/{number}.npy"
         values = np.random.default_rng(number).uniform(size=tensor.shape)
         np.save(job.arrays[tensor.name], values.astype(tensor.dtype))
-    payload = {"question": question, "job": asdict(job), "arguments": arguments}
-    preload = (*plugin.preload(job), __name__)
-    log = Path(folder, "log")
-    return harness.pool().isolated(
-        log, harness.TIMEOUT, f"{__name__}:answer", payload, preload, {"PYTHONPATH": str(ROOT)}
-    )
+    payload = {"question": question, "job": job, "arguments": arguments}
+    return harness.call_beside(chosen, f"{__name__}:answer", payload)
 
 
 def answer(payload):
-    job = Job.from_json(payload["job"])
+    job = payload["job"]
     return globals()[payload["question"]](
         backends.backend(job.settings.backend).start(job), **payload["arguments"]
     )

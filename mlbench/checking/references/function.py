@@ -12,8 +12,7 @@ from mlbench.checking.references.function_values import Request, compute
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
-from mlbench.worker.graph import FLOATS
-from mlbench.worker.outcomes import Failure
+from mlbench.worker import FLOATS, Failure
 from mlbench.worker.user.loading import Code
 
 

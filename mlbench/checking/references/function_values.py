@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mlbench.checking import closeness, gradients, tolerances
-from mlbench.worker import Settings, errors, values
-from mlbench.worker.outcomes import Failure
-from mlbench.worker.program import leaves
+from mlbench.worker import Failure, Settings, errors, leaves, values
 from mlbench.worker.user.calls import real
 from mlbench.worker.user.loading import Code
 

@@ -12,7 +12,7 @@ from mlbench.config.reading.nested import merged
 from mlbench.config.reading.parsing import scalar
 from mlbench.core import catalog
 from mlbench.core.plan import Definition
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid, mapping, unknown
 from mlbench.kinds import registry
 
 COMMON_KEYS = ("inputs", "args", "tolerance")
@@ -43,9 +43,7 @@ class Variant:
         """The definition with its names substituted, and which of the `swept` arguments it took."""
         values = {key: scope.fill(value, self.keys[key]) for key, value in self.overridden(swept).items()}
         with self.located():
-            args = values.get("args", {})
-            if not isinstance(args, dict):
-                raise Invalid("args", f"expected names and values, as in {{axis: 1}}, not {args!r}")
+            args = mapping(values.get("args", {}), "args")
             written = Definition(
                 kind=self.kind,
                 target=values[self.kind],

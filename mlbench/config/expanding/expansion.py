@@ -18,7 +18,7 @@ from mlbench.config.language.names import Scope, mentions
 from mlbench.config.library import PRIMARY
 from mlbench.config.reading.nested import root
 from mlbench.core import catalog
-from mlbench.errors import ConfigError, Invalid, unknown
+from mlbench.errors import ConfigError, Invalid, mapping, unknown
 from mlbench.planning import support
 from mlbench.planning.contenders import Contender
 from mlbench.planning.workloads import Workload
@@ -44,7 +44,7 @@ class Expansion:
         of_options = {root(key) for key in matrix.run_keys}
         of_settings = matrix.reach(of_options | {root(key) for key in matrix.contender_keys})
         of_settings |= matrix.of_settings().difference(catalog.WORKLOAD)
-        # The names that any benchmark refers to, and those that have a part in what was planned.
+        # The names that any benchmark refers to, and those that changed a planned case.
         self.mentioned = written | experiment.mentioned
         self.used = of_settings | matrix.reach(mentions(experiment.exclude))
         self.baseline_found = False
@@ -82,9 +82,7 @@ class Expansion:
 
     def _expand(self, workloads: Workloads, scope: Scope) -> None:
         benchmark = workloads.benchmark
-        swept = scope.fill(scope.written.get("args", {}), "args")
-        if not isinstance(swept, dict):
-            raise Invalid("args", f"expected names and values, as in args.size=18, not {swept!r}")
+        swept = mapping(scope.fill(scope.written.get("args", {}), "args"), "args", "args.size=18")
         names = self.matrix.reach(benchmark.mentions_under(swept))
         self.used |= names
         covering = [rule for rule in self.rules if rule.covers(benchmark.name, scope)]
@@ -155,7 +153,7 @@ class Expansion:
         return axes
 
     def _at_point(self, invalid: Invalid, scope: Scope, names: set[str]) -> ConfigError:
-        """Say which point of the matrix it was, since the others may be fine."""
+        """Add the point of the matrix to an error, since the other points may be valid."""
         values = [f"{name}={value}" for name, value in scope.written.items() if name in {*names, "args"}]
         values = [value for value in values if not value.endswith("=None")]
         if not values or not invalid.key.startswith("benchmarks."):

@@ -66,7 +66,7 @@ class Matrix:
         return found
 
     def of_settings(self) -> set[str]:
-        """The workload's settings, `args`, and the names that they or the contenders refer to."""
+        """The names that apply to every benchmark: workload settings, `args` and what settings refer to."""
         referred = set().union(*(self._mentions[root(key)] for key in self.contender_keys))
         return self.reach([*catalog.WORKLOAD, "args", *referred])
 

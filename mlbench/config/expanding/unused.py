@@ -38,7 +38,7 @@ def check_effects(expansions: Sequence[Expansion]) -> None:
     for expansion in expansions:
         for key, axis in expansion.matrix.axes.items():
             affected = _affected(expansion, axis, expansions)
-            # What a file gives may be meant for the benchmarks that `only` left out.
+            # A value in a file may be meant for the benchmarks that `only` left out.
             if axis.place.file and len(expansion.selected) < len(expansion.benchmarks):
                 continue
             used = set().union(*(other.used for other in affected))

@@ -9,9 +9,9 @@ import numpy as np
 from mlbench.config.language.names import PATH
 from mlbench.config.reading.parsing import scalar
 from mlbench.core.plan import Input
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid, only_known, unknown
 from mlbench.settings import DTYPE_SPELLINGS
-from mlbench.worker.graph import FLOATS
+from mlbench.worker import FLOATS
 
 DTYPES = (*FLOATS, "int8", "int16", "int32", "int64", "uint8", "bool")
 # NumPy 1 has no more.
@@ -65,9 +65,7 @@ def parse(inputs: Any, key: str) -> dict[str, Input]:
 def _input(spec: Any, key: str) -> Input:
     if not isinstance(spec, dict):
         return Input(shape=_shape(spec, key))
-    for name in spec:
-        if name not in Input.model_fields:
-            raise Invalid(f"{key}.{name}", unknown("key", name, Input.model_fields))
+    only_known(spec, Input.model_fields, key)
     dtype = _dtype(spec.get("dtype"), f"{key}.dtype")
     bounds = _range(spec.get("range"), dtype, f"{key}.range")
     return Input(shape=_shape(spec.get("shape"), f"{key}.shape"), dtype=dtype, range=bounds)

@@ -40,7 +40,7 @@ class Scope:
         self.own = own
         self._known: dict[str, tuple[Any, int]] = {}
         self._open: list[str] = []
-        # Names that double each other could fill the memory from a few lines.
+        # Counted, because a few names that each repeat the previous one twice can expand to gigabytes.
         self._size = 0
 
     def value(self, name: str) -> Any:

@@ -12,7 +12,7 @@ from mlbench.config.reading.places import Place
 # The largest shipped experiment is about a hundredth of this.
 MOST_BYTES = 2 * 2**20
 PACKAGE = re.compile(r"#\s*@package\s+(\S+)")
-# YAML takes these for letters, so a line that they indent would silently move to another level.
+# YAML does not count these as spaces, so a line that they indent would silently move to another level.
 FALSE_INDENT = re.compile(r"^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 
 

@@ -37,9 +37,9 @@ LONGEST_NUMBER = 100
 TUPLE = re.compile(r"\([\w\s.+()-]*,[\w\s.,+()-]*\)")
 # What is written under these keys stays as typed: `tag: 1.10` is not 1.1.
 TEXT_KEYS = re.compile(rf"(matrix\.(exclude\.\d+\.)?|baseline\.)?(description|{'|'.join(VERBATIM)})(\.\d+)?")
-# Bounded, because it searches lines of any length.
+# The repeats are bounded so that a very long line does not make the search slow.
 UNQUOTED_REFERENCE = re.compile(r"""[\[{,][^"'\[{,]{0,80}(\$\{[^}]{0,80}\})""")
-# A dotted key is only there for messages, and each value below it would hold a copy.
+# Dotted keys are cut to this length. They only serve messages, and every nested value holds a copy.
 LONGEST_KEY = 400
 TOO_DEEP = f"nesting is over the limit of {MOST_DEPTH} levels"
 TEXT_TAG = "tag:yaml.org,2002:str"

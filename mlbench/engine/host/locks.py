@@ -38,14 +38,14 @@ def needs(comparison: Comparison) -> list[str]:
 
 @contextlib.contextmanager
 def holding(names: list[str], waiting: Callable[[], None]) -> Iterator[None]:
-    """All take their locks in the same order, so none waits for ever. A killed process's locks are free."""
+    """Locks are taken in sorted order, which rules out deadlock. A killed process's locks are released."""
     with contextlib.ExitStack() as held:
         for name in sorted(names):
             try:
                 queue, lock = (
                     FileLock(_shared_folder() / f"{name}.{end}", mode=0o666) for end in ("next", "lock")
                 )
-                # Whoever waits holds `queue`, so one who has just finished cannot take the lock back.
+                # A waiting process holds `queue`, so that the last holder cannot take the lock again first.
                 with _acquired(queue, waiting):
                     held.enter_context(_acquired(lock, waiting))
             except OSError as error:

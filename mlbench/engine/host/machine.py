@@ -39,7 +39,7 @@ def _core(cpu: int) -> str:
 
 
 def default_threads() -> int:
-    """Every allowed CPU, or as many as a container's quota pays for: more would be throttled."""
+    """Every allowed CPU, or as many as a container's CPU quota allows: more would be throttled."""
     quotas = [quota / period for quota, period in _limits("cpu.max")]
     return max(1, math.floor(min([len(allowed_cpus()), *quotas])))
 

@@ -99,7 +99,7 @@ class Server:
         if self._channel:
             self._channel.close()
         if self._process and self.alive:
-            # It takes its workers with it. One that is still importing has none, and no handler yet.
+            # On SIGTERM it ends its workers. One that is still importing has none, and simply dies.
             if hasattr(os, "killpg") or not self._imported:
                 self._process.terminate()
             try:
@@ -175,7 +175,7 @@ class Worker:
         self._signal("SIGCONT", psutil.Process.resume)
 
     def kill(self) -> None:
-        """Begin to end it, so that several can wind up side by side. `close` waits for that."""
+        """Signal it without waiting, so that several can exit in parallel. `close` waits."""
         if not self._ended:
             system.kill_group(self.pid)
 

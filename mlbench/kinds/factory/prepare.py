@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import math
-import random
 import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mlbench.settings import Settings
-from mlbench.worker import parts
+from mlbench.worker import Failure, Program, Runtime, Settings, Unsupported, parts
 from mlbench.worker.messages import PeerGroup
-from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.parts import modules
 from mlbench.worker.parts.modules import Module, ModulesPart
-from mlbench.worker.program import Program
-from mlbench.worker.runtime import Runtime
 from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs
 
@@ -27,7 +22,8 @@ RANDOM = PeerGroup(None, unchecked="not checked: its outputs are random, and no 
 def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     calls, backend = Calls(runtime, spec), runtime.backend
     adapter = parts.load(backend, ModulesPart).Adapter if parts.has(backend, ModulesPart) else Module
-    _seed(runtime, adapter)
+    calls.seed()
+    adapter.seed(runtime.settings.seed)
     factory = calls.code.bound()
     made = _make(calls, factory, adapter)
     if _is_keras(made):
@@ -41,21 +37,14 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     return _Native(calls, made, adapter(runtime, owner)).program()
 
 
-def _seed(runtime: Runtime, adapter: type[Module]) -> None:
-    """For what is random in the user's code but is no weight of a module."""
-    seed = runtime.settings.seed % 2**32
-    random.seed(seed)
-    np.random.seed(seed)
-    adapter.seed(seed)
-
-
 def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
     runtime, had_keras = calls.runtime, "keras" in sys.modules
     if had_keras and runtime.backend.keras:
         from mlbench.worker.keras import models as keras_models
 
         keras_models.start(runtime)
-    _seed(runtime, adapter)
+    calls.seed()
+    adapter.seed(runtime.settings.seed)
     made = factory()
     if _is_keras(made) and not had_keras:
         # The factory imported Keras itself, so its layers were made before the settings could be applied.
@@ -79,7 +68,7 @@ def _require_layout(calls: Calls, adapter: type[Module]) -> None:
 
 
 def _require_dtype(calls: Calls) -> None:
-    """A plain callable shows no weights to cast, so only its inputs or arguments can carry the dtype."""
+    """A plain callable exposes no weights to cast, so the dtype must come from its inputs or arguments."""
     settings = calls.runtime.settings
     carried = (*calls.dtypes.values(), *calls.code.args.values(), Settings.dtype)
     if settings.dtype not in carried:
@@ -150,7 +139,7 @@ class _Native:
         module = self.module
         dropout_off = self.training and module.random_state() != self.random_state
         if dropout_off:
-            # No two compilers draw the same masks, so the check takes a second program, in eval mode.
+            # No two compilers draw the same masks, so a second program, in eval mode, is checked.
             self.reset()
             module.train(False)
             self.random_state = module.random_state()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker.program import Program
-from mlbench.worker.runtime import Runtime
+from mlbench.worker import Program, Runtime
 from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs
 

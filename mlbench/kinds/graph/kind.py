@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NotRequired, TypedDict, cast
 
 from mlbench.core.plan import Definition
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid, mapping, only_known, unknown
 from mlbench.graphs import indices
 from mlbench.graphs.builder import Builder
 from mlbench.graphs.operators import operator
@@ -70,15 +70,11 @@ def _at(number: int) -> Iterator[None]:
 def _read(node: object) -> WrittenNode:
     if not isinstance(node, dict):
         raise Invalid("", f"{node!r} is no node, such as {EXAMPLE}")
-    for key in node:
-        if key not in WrittenNode.__annotations__:
-            raise Invalid(str(key), unknown("key", key, WrittenNode.__annotations__))
+    only_known(node, WrittenNode.__annotations__)
     for key in ("op", "in", "out"):
         if key not in node:
             raise Invalid(key, f"is missing; a node looks like {EXAMPLE}")
-    args = {} if node.get("args") is None else node["args"]
-    if not isinstance(args, dict):
-        raise Invalid("args", f"{args!r} is no mapping, such as {{axis: 1}}")
+    args = {} if node.get("args") is None else mapping(node["args"], "args")
     found: WrittenNode = {
         "op": operator(node["op"]).name,
         "in": _names(node, "in"),

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import parts, values
-from mlbench.worker.graph import Graph, trained
+from mlbench.worker import Graph, Program, leaves, parts, trained, values
 from mlbench.worker.parts import loops, training
 from mlbench.worker.parts.placement import Placement
 from mlbench.worker.parts.shards import ShardsPart
-from mlbench.worker.program import Program, leaves
 from mlbench.worker.runtime import Runtime, fetch, fetch_outputs
 
 

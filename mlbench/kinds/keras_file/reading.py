@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mlbench.kinds.shared.signature import DTYPES, Port, Signature, Unsuitable
-from mlbench.worker.graph import FLOATS
+from mlbench.worker import FLOATS
 
 # Keras saves these as marshalled or pickled code.
 CODE = {"__lambda__": "a Python lambda", "TorchModuleWrapper": "a pickled torch module"}

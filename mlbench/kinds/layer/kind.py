@@ -5,7 +5,7 @@ from typing import Any
 
 from mlbench.core.plan import Definition, Input
 from mlbench.core.workspace import Workspace
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid, mapping, only_known, unknown
 from mlbench.kinds.base import Work
 from mlbench.kinds.layer import LayerSpec, signatures
 from mlbench.kinds.shared import keras_objects
@@ -60,18 +60,16 @@ def _check_layer(name: Any, args: Any, key: str) -> None:
     """`key` leads to the mapping that holds `layer` and `args`."""
     if not isinstance(name, str):
         raise Invalid(f"{key}layer", f"expected the name of a Keras layer, such as Dense, not {name!r}.")
-    if not isinstance(args, dict):
-        raise Invalid(f"{key}args", f"expected a mapping, not {args!r}.")
+    mapping(args, f"{key}args")
     known = signatures.layers()
     if known and name not in known:
         raise Invalid(f"{key}layer", unknown("Keras layer", name, known))
     if "dtype" in args:
         raise Invalid(f"{key}args.dtype", "a layer follows the `dtype` setting. Set that instead.")
     signature = known.get(name)
+    if signature:
+        only_known(args, sorted(signature.arguments), f"{key}args", f"{name} argument")
     for argument, value in args.items():
-        if signature and argument not in signature.arguments:
-            problem = unknown(f"{name} argument", argument, sorted(signature.arguments))
-            raise Invalid(f"{key}args.{argument}", problem)
         _check_nested(value, f"{key}args.{argument}")
     for argument in signature.required if signature else ():
         if argument not in args:
@@ -83,8 +81,7 @@ def _check_nested(value: Any, key: str) -> None:
         for index, item in enumerate(value):
             _check_nested(item, f"{key}.{index}")
     elif isinstance(value, dict) and "layer" in value:
-        for extra in value.keys() - {"layer", "args"}:
-            raise Invalid(f"{key}.{extra}", unknown("key of a nested layer", extra, ("layer", "args")))
+        only_known(value, ("layer", "args"), key, "key of a nested layer")
         _check_layer(value["layer"], value.get("args", {}), f"{key}.")
 
 

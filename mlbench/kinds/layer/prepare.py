@@ -9,10 +9,8 @@ import keras
 
 from mlbench.errors import unknown
 from mlbench.kinds.layer import LayerSpec
+from mlbench.worker import Failure, Program, Runtime
 from mlbench.worker.keras import models as keras_models
-from mlbench.worker.outcomes import Failure
-from mlbench.worker.program import Program
-from mlbench.worker.runtime import Runtime
 
 
 def prepare(runtime: Runtime, spec: LayerSpec) -> Program:

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from mlbench.kinds.micro import SETTINGS
-from mlbench.settings import Settings
+from mlbench.worker import Failure, Program, Runtime, Settings, Unsupported, leaves
 from mlbench.worker.messages import PeerGroup
-from mlbench.worker.outcomes import Failure, Unsupported
-from mlbench.worker.program import Program, leaves
-from mlbench.worker.runtime import Runtime
 from mlbench.worker.user.calls import Calls, CodeSpec
 
 
 def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     calls = Calls(runtime, spec)
+    calls.seed()
     setup = calls.code.bound()
     parameters = inspect.signature(setup).parameters
     given = {key: getattr(runtime.settings, key) for key in SETTINGS if key in parameters}

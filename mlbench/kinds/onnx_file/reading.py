@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mlbench.kinds.shared.signature import DTYPES, Axis, Port, Signature, Unsuitable
-from mlbench.worker.graph import FLOATS
+from mlbench.worker import FLOATS
 
 # Exporters give these to axes that have nothing to do with each other.
 NOT_NAMES = ("", "?", "None", "unk", "-1")

@@ -15,8 +15,7 @@ from mlbench.graphs.builder import MixedDtypes
 from mlbench.graphs.operators import OPERATORS
 from mlbench.kinds.base import ANY, Kind, Work
 from mlbench.kinds.registry import kind_of
-from mlbench.worker import Backend, Graph, Job, Settings, layout, trained, values
-from mlbench.worker.graph import FLOATS
+from mlbench.worker import FLOATS, Backend, Graph, Job, Settings, layout, trained, values
 from mlbench.worker.optimizers import named_optimizer
 
 WITH_LOSS = ("eval", "train")
@@ -106,7 +105,7 @@ class GraphKind(Kind):
         viewed = settings.view and "view" in self.uses(definition, settings)
         return Work(
             flops=work.flops(graph, work.differentiated(graph) if backward else ()),
-            # Whether a view moves anything is up to the framework.
+            # With a view, the traffic depends on the framework.
             bytes=None if viewed else work.traffic(graph, backward),
             items=items,
             memory=work.memory(graph, backward),

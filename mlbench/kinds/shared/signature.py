@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlbench.core.plan import Input
-from mlbench.errors import Invalid, unknown
-from mlbench.worker.graph import FLOATS
+from mlbench.errors import Invalid, only_known
+from mlbench.worker import FLOATS
 
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 # The dtypes that inputs can be drawn in and outputs compared in.
@@ -62,9 +62,8 @@ class Filled:
 def fill(signature: Signature, written: Mapping[str, Input], batch_size: int) -> Filled:
     """Size the symbolic axes: from `written`, then from another input with that axis, then by batch."""
     axes: dict[str, int] = {}
+    only_known(written, signature.inputs, "inputs", "input of the model")
     for name, spec in written.items():
-        if name not in signature.inputs:
-            raise Invalid(f"inputs.{name}", unknown("input of the model", name, signature.inputs))
         _match(name, signature.inputs[name], spec, axes)
 
     open_ports = {name: port for name, port in signature.inputs.items() if name not in written}

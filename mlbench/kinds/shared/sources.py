@@ -18,7 +18,7 @@ class Import:
     module: str
     # How many packages up a relative import starts.
     level: int
-    # Importing the file is sure to run it.
+    # It stands at the top level, so importing the file always runs it.
     always: bool
 
 
@@ -32,7 +32,7 @@ class Sources:
 def scan(source: str | Path, home: Path) -> Sources:
     """From a file, or from a module's dotted name. `home` is the working directory."""
     if isinstance(source, str) and source.startswith("mlbench."):
-        # What mlbench ships is none of the user's files, but the libraries that it imports count.
+        # mlbench's own modules are not archived, but the libraries that they import can be preloaded.
         shipped = (found for file in _module_files(source, INSTALLED) for found in _imports(file))
         return Sources((), tuple(found.module for found in shipped if found.always))
     if isinstance(source, Path):
@@ -86,7 +86,7 @@ def _imports(file: Path) -> tuple[Import, ...]:
         status = file.stat()
         return _read(file.absolute(), status.st_mtime_ns, status.st_size)
     except (OSError, SyntaxError, ValueError):
-        # Planning reports a missing file, and the worker, whose Python may be another, a broken one.
+        # Planning reports a missing file. A syntax error is left to the worker, whose Python may be newer.
         return ()
 
 

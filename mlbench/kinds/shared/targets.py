@@ -5,7 +5,7 @@ from typing import Any, TypedDict, cast
 
 from mlbench.core import backends
 from mlbench.core.plan import Definition
-from mlbench.errors import Invalid, unknown
+from mlbench.errors import Invalid, mapping, only_known, unknown
 
 FORMS = '"file.py:name" or "package.module:name"'
 
@@ -67,12 +67,8 @@ def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Ent
 def _entry(written: Any, key: str, shared: dict[str, Any]) -> Entry:
     if not isinstance(written, dict):
         return {"call": checked(written, key), "args": {}}
-    for name in written:
-        if name not in Entry.__annotations__:
-            raise Invalid(f"{key}.{name}", unknown("key", name, Entry.__annotations__))
-    args = {} if written.get("args") is None else written["args"]
-    if not isinstance(args, dict):
-        raise Invalid(f"{key}.args", f"expected names and values, as in {{axis: 1}}, not {args!r}")
+    only_known(written, Entry.__annotations__, key)
+    args = {} if written.get("args") is None else mapping(written["args"], f"{key}.args")
     for name in args:
         if name in shared:
             raise Invalid(f"{key}.args.{name}", "is in the benchmark's `args` too; give it in one place")

@@ -13,7 +13,7 @@ from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.user.calls import CodeSpec
 from mlbench.worker.user.loading import Code
 
-# Slow to import, and they only define things. Any other library might start threads, which hangs a fork.
+# Libraries that are slow to import and start no threads. A thread started before a fork can hang the child.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
 IMAGE_AXES = 4
 
@@ -71,7 +71,7 @@ class UserCode(Kind):
             frameworks = (backends.backend(name).modules for name in targets.entries(definition))
             safe.update(modules[0] for modules in frameworks if modules)
         imported = {library.partition(".")[0] for library in _scan(target, workspace).libraries}
-        # A missing one is left to the worker, which shows the line that wants it.
+        # A missing one is left to the worker, whose error shows the line that imports it.
         wanted = [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
         libraries = [] if workspace.interpreter else [n for n in wanted if n not in backend.modules]
         return (

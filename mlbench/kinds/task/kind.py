@@ -21,9 +21,8 @@ from mlbench.kinds.shared.graph_kind import lacking_operators
 from mlbench.kinds.task import TaskSpec, table
 from mlbench.kinds.task.datasets import Dataset, split_sizes
 from mlbench.kinds.task.models import BATCH_SIZE, LEARNERS, Learner
-from mlbench.worker import Backend, Graph, Job, Settings, parts, values
+from mlbench.worker import Backend, Failure, Graph, Job, Settings, parts, values
 from mlbench.worker.optimizers import named_optimizer
-from mlbench.worker.outcomes import Failure
 from mlbench.worker.parts.training import TrainingPart
 
 TASKS = ("time_to_accuracy",)

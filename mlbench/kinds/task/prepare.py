@@ -10,12 +10,9 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from mlbench.kinds.task import TaskSpec
-from mlbench.worker import values
-from mlbench.worker.graph import Graph, Tensor
-from mlbench.worker.outcomes import Failure
+from mlbench.worker import Failure, Graph, Program, Tensor, values
 from mlbench.worker.parts import training
 from mlbench.worker.parts.placement import Placement
-from mlbench.worker.program import Program
 from mlbench.worker.runtime import Runtime, fetch
 
 SPLITS = ("train", "validation", "test")
@@ -94,7 +91,7 @@ class Task:
 
         start = time.perf_counter()
         self.trainer = Placement(runtime, self.loss).trainer(initial, first, job.optimizer)
-        # The second step is the first on weights and state that a step made, which may compile again.
+        # Two steps: the second takes the first one's outputs, which may trigger another compilation.
         self._train([first, first])
         self.predict = runtime.forward(runtime.function(self.model))
         self._infer(self.predict, self.trainer.weights(), self.validation[:1])
@@ -107,7 +104,7 @@ class Task:
         rows = len(self.splits["train"]["labels"])
         result = Result(0.0, [], np.empty(0))
         for epoch in range(1, self.max_epochs + 1):
-            # One shape serves every step, so the rows that fill no batch sit this epoch out.
+            # Every step has the same shape, so rows that do not fill a batch are skipped in this epoch.
             chosen = order.permutation(rows)[: rows - rows % self.batch_size]
             batches = self._batches(self.loss, "train", chosen)
             start = time.perf_counter()

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mlbench.worker import system
-from mlbench.worker.runtime import Runtime
+from mlbench.worker import Runtime, system
 
 
 class Meter:

@@ -7,15 +7,12 @@ import math
 import tempfile
 from typing import Callable
 
-from mlbench.worker import parts
+from mlbench.worker import Failure, Program, Runtime, Unsupported, parts
 from mlbench.worker.measuring import timing
 from mlbench.worker.messages import Profiled
-from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.parts.profiling import ProfilingPart
 from mlbench.worker.profiling import attribution, chrome
 from mlbench.worker.profiling.events import BETWEEN, STEP
-from mlbench.worker.program import Program
-from mlbench.worker.runtime import Runtime
 
 # A profiler holds its events in memory, up to a million of them a second.
 RECORDED_SECONDS = 0.25

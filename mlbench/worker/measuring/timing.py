@@ -8,8 +8,7 @@ import statistics
 import time
 from typing import Any, Callable, Sequence
 
-from mlbench.worker.emit import define
-from mlbench.worker.program import Program
+from mlbench.worker import Program, define
 
 # Times that many calls, and returns their seconds in all.
 Loop = Callable[[int], float]
@@ -18,7 +17,7 @@ Loop = Callable[[int], float]
 STEADY = 0.97
 FIRST_VERDICT_AFTER = 4
 GROWTH_BYTES = 1 << 20
-# A longer latency than this is noise in the calls, and it does not show beside a call of NO_LATENCY_SECONDS.
+# A larger estimate of the latency is noise, and it is negligible beside a call of NO_LATENCY_SECONDS.
 MOST_LATENCY, NO_LATENCY_SECONDS = 0.00025, 0.05
 
 
@@ -53,7 +52,7 @@ def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple
 
 
 def latency(timed: Loop, call_seconds: float) -> float:
-    """What a slice takes beyond its calls: the way to the device, and back."""
+    """The fixed cost of a slice: launching on the device and synchronising with it."""
     if call_seconds > NO_LATENCY_SECONDS:
         return 0.0
     one, two = (min(timed(calls) for _ in range(3)) for calls in (1, 2))

@@ -88,7 +88,7 @@ class Server:
     def leave(self) -> NoReturn:
         for pid in self.workers:
             system.kill_group(pid)
-        # This may be a signal handler inside Popen.wait, whose lock it would wait for in vain.
+        # Not Popen.wait: this may run as a signal handler inside that call, and would deadlock on its lock.
         for pid in self.workers:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
@@ -163,6 +163,6 @@ def launch(
         with child.stdin:
             child.stdin.write(json.dumps(orders).encode() + b"\n")
     except BrokenPipeError:
-        # It has ended already, which its starter finds out when no connection comes.
+        # It has exited already. The caller notices when it never connects.
         pass
     return child

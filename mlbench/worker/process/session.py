@@ -16,14 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import errors, system
-from mlbench.worker.job import Job
+from mlbench.worker import Failure, Job, Program, Runtime, Unsupported, errors, system
 from mlbench.worker.measuring import energy, memory, timing
 from mlbench.worker.messages import Inspection, Prepared, Profiled, Started, WarmedUp
-from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.process.channel import Channel, named
-from mlbench.worker.program import Program
-from mlbench.worker.runtime import Runtime
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
 ENERGY_SECONDS = 2.0
@@ -69,7 +65,7 @@ class Session:
         return named(function)(payload)
 
     def start(self, backend: str, job: Job, cpus: list[int]) -> Started:
-        """Apply the settings, and say what the framework made of them."""
+        """Apply the settings, and read them back from the framework."""
         system.pin(cpus)
         system.settle_allocator()
         plugin = named(backend)
@@ -116,7 +112,7 @@ class Session:
             prepared = replace(
                 prepared, inspection=replace(inspection, footprint=footprint, peak_memory_bytes=peak)
             )
-        # What exists by now would otherwise be walked by a full collection in the middle of a slice.
+        # Otherwise a full garbage collection could walk all these objects in the middle of a slice.
         gc.freeze()
         return prepared
 
@@ -174,7 +170,7 @@ class Session:
     def device_seconds(self, calls: int) -> float | None:
         """The device's own time for one call, over passes of at most `calls` calls."""
         if self.program.clock:
-            # Only a part of such a call counts.
+            # Only a part of such a call is timed, which device events cannot separate.
             return None
         calls = min(calls, MOST_QUEUED)
         enqueue = timing.loop(self.program, lambda _: None, self._rotation)
@@ -183,7 +179,7 @@ class Session:
             self._reset()
             seconds = self.runtime.device_seconds(functools.partial(enqueue, calls))
             if seconds is None:
-                # Perhaps so many do not fit in the queue of launches.
+                # The calls may have overflowed the device's launch queue, so try fewer.
                 calls = math.ceil(calls / 4) if calls > 1 else 0
             else:
                 passes.append(seconds / calls)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import random
 from dataclasses import dataclass
 from typing import Any, Sequence
 
 import numpy as np
 
-from mlbench.worker.graph import FLOATS
-from mlbench.worker.outcomes import Failure, Mismatch, Unsupported
-from mlbench.worker.program import Program, leaves
-from mlbench.worker.runtime import Runtime
+from mlbench.worker import FLOATS, Failure, Mismatch, Program, Runtime, Unsupported, leaves
 from mlbench.worker.user.loading import Code
 
 PARTS_OF_COMPLEX = {"complex64": "float32", "complex128": "float64"}
@@ -42,6 +40,11 @@ class Calls:
         self.floats = [index for index, dtype in enumerate(self.dtypes.values()) if dtype in FLOATS]
         self.put = runtime.put
         self._settings = runtime.read_back()
+
+    def seed(self) -> None:
+        """Seed the generators of Python and NumPy, which the user's code may draw from."""
+        random.seed(self.runtime.settings.seed)
+        np.random.seed(self.runtime.settings.seed)
 
     def inputs(self) -> tuple[Any, ...]:
         return tuple(self.put(self.runtime.job.array(name), dtype) for name, dtype in self.dtypes.items())
@@ -105,7 +108,7 @@ class Calls:
 
         def checked(result: Any) -> dict[str, np.ndarray]:
             self.require_settings()
-            if lacking := self.code.uncarried():
+            if lacking := self.code.unarchived():
                 program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
             return evidence(result)
 

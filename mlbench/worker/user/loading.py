@@ -13,9 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from mlbench.worker import errors
+from mlbench.worker import Failure, Unavailable, errors
 from mlbench.worker.graph import tuples
-from mlbench.worker.outcomes import Failure, Unavailable
 
 # Parts of paths. An environment may lie in the working directory too, and so may mlbench itself.
 NOT_THEIRS = (
@@ -35,7 +34,7 @@ class Code:
     args: dict[str, Any]
     # The working directory, or its copy in an archive.
     home: str
-    # The user's own files that it was seen to import, which the archive has. None, for an installed library.
+    # The user's own files that it imports, which the archive holds. Empty for an installed library.
     files: list[str]
 
     def __str__(self) -> str:
@@ -61,7 +60,7 @@ class Code:
             raise Failure(f"{self} is of the type {type(found).__name__}, which cannot be called")
         return found
 
-    def uncarried(self) -> list[str]:
+    def unarchived(self) -> list[str]:
         """The files under the working directory that have been imported, though the archive lacks them."""
         home, known = Path(self.home).resolve(), {Path(file).resolve() for file in self.files}
         modules = (module for module in list(sys.modules.values()) if type(module) is ModuleType)
@@ -71,7 +70,7 @@ class Code:
         return sorted(file.relative_to(home).as_posix() for file in lacking)
 
     def _module(self) -> ModuleType:
-        # The files may be an archive's, and an archive is not to change.
+        # The files may be inside an archive, which must not gain a __pycache__.
         sys.dont_write_bytecode = True
         _search_first(self.home)
         try:
@@ -110,7 +109,7 @@ def _import_file(file: Path) -> ModuleType:
     if name in sys.modules and _file_of(sys.modules[name]) == file.resolve():
         return sys.modules[name]
     if not name or name in sys.modules:
-        # Such as a file called random.py. The module that has its name must stay.
+        # A file called random.py, say, must not replace the module that already has that name.
         name = f"users_{file.stem}"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None

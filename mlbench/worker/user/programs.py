@@ -7,13 +7,8 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from mlbench.settings import Settings
-from mlbench.worker import parts, values
-from mlbench.worker.graph import FLOATS
-from mlbench.worker.outcomes import Unsupported
+from mlbench.worker import FLOATS, Function, Program, Settings, Unsupported, leaves, parts, values
 from mlbench.worker.parts import training
-from mlbench.worker.program import Program, leaves
-from mlbench.worker.runtime import Function
 from mlbench.worker.user.calls import PARTS_OF_COMPLEX, VIEW_NOTE, Calls, is_view
 
 
@@ -125,7 +120,7 @@ class Programs:
         return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1], details=details)
 
     def _loss(self, skipped: int) -> Function:
-        """The mean squared error, from `skipped` arguments that it does not need and then `_data`."""
+        """The mean squared error as a function of `skipped` ignored arguments (the weights), then `_data`."""
         function, end, floats = self.function, skipped + len(self.calls.dtypes), list(self._outputs)
         error = parts.load(self.runtime.backend, training.TrainingPart).mean_squared_error
 
