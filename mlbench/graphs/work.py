@@ -69,8 +69,11 @@ def traffic(graph: Graph, backward: bool) -> int:
     """The bytes that even a perfectly fused graph moves: its inputs in and its outputs out."""
     read = dict.fromkeys((tensor.name for tensor in graph.inputs), 0)
     for node in graph.nodes:
-        for tensor, count in zip(node.inputs, OPERATORS[node.op].reads(node), strict=True):
+        for position, tensor in enumerate(node.inputs):
             if tensor.name in read:
+                count = nbytes(tensor)
+                if position == 0 and OPERATORS[node.op].picks:
+                    count = min(count, nbytes(node.outputs[0]))
                 read[tensor.name] = max(read[tensor.name], count)
     return sum(read.values()) + sum(map(nbytes, graph.outputs)) + backward * _gradient_bytes(graph)
 

@@ -2,7 +2,7 @@
 
 from mlbench.graphs.models.network import RELU_GAIN, Network, cross_entropy
 from mlbench.graphs.models.record import Model
-from mlbench.graphs.operators.arguments import Argument, whole
+from mlbench.graphs.operators.arguments import count
 from mlbench.worker import Tensor
 
 
@@ -26,10 +26,10 @@ MODELS = (
         "mlp",
         "Dense layers with ReLUs, and a classifier.",
         {
-            "input_size": Argument(whole(1), 784),
-            "hidden_size": Argument(whole(1), 512),
-            "layers": Argument(whole(1), 2),
-            "classes": Argument(whole(2), 10),
+            "input_size": count(784),
+            "hidden_size": count(512),
+            "layers": count(2),
+            "classes": count(10, least=2),
         },
         _mlp,
         cross_entropy,
@@ -38,7 +38,7 @@ MODELS = (
     Model(
         "multi_shard",
         "A chain of equal dense layers with no activation, to be split with shards=N.",
-        {"hidden_size": Argument(whole(2), 128), "depth": Argument(whole(1), 4)},
+        {"hidden_size": count(128, least=2), "depth": count(4)},
         _chain,
         cross_entropy,
     ),

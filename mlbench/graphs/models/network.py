@@ -13,12 +13,14 @@ NORM_SCALES = (0.8, 1.2)
 # A ReLU halves the mean square of what it is given.
 RELU_GAIN = math.sqrt(2)
 
+Bounds = tuple[float, float] | None
+
 
 @dataclass(frozen=True)
 class Draw:
     """Uniform in `bounds`, or else normal with the deviation `scale`."""
 
-    bounds: tuple[float, float] | None = None
+    bounds: Bounds = None
     scale: float = 1.0
 
 
@@ -31,29 +33,20 @@ class Network(Builder):
         self.draws: dict[str, Draw] = {}
 
     def data(
-        self,
-        name: str,
-        shape: Sequence[int],
-        dtype: str | None = None,
-        bounds: tuple[float, float] | None = None,
+        self, name: str, shape: Sequence[int], dtype: str | None = None, bounds: Bounds = None
     ) -> Tensor:
         self.draws[name] = Draw(bounds)
         return self.input(name, shape, dtype)
 
     def parameter(
-        self,
-        name: str,
-        shape: Sequence[int],
-        scale: float = 1.0,
-        bounds: tuple[float, float] | None = None,
-        frozen: bool = False,
+        self, name: str, shape: Sequence[int], scale: float = 1.0, bounds: Bounds = None, frozen: bool = False
     ) -> Tensor:
         tensor = self.weight(name, shape, frozen)
         self.draws[tensor.name] = Draw(bounds, scale)
         return tensor
 
-    def bias(self, width: int, name: str = "bias") -> Tensor:
-        return self.parameter(name, [width], BIAS_SCALE)
+    def bias(self, width: int) -> Tensor:
+        return self.parameter("bias", [width], BIAS_SCALE)
 
     def dense(self, name: str, x: Tensor, width: int, gain: float = 1.0) -> Tensor:
         """A layer whose output has about `gain` times the spread of its input."""

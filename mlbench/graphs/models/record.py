@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from mlbench.graphs.models.network import Network
-from mlbench.graphs.operators.arguments import Argument, read_all, spelt
+from mlbench.graphs.operators.arguments import Argument, WithArguments
 from mlbench.worker import Tensor
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(WithArguments):
     name: str
     summary: str
     arguments: Mapping[str, Argument]
@@ -22,10 +21,5 @@ class Model:
     batch_size: int = 1
     # It replaces the rate of sgd and momentum. The other optimizers scale their steps themselves.
     learning_rate: float | None = None
-
-    @property
-    def signature(self) -> str:
-        return f"{self.name}({spelt(self.arguments)})"
-
-    def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
-        return read_all(self.arguments, written, self.name, self.signature)
+    # It makes its own.
+    inputs = ()

@@ -6,7 +6,7 @@ from mlbench.errors import Invalid
 from mlbench.graphs import losses
 from mlbench.graphs.models.network import BIAS_SCALE, Network
 from mlbench.graphs.models.record import Model
-from mlbench.graphs.operators.arguments import Argument, whole, word
+from mlbench.graphs.operators.arguments import choice, count
 from mlbench.worker import Tensor
 from mlbench.worker.recurrence import GATES
 
@@ -70,12 +70,7 @@ MODELS = (
     Model(
         "lstm",
         "Stacked LSTM layers, whose last state feeds one dense unit.",
-        {
-            "timesteps": Argument(whole(1), 25),
-            "input_size": Argument(whole(1), 16),
-            "hidden_size": Argument(whole(1), 256),
-            "layers": Argument(whole(1), 2),
-        },
+        {"timesteps": count(25), "input_size": count(16), "hidden_size": count(256), "layers": count(2)},
         _lstm,
         losses.mean_squared_error,
     ),
@@ -83,12 +78,12 @@ MODELS = (
         "rnn",
         "A frozen embedding and one recurrent layer, averaged over sequences of different lengths.",
         {
-            "rnn_type": Argument(word("fw", "bi"), "fw"),
-            "cell": Argument(word("rnn", "lstm", "gru"), "rnn"),
-            "timesteps": Argument(whole(2), 100),
-            "vocabulary": Argument(whole(1), 1000),
-            "input_size": Argument(whole(1), 512),
-            "hidden_size": Argument(whole(1), 1024),
+            "rnn_type": choice("fw", "bi"),
+            "cell": choice("rnn", "lstm", "gru"),
+            "timesteps": count(100, least=2),
+            "vocabulary": count(1000),
+            "input_size": count(512),
+            "hidden_size": count(1024),
         },
         _rnn,
         lambda net, pooled: net.apply("reduce_mean", pooled),

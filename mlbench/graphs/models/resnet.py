@@ -7,7 +7,7 @@ from typing import Any
 from mlbench.errors import Invalid
 from mlbench.graphs.models.network import RELU_GAIN, Network, cross_entropy
 from mlbench.graphs.models.record import Model
-from mlbench.graphs.operators.arguments import Argument, whole, word
+from mlbench.graphs.operators.arguments import Argument, choice, count, reader
 from mlbench.worker import Tensor
 
 
@@ -28,21 +28,16 @@ SIZES = {
     101: Size((3, 4, 23, 3), bottleneck=True),
     152: Size((3, 8, 36, 3), bottleneck=True),
 }
+CHOICES = ", ".join(map(str, sorted(SIZES)))
+_size = reader(lambda value: type(value) is int and value in SIZES, f"choose from {CHOICES}")
 
 
-def _size(value: Any) -> int:
-    if type(value) is not int or value not in SIZES:
-        raise ValueError(f"choose from {', '.join(map(str, sorted(SIZES)))}")
-    return value
-
-
-@dataclass(frozen=True)
 class _Layers:
-    net: Network
-    size: Size
-    norm: str
-    groups: int
-    shortcut: str
+    def __init__(self, net: Network, size: Size, norm: str, norm_groups: int, shortcut: str) -> None:
+        self.net, self.size, self.groups = net, size, norm_groups
+        # A trained batch norm is folded into the convolution before it.
+        self.norm = "none" if norm == "batch" and not net.training else norm
+        self.shortcut = size.shortcut if shortcut == "auto" else shortcut
 
     def conv(self, name: str, x: Tensor, width: int, kernel: int, stride: int, gain: float) -> Tensor:
         """A convolution with its norm, or else with a bias. Its output has about the spread `gain`."""
@@ -71,9 +66,8 @@ class _Layers:
             y = self.net.apply("relu", y)
         # At full strength each block would double the variance, and a deep network overflow float16.
         y = self.conv(f"conv{len(convs) - 1}", y, *convs[-1], 1, 1 / math.sqrt(sum(self.size.blocks)))
-        return self.net.apply(
-            "relu", self.net.apply("elementwise_add", y, self._bypass(x, y.shape[1], stride))
-        )
+        y = self.net.apply("elementwise_add", y, self._bypass(x, y.shape[1], stride))
+        return self.net.apply("relu", y)
 
     def _bypass(self, x: Tensor, width: int, stride: int) -> Tensor:
         if width == x.shape[1] and self.shortcut != "c":
@@ -86,20 +80,10 @@ class _Layers:
 
 
 def _resnet(
-    net: Network,
-    batch: int,
-    size: int,
-    image_size: int,
-    channels: int,
-    classes: int,
-    norm: str,
-    norm_groups: int,
-    shortcut: str,
+    net: Network, batch: int, size: int, image_size: int, channels: int, classes: int, **options: Any
 ) -> Tensor:
     chosen = SIZES[size]
-    # A trained batch norm is folded into the convolution before it.
-    norm = "none" if norm == "batch" and not net.training else norm
-    layers = _Layers(net, chosen, norm, norm_groups, chosen.shortcut if shortcut == "auto" else shortcut)
+    layers = _Layers(net, chosen, **options)
     x = net.data("images", [batch, channels, image_size, image_size])
     with net.scope("stem"):
         x = net.apply("relu", layers.conv("conv", x, chosen.width, 7, 2, 1.0))
@@ -115,15 +99,15 @@ def _resnet(
 MODELS = (
     Model(
         "resnet",
-        f"An image classifier. Sizes: {', '.join(map(str, sorted(SIZES)))}.",
+        f"An image classifier. Sizes: {CHOICES}.",
         {
             "size": Argument(_size, 18),
-            "image_size": Argument(whole(1), 224),
-            "channels": Argument(whole(1), 4),
-            "classes": Argument(whole(2), 1000),
-            "norm": Argument(word("batch", "group", "none"), "batch"),
-            "norm_groups": Argument(whole(1), 32),
-            "shortcut": Argument(word("auto", "a", "b", "c"), "auto"),
+            "image_size": count(224),
+            "channels": count(4),
+            "classes": count(1000, least=2),
+            "norm": choice("batch", "group", "none"),
+            "norm_groups": count(32),
+            "shortcut": choice("auto", "a", "b", "c"),
         },
         _resnet,
         cross_entropy,

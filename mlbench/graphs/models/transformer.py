@@ -4,7 +4,7 @@ from mlbench.errors import Invalid
 from mlbench.graphs import losses
 from mlbench.graphs.models.network import RELU_GAIN, Network
 from mlbench.graphs.models.record import Model
-from mlbench.graphs.operators.arguments import Argument, whole
+from mlbench.graphs.operators.arguments import count
 from mlbench.worker import Tensor
 
 # Between (batch, time, heads, depth) and (batch, heads, time, depth).
@@ -39,10 +39,10 @@ MODELS = (
         "transformer",
         "One encoder block: self-attention and a GELU feed-forward layer, each with a layer norm.",
         {
-            "timesteps": Argument(whole(1), 128),
-            "hidden_size": Argument(whole(2), 256),
-            "heads": Argument(whole(1), 4),
-            "expansion": Argument(whole(1), 4),
+            "timesteps": count(128),
+            "hidden_size": count(256, least=2),
+            "heads": count(4),
+            "expansion": count(4),
         },
         _encoder,
         losses.mean_squared_error,

@@ -1,9 +1,10 @@
 """Reading the arguments that users give operators. A reader raises ValueError with what it wants instead."""
 
+import functools
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,38 +24,42 @@ class Argument:
     default: Any = REQUIRED
 
 
-def spelt(arguments: Mapping[str, Argument]) -> str:
-    """Their names and defaults, for a signature."""
+class WithArguments:
+    """The signature and the argument checks of an operator or a model."""
 
-    def one(name: str, default: Any) -> str:
-        if default is REQUIRED:
-            return name
-        return f"{name}={default if isinstance(default, str) else json.dumps(default)}"
+    name: str
+    inputs: tuple[str, ...]
+    arguments: Mapping[str, Argument]
 
-    return ", ".join(one(name, argument.default) for name, argument in arguments.items())
+    @functools.cached_property
+    def signature(self) -> str:
+        arguments = (name + _default(each.default) for name, each in self.arguments.items())
+        parts = (", ".join(self.inputs), ", ".join(arguments))
+        return f"{self.name}({'; '.join(filter(None, parts))})"
+
+    def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
+        """Every argument, validated, with defaults filled in."""
+        for name in written:
+            if name not in self.arguments:
+                raise Invalid(f"args.{name}", unknown(f"{self.name} argument", name, self.arguments))
+        found = {}
+        for name, argument in self.arguments.items():
+            value = argument.default if written.get(name) is None else written[name]
+            if value is REQUIRED:
+                raise Invalid(f"args.{name}", f"is missing; the signature is {self.signature}")
+            try:
+                found[name] = None if value is None else argument.read(value)
+            except ValueError as error:
+                wish = str(error)
+                problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
+                if isinstance(value, list) and any(isinstance(item, str) for item in value):
+                    problem += '. Outside a shape, a name is written "${name}"'
+                raise Invalid(f"args.{name}", problem) from None
+        return found
 
 
-def read_all(
-    arguments: Mapping[str, Argument], written: Mapping[str, Any], owner: str, signature: str
-) -> dict[str, Any]:
-    """Every argument of the operator or model `owner`, validated, with defaults filled in."""
-    for name in written:
-        if name not in arguments:
-            raise Invalid(f"args.{name}", unknown(f"{owner} argument", name, arguments))
-    found = {}
-    for name, argument in arguments.items():
-        value = argument.default if written.get(name) is None else written[name]
-        if value is REQUIRED:
-            raise Invalid(f"args.{name}", f"is missing; the signature is {signature}")
-        try:
-            found[name] = None if value is None else argument.read(value)
-        except ValueError as error:
-            wish = str(error)
-            problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
-            if isinstance(value, list) and any(isinstance(item, str) for item in value):
-                problem += '. Outside a shape, a name is written "${name}"'
-            raise Invalid(f"args.{name}", problem) from None
-    return found
+def _default(value: Any) -> str:
+    return "" if value is REQUIRED else f"={value if isinstance(value, str) else json.dumps(value)}"
 
 
 def one_spelling(value: Any) -> Any:
@@ -80,25 +85,31 @@ def _at_least(least: float) -> str:
     return f" of {least} or more" if math.isfinite(least) else ""
 
 
-def whole(least: float = -math.inf) -> Reader:
-    def read(value: Any) -> int:
-        if not _is_whole(value, least):
-            raise ValueError(f"give a whole number{_at_least(least)}")
-        return value
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def reader(accepts: Callable[[Any], Any], wish: str, convert: Reader = lambda value: value) -> Reader:
+    def read(value: Any) -> Any:
+        if not accepts(value):
+            raise ValueError(wish)
+        return convert(value)
 
     return read
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """A single value is short for a list of one."""
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def whole(least: float = -math.inf) -> Reader:
+    return reader(lambda value: _is_whole(value, least), f"give a whole number{_at_least(least)}")
 
 
 def wholes(least: float = -math.inf) -> Reader:
-    """One number is short for a list of one."""
-
-    def read(value: Any) -> tuple[int, ...]:
-        items = tuple(value) if isinstance(value, list | tuple) else (value,)
-        if not all(_is_whole(item, least) for item in items):
-            raise ValueError(f"give a list of whole numbers{_at_least(least)}")
-        return items
-
-    return read
+    wish = f"give a list of whole numbers{_at_least(least)}"
+    return reader(lambda value: all(_is_whole(item, least) for item in listed(value)), wish, listed)
 
 
 def pair(value: Any, least: int = 1) -> tuple[int, int]:
@@ -130,37 +141,18 @@ def word(*choices: str) -> Reader:
     return read
 
 
-def flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("give true or false")
-    return value
+def count(default: int = REQUIRED, least: int = 1) -> Argument:
+    return Argument(whole(least), default)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+def choice(default: str, *others: str) -> Argument:
+    return Argument(word(default, *others), default)
 
 
-def positive(value: Any) -> float:
-    if not _is_number(value) or value <= 0:
-        raise ValueError("give a number above 0")
-    return float(value)
-
-
-def share(value: Any) -> float:
-    if not _is_number(value) or not 0 <= value < 1:
-        raise ValueError("give a number from 0 up to, but not including, 1")
-    return float(value)
-
-
-def one_axis(axis: int, rank: int, key: str = "axis") -> int:
-    if not -rank <= axis < rank:
-        choice = f"; use {-rank} to {rank - 1}" if rank else ""
-        raise Invalid(f"args.{key}", f"there is no axis {axis} in a tensor of {rank} axes{choice}")
-    return axis % rank
-
-
-def many_axes(axes: Sequence[int], rank: int, key: str = "axis") -> tuple[int, ...]:
-    found = tuple(one_axis(axis, rank, key) for axis in axes)
-    if len(set(found)) < len(found):
-        raise Invalid(f"args.{key}", f"{list(axes)} names an axis twice")
-    return found
+flag = reader(lambda value: isinstance(value, bool), "give true or false")
+positive = reader(lambda value: _is_number(value) and value > 0, "give a number above 0", float)
+share = reader(
+    lambda value: _is_number(value) and 0 <= value < 1,
+    "give a number from 0 up to, but not including, 1",
+    float,
+)

@@ -6,27 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import (
-    ITEM_BYTES,
-    Operator,
-    broadcast,
-    broadcast_lanes,
-    per_input,
-    same_shape,
-    size,
-)
+from mlbench.graphs.operators.arguments import Argument, flag, share, word
+from mlbench.graphs.operators.record import ITEM_BYTES, Operator, always, broadcast_lanes, per_input, size
+from mlbench.graphs.operators.shapes import broadcast, same_shape
 
 
-def _binary(name: str, reference: np.ufunc, backward: int = 1) -> Operator:
+def _binary(name: str, reference: np.ufunc) -> Operator:
     return Operator(
         name,
         ("x", "y"),
         lambda x, y: ([broadcast(x, y, "the shapes")], {}),
         reference,
         flops=lambda node: size(node.outputs[0]),
-        backward=backward,
         lanes=broadcast_lanes,
     )
 
@@ -63,23 +54,23 @@ def _dropout(x: np.ndarray, *, rate: float, kept: np.ndarray | None = None) -> n
 OPERATORS = (
     _binary("elementwise_add", np.add),
     _binary("elementwise_sub", np.subtract),
-    _binary("elementwise_mul", np.multiply, backward=2),
-    _unary("abs", np.abs, 1, kinked=lambda node: True),
-    _unary("relu", lambda x: np.maximum(x, 0), 1, kinked=lambda node: True),
+    _binary("elementwise_mul", np.multiply),
+    _unary("abs", np.abs, 1, kinked=always),
+    _unary("relu", lambda x: np.maximum(x, 0), 1, kinked=always),
     _unary("sigmoid", _sigmoid, 3),
     _unary("tanh", np.tanh, 1),
     _unary("silu", lambda x: x * _sigmoid(x), 4),
-    _unary("gelu", _gelu, 5, arguments={"approximate": Argument(read.flag, False)}),
+    _unary("gelu", _gelu, 5, arguments={"approximate": Argument(flag, False)}),
     _unary("assign", lambda x: x, 0, moves=True),
     _unary(
         "cast",
         _cast,
         0,
-        arguments={"to": Argument(read.word(*ITEM_BYTES))},
+        arguments={"to": Argument(word(*ITEM_BYTES))},
         dtypes=lambda data, args: (args["to"],),
         moves=True,
         views=lambda node: node.inputs[0].dtype == node.args["to"],
     ),
     # An input of zero hides whether it was dropped, which leaves the slope there as open as at a kink.
-    _unary("dropout", _dropout, 1, arguments={"rate": Argument(read.share, 0.5)}, kinked=lambda node: True),
+    _unary("dropout", _dropout, 1, arguments={"rate": Argument(share, 0.5)}, kinked=always),
 )

@@ -1,23 +1,21 @@
 """Convolution and pooling, on NCHW images."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, lanes_except, need, size
+from mlbench.graphs.operators.arguments import Argument, choice, count, padding, pair
+from mlbench.graphs.operators.record import Lane, Operator, lanes_except, size
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
 from mlbench.worker import Node
 
 Pair = tuple[int, ...]
 Padding = tuple[Pair, ...]
 
-
-def _need_axes(name: str, shape: Shape, axes: str) -> None:
-    need(len(shape) == 4, f"{name} has the shape {list(shape)}, but needs four axes: {axes}")
+NCHW = "batch, channels, height, width"
 
 
 def _reach(kernel: Pair, dilation: Pair) -> Pair:
@@ -37,35 +35,24 @@ def _slide(image: Pair, reach: Pair, stride: Pair, padding: Any) -> tuple[Pair, 
     return tuple((padded[i] - reach[i]) // stride[i] + 1 for i in (0, 1)), padding
 
 
-def _need_bias(b: Shape | None, channels: int) -> None:
-    need(b in (None, (channels,)), f"b has the shape {list(b or ())}, but needs [{channels}]")
-
-
 def _fit_conv(
     x: Shape, w: Shape, b: Shape | None = None, *, stride: Pair, padding: Any, dilation: Pair, groups: int
 ) -> Fit:
-    _need_axes("x", x, "batch, channels, height, width")
-    _need_axes("w", w, "out channels, in channels / groups, height, width")
+    need_axes("x", x, NCHW)
+    need_axes("w", w, "out channels, in channels / groups, height, width")
     need(
         x[1] == w[1] * groups,
         f"x {list(x)} has {x[1]} channels, but w {list(w)} with groups={groups} takes {w[1] * groups}; "
         "images are written NCHW and filters OIHW",
     )
     need(w[0] % groups == 0, f"{groups} does not divide the {w[0]} filters of w", "args.groups")
-    _need_bias(b, w[0])
+    need_shape("b", b, w[:1])
     image, padding = _slide(x[2:], _reach(w[2:], dilation), stride, padding)
     return [(x[0], w[0], *image)], {"padding": padding}
 
 
 def _conv(
-    x: np.ndarray,
-    w: np.ndarray,
-    b: np.ndarray | None = None,
-    *,
-    stride: Pair,
-    padding: Padding,
-    dilation: Pair,
-    **_: Any,
+    x: np.ndarray, w: np.ndarray, *, stride: Pair, padding: Padding, dilation: Pair, **_: Any
 ) -> np.ndarray:
     groups = x.shape[1] // w.shape[1]
     padded = np.pad(x, ((0, 0), (0, 0), *padding))
@@ -78,8 +65,7 @@ def _conv(
         taps = w[:, :, row].reshape(groups, len(w) // groups, -1)
         for image, result in zip(windows, out, strict=True):
             result += taps @ image[:, :, :, row].transpose(0, 3, 1, 2).reshape(groups, -1, height * width)
-    images = out.reshape(len(x), len(w), height, width)
-    return images if b is None else images + b[:, None, None]
+    return out.reshape(len(x), len(w), height, width)
 
 
 def _conv_lanes(node: Node) -> Iterator[Lane]:
@@ -103,15 +89,15 @@ def _conv_flops(node: Node) -> int:
 def _fit_transposed(
     x: Shape, w: Shape, b: Shape | None = None, *, stride: Pair, padding: Any, dilation: Pair, groups: int
 ) -> Fit:
-    _need_axes("x", x, "batch, channels, height, width")
-    _need_axes("w", w, "in channels, out channels / groups, height, width")
+    need_axes("x", x, NCHW)
+    need_axes("w", w, "in channels, out channels / groups, height, width")
     need(
         x[1] == w[0],
         f"x {list(x)} has {x[1]} channels, but w {list(w)} takes {w[0]}; "
         "images are written NCHW and these filters IOHW",
     )
     need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
-    _need_bias(b, w[1] * groups)
+    need_shape("b", b, (w[1] * groups,))
     reach = _reach(w[2:], dilation)
     if padding == "same":
         spare = [reach[i] - stride[i] for i in (0, 1)]
@@ -123,14 +109,7 @@ def _fit_transposed(
 
 
 def _transposed(
-    x: np.ndarray,
-    w: np.ndarray,
-    b: np.ndarray | None = None,
-    *,
-    stride: Pair,
-    padding: Padding,
-    dilation: Pair,
-    groups: int,
+    x: np.ndarray, w: np.ndarray, *, stride: Pair, padding: Padding, dilation: Pair, groups: int
 ) -> np.ndarray:
     batch, _, height, width = x.shape
     reach = _reach(w.shape[2:], dilation)
@@ -142,12 +121,11 @@ def _transposed(
         tap = w[:, :, row, column].reshape(groups, -1, w.shape[1]).transpose(0, 2, 1)
         reached = out[:, :, row * dilation[0] :: stride[0], column * dilation[1] :: stride[1]]
         reached[:, :, :height, :width] += (tap @ pixels).reshape(batch, -1, height, width)
-    images = out[:, :, padding[0][0] : ends[0], padding[1][0] : ends[1]]
-    return images if b is None else images + b[:, None, None]
+    return out[:, :, padding[0][0] : ends[0], padding[1][0] : ends[1]]
 
 
 def _fit_pool(x: Shape, *, kernel: Pair, stride: Pair | None, padding: Any, **_: Any) -> Fit:
-    _need_axes("x", x, "batch, channels, height, width")
+    need_axes("x", x, NCHW)
     stride = stride or kernel
     image, padding = _slide(x[2:], kernel, stride, padding)
     need(
@@ -171,34 +149,36 @@ def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padd
     return pooled(x, np.add, 0) / pooled(np.ones_like(x[:1, :1]), np.add, 0)
 
 
-_CONVOLUTION: dict[str, Any] = {
-    "arguments": {
-        "stride": Argument(read.pair, 1),
-        "padding": Argument(read.padding, 0),
-        "dilation": Argument(read.pair, 1),
-        "groups": Argument(read.whole(1), 1),
-    },
-    "flops": _conv_flops,
-    "backward": 2,
-    "lanes": _conv_lanes,
-}
+def _convolution(name: str, fit: Callable[..., Fit], convolve: Callable[..., np.ndarray]) -> Operator:
+    def biased(x: np.ndarray, w: np.ndarray, b: np.ndarray | None = None, **args: Any) -> np.ndarray:
+        images = convolve(x, w, **args)
+        return images if b is None else images + b[:, None, None]
+
+    arguments = {
+        "stride": Argument(pair, 1),
+        "padding": Argument(padding, 0),
+        "dilation": Argument(pair, 1),
+        "groups": count(1),
+    }
+    return Operator(name, ("x", "w", "b?"), fit, biased, arguments, _conv_flops, lanes=_conv_lanes)
+
 
 OPERATORS = (
-    Operator("conv2d", ("x", "w", "b?"), _fit_conv, _conv, **_CONVOLUTION),
-    Operator("conv2d_transpose", ("x", "w", "b?"), _fit_transposed, _transposed, **_CONVOLUTION),
+    _convolution("conv2d", _fit_conv, _conv),
+    _convolution("conv2d_transpose", _fit_transposed, _transposed),
     Operator(
         "pool2d",
         ("x",),
         _fit_pool,
         _pool,
         {
-            "type": Argument(read.word("max", "avg"), "max"),
-            "kernel": Argument(read.pair),
-            "stride": Argument(read.pair, None),
-            "padding": Argument(read.padding, 0),
+            "type": choice("max", "avg"),
+            "kernel": Argument(pair),
+            "stride": Argument(pair, None),
+            "padding": Argument(padding, 0),
         },
         flops=lambda node: size(node.outputs[0]) * math.prod(node.args["kernel"]),
-        lanes=lambda node: lanes_except(node, (2, 3)),
+        lanes=lanes_except([2, 3]),
         kinked=lambda node: node.args["type"] == "max",
     ),
 )

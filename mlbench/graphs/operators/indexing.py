@@ -4,24 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import (
-    Fit,
-    Lane,
-    Operator,
-    Shape,
-    lanes_except,
-    need,
-    need_rank,
-    per_input,
-)
+from mlbench.graphs.operators.arguments import Argument, count, whole
+from mlbench.graphs.operators.record import Lane, Operator, always, lanes_except, per_input
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_rank, one_axis
 from mlbench.worker import Node
 
 
 def _fit_gather(x: Shape, index: Shape, *, axis: int) -> Fit:
     need_rank("index", index, 1)
-    axis = read.one_axis(axis, len(x))
+    axis = one_axis(axis, len(x))
     return [(*x[:axis], *index, *x[axis + 1 :])], {"axis": axis}
 
 
@@ -34,7 +25,7 @@ def _gather_lanes(node: Node) -> Iterator[Lane]:
 
 
 def _fit_embedding(table: Shape, index: Shape) -> Fit:
-    need(len(table) == 2, f"table has the shape {list(table)}, but needs two axes: rows, width")
+    need_axes("table", table, "rows, width")
     need_rank("index", index, 1)
     return [(*index, table[1])], {}
 
@@ -63,7 +54,7 @@ OPERATORS = (
         ("x", "index"),
         _fit_gather,
         np.take,
-        {"axis": Argument(read.whole(), 0)},
+        {"axis": Argument(whole(), 0)},
         lanes=_gather_lanes,
         index_limit=lambda node: node.inputs[0].shape[node.args["axis"]],
         moves=True,
@@ -83,8 +74,8 @@ OPERATORS = (
         ("index",),
         _fit_one_hot,
         lambda index, depth: (index[..., None] == np.arange(depth)).astype(np.float64),
-        {"depth": Argument(read.whole(1))},
-        lanes=lambda node: lanes_except(node, ()),
+        {"depth": count()},
+        lanes=lanes_except([]),
         index_limit=lambda node: node.args["depth"],
     ),
     Operator(
@@ -92,10 +83,10 @@ OPERATORS = (
         ("x",),
         _fit_topk,
         _topk,
-        {"k": Argument(read.whole(1))},
+        {"k": count()},
         flops=per_input(1),
-        lanes=lambda node: lanes_except(node, -1),
+        lanes=lanes_except([-1]),
         dtypes=lambda data, args: (data, "int32"),
-        kinked=lambda node: True,
+        kinked=always,
     ),
 )

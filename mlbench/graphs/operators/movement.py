@@ -1,13 +1,15 @@
 """Operators that move values and compute nothing."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, lanes_except, need
+from mlbench.graphs.operators.arguments import Argument, whole, wholes
+from mlbench.graphs.operators.record import Lane, Lanes, Operator, always, lanes_except, remaining_lanes
+from mlbench.graphs.operators.shapes import Fit, Shape, many_axes, need, one_axis
 from mlbench.worker import Node
 
 Numbers = tuple[int, ...]
@@ -22,7 +24,7 @@ def _with(shape: Shape, axis: int, length: int) -> Shape:
 
 def _fit_concat(*shapes: Shape, axis: int) -> Fit:
     first = shapes[0]
-    axis = read.one_axis(axis, len(first))
+    axis = one_axis(axis, len(first))
     for shape in shapes:
         need(
             len(shape) == len(first) and _with(shape, axis, 0) == _with(first, axis, 0),
@@ -35,7 +37,7 @@ def _fit_stack(*shapes: Shape, axis: int) -> Fit:
     first = shapes[0]
     for shape in shapes:
         need(shape == first, f"the shapes {list(first)} and {list(shape)} must be the same")
-    axis = read.one_axis(axis, len(first) + 1)
+    axis = one_axis(axis, len(first) + 1)
     return [(*first[:axis], len(shapes), *first[axis:])], {"axis": axis}
 
 
@@ -45,18 +47,22 @@ def _stack_lanes(node: Node) -> list[Lane]:
 
 
 def _sizes(value: Any) -> int | Numbers:
-    return read.wholes(1)(value) if isinstance(value, list | tuple) else read.whole(1)(value)
+    return wholes(1)(value) if isinstance(value, list | tuple) else whole(1)(value)
 
 
 def _fit_split(x: Shape, *, sizes: int | Numbers, axis: int) -> Fit:
-    axis = read.one_axis(axis, len(x))
-    whole = f"the {x[axis]} values along axis {axis} of x {list(x)}"
+    axis = one_axis(axis, len(x))
+    values = f"the {x[axis]} values along axis {axis} of x {list(x)}"
     if isinstance(sizes, int):
         need(sizes <= MOST_PARTS, f"{sizes:,} parts are over the limit of {MOST_PARTS:,}", "args.sizes")
-        need(x[axis] % sizes == 0, f"{whole} do not make {sizes} equal parts", "args.sizes")
+        need(x[axis] % sizes == 0, f"{values} do not make {sizes} equal parts", "args.sizes")
         sizes = (x[axis] // sizes,) * sizes
-    need(sum(sizes) == x[axis], f"{list(sizes)} does not add up to {whole}", "args.sizes")
+    need(sum(sizes) == x[axis], f"{list(sizes)} does not add up to {values}", "args.sizes")
     return [_with(x, axis, length) for length in sizes], {"sizes": sizes, "axis": axis}
+
+
+def _split(x: np.ndarray, *, sizes: Numbers, axis: int) -> list[np.ndarray]:
+    return np.split(x, np.cumsum(sizes)[:-1], axis)
 
 
 def _axes_for(x: Shape, axes: Numbers | None, **lists: Numbers) -> Numbers:
@@ -64,12 +70,9 @@ def _axes_for(x: Shape, axes: Numbers | None, **lists: Numbers) -> Numbers:
     axes = tuple(range(max(map(len, lists.values())))) if axes is None else axes
     need(bool(axes), "name at least one axis", "args.axes")
     for key, numbers in lists.items():
-        need(
-            len(numbers) == len(axes),
-            f"{list(numbers)} needs one entry for each of {list(axes)}",
-            f"args.{key}",
-        )
-    return read.many_axes(axes, len(x), "axes")
+        problem = f"{list(numbers)} needs one entry for each of {list(axes)}"
+        need(len(numbers) == len(axes), problem, f"args.{key}")
+    return many_axes(axes, len(x), "axes")
 
 
 def _fit_slice(x: Shape, *, axes: Numbers | None, starts: Numbers, ends: Numbers) -> Fit:
@@ -105,7 +108,7 @@ def _pad(x: np.ndarray, *, axes: Numbers, before: Numbers, after: Numbers) -> np
 def _fit_transpose(x: Shape, *, perm: Numbers | None) -> Fit:
     perm = tuple(reversed(range(len(x)))) if perm is None else perm
     need(len(perm) == len(x), f"{list(perm)} must name each axis of x {list(x)} once", "args.perm")
-    perm = read.many_axes(perm, len(x), "perm")
+    perm = many_axes(perm, len(x), "perm")
     return [tuple(x[axis] for axis in perm)], {"perm": perm}
 
 
@@ -113,132 +116,77 @@ def _fit_reshape(x: Shape, *, shape: Numbers) -> Fit:
     need(0 not in shape and shape.count(-1) < 2, f"{list(shape)} may hold one -1, and no 0", "args.shape")
     count = math.prod(x)
     found = tuple(count // -math.prod(shape) if length == -1 else length for length in shape)
-    need(
-        math.prod(found) == count,
-        f"{list(shape)} cannot hold the {count} values of x {list(x)}",
-        "args.shape",
-    )
+    problem = f"{list(shape)} cannot hold the {count} values of x {list(x)}"
+    need(math.prod(found) == count, problem, "args.shape")
     return [found], {"shape": found}
 
 
 def _fit_squeeze(x: Shape, *, axis: Numbers | None) -> Fit:
-    axes = read.many_axes(axis, len(x)) if axis else [i for i, length in enumerate(x) if length == 1]
+    axes = many_axes(axis, len(x)) if axis else [i for i, length in enumerate(x) if length == 1]
     for i in axes:
         need(x[i] == 1, f"axis {i} of x {list(x)} is not of size 1", "args.axis")
     return [tuple(length for i, length in enumerate(x) if i not in axes)], {"axis": tuple(sorted(axes))}
 
 
-def _squeeze_lanes(node: Node) -> list[Lane]:
-    left = [axis for axis in range(len(node.inputs[0].shape)) if axis not in node.args["axis"]]
-    return [Lane((axis,), place) for place, axis in enumerate(left)]
-
-
 def _fit_expand(x: Shape, *, repeats: Numbers) -> Fit:
-    need(
-        len(repeats) <= len(x), f"{list(repeats)} has more entries than x {list(x)} has axes", "args.repeats"
-    )
+    problem = f"{list(repeats)} has more entries than x {list(x)} has axes"
+    need(len(repeats) <= len(x), problem, "args.repeats")
     repeats = (1,) * (len(x) - len(repeats)) + repeats
     return [tuple(length * times for length, times in zip(x, repeats, strict=True))], {"repeats": repeats}
 
 
-def _tiled_axes(node: Node) -> list[int]:
-    return [axis for axis, times in enumerate(node.args["repeats"]) if times > 1]
+def _joining(name: str, fit: Callable[..., Fit], join: Callable[..., np.ndarray], lanes: Lanes) -> Operator:
+    return Operator(
+        name,
+        ("x...",),
+        fit,
+        lambda *parts, axis: join(parts, axis),
+        _AXIS,
+        lanes=lanes,
+        moves=True,
+        views=lambda node: len(node.inputs) == 1,
+    )
 
 
-_AXIS = {"axis": Argument(read.whole(), 0)}
-_AXES = {"axes": Argument(read.wholes(), None)}
+def _moving(name: str, fit: Callable[..., Fit], reference: Any, arguments: Any, **more: Any) -> Operator:
+    return Operator(name, ("x",), fit, reference, arguments, moves=True, **more)
+
+
+_view = functools.partial(_moving, views=always)
+_AXIS = {"axis": Argument(whole(), 0)}
+_AXES = Argument(wholes(), None)
+_SPANS = {"axes": _AXES, "starts": Argument(wholes()), "ends": Argument(wholes())}
+_MARGINS = {"axes": _AXES, "before": Argument(wholes(0)), "after": Argument(wholes(0))}
 
 OPERATORS = (
-    Operator(
-        "concat",
-        ("x...",),
-        _fit_concat,
-        lambda *parts, axis: np.concatenate(parts, axis),
-        _AXIS,
-        lanes=lambda node: lanes_except(node, node.args["axis"]),
-        moves=True,
-        views=lambda node: len(node.inputs) == 1,
-    ),
-    Operator(
-        "stack",
-        ("x...",),
-        _fit_stack,
-        lambda *parts, axis: np.stack(parts, axis),
-        _AXIS,
-        lanes=_stack_lanes,
-        moves=True,
-        views=lambda node: len(node.inputs) == 1,
-    ),
-    Operator(
-        "split",
-        ("x",),
-        _fit_split,
-        lambda x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
-        {"sizes": Argument(_sizes), **_AXIS},
-        lanes=lambda node: lanes_except(node, node.args["axis"]),
-        moves=True,
-        views=lambda node: True,
-    ),
-    Operator(
-        "slice",
-        ("x",),
-        _fit_slice,
-        _slice,
-        {**_AXES, "starts": Argument(read.wholes()), "ends": Argument(read.wholes())},
-        lanes=lambda node: lanes_except(node, node.args["axes"]),
-        moves=True,
-        picks=True,
-        views=lambda node: True,
-    ),
-    Operator(
-        "pad",
-        ("x",),
-        _fit_pad,
-        _pad,
-        {**_AXES, "before": Argument(read.wholes(0)), "after": Argument(read.wholes(0))},
-        lanes=lambda node: lanes_except(node, node.args["axes"]),
-        moves=True,
-    ),
-    Operator(
+    _joining("concat", _fit_concat, np.concatenate, lanes_except("axis")),
+    _joining("stack", _fit_stack, np.stack, _stack_lanes),
+    _view("split", _fit_split, _split, {"sizes": Argument(_sizes), **_AXIS}, lanes=lanes_except("axis")),
+    _view("slice", _fit_slice, _slice, _SPANS, lanes=lanes_except("axes"), picks=True),
+    _moving("pad", _fit_pad, _pad, _MARGINS, lanes=lanes_except("axes")),
+    _view(
         "transpose",
-        ("x",),
         _fit_transpose,
         lambda x, perm: x.transpose(perm),
-        {"perm": Argument(read.wholes(), None)},
+        {"perm": _AXES},
         lanes=lambda node: [Lane((axis,), place) for place, axis in enumerate(node.args["perm"])],
-        moves=True,
-        views=lambda node: True,
     ),
-    Operator(
+    _view(
         "reshape",
-        ("x",),
         _fit_reshape,
         lambda x, shape: x.reshape(-1, *shape[1:]) if shape else x.reshape(()),
-        {"shape": Argument(read.wholes(-1))},
+        {"shape": Argument(wholes(-1))},
         lanes=lambda node: (
             [Lane((0,), 0)] if node.inputs[0].shape[:1] == node.args["shape"][:1] != () else []
         ),
-        moves=True,
-        views=lambda node: True,
     ),
-    Operator(
-        "squeeze",
-        ("x",),
-        _fit_squeeze,
-        np.squeeze,
-        {"axis": Argument(read.wholes(), None)},
-        lanes=_squeeze_lanes,
-        moves=True,
-        views=lambda node: True,
-    ),
-    Operator(
+    _view("squeeze", _fit_squeeze, np.squeeze, {"axis": _AXES}, lanes=remaining_lanes),
+    _moving(
         "expand",
-        ("x",),
         _fit_expand,
         lambda x, repeats: np.tile(x, repeats),
-        {"repeats": Argument(read.wholes(1))},
-        lanes=lambda node: lanes_except(node, _tiled_axes(node)),
-        moves=True,
-        views=lambda node: not _tiled_axes(node),
+        {"repeats": Argument(wholes(1))},
+        lanes=lambda node: [Lane((i,), i) for i, times in enumerate(node.args["repeats"]) if times == 1],
+        views=lambda node: math.prod(node.args["repeats"]) == 1,
     ),
 )

@@ -1,15 +1,16 @@
 """Normalisations. They use the statistics of their input, with the biased variance."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, need, need_rank, per_input
+from mlbench.graphs.operators.arguments import Argument, count, positive
+from mlbench.graphs.operators.record import Lane, Operator, per_input
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_rank, need_shape
 from mlbench.worker import Node
 
-_EPSILON = {"epsilon": Argument(read.positive, 1e-5)}
+_EPSILON = {"epsilon": Argument(positive, 1e-5)}
 _AFFINE = ("x", "scale", "bias")
 
 
@@ -58,7 +59,7 @@ def _fit_trailing(x: Shape, scale: Shape, bias: Shape | None = None, **_: Any) -
         bool(scale) and x[-len(scale) :] == scale,
         f"scale has the shape {list(scale)}, but needs that of the last axes of x {list(x)}",
     )
-    need(bias in (None, scale), f"bias has the shape {list(bias or ())}, but needs {list(scale)}")
+    need_shape("bias", bias, scale)
     return [x], {}
 
 
@@ -71,51 +72,22 @@ def _rms_norm(x: np.ndarray, scale: np.ndarray, *, epsilon: float) -> np.ndarray
 
 
 def _leading_lanes(node: Node) -> list[Lane]:
-    x, *weights = node.inputs
-    return [
-        Lane((axis, *[None] * len(weights)), axis) for axis in range(len(x.shape) - len(weights[0].shape))
-    ]
+    x, *weights = (len(tensor.shape) for tensor in node.inputs)
+    return [Lane((axis, *[None] * len(weights)), axis) for axis in range(x - weights[0])]
 
+
+_norm = functools.partial(Operator, arguments=_EPSILON, flops=per_input(7), backward=2)
 
 OPERATORS = (
-    Operator(
-        "batch_norm",
-        _AFFINE,
-        _fit_batch,
-        _batch_norm,
-        _EPSILON,
-        flops=per_input(7),
-        backward=2,
-        lanes=lambda node: [Lane((1, 0, 0), 1)],
-    ),
-    Operator(
+    _norm("batch_norm", _AFFINE, _fit_batch, _batch_norm, lanes=lambda node: [Lane((1, 0, 0), 1)]),
+    _norm(
         "group_norm",
         _AFFINE,
         _fit_group,
         _group_norm,
-        {"groups": Argument(read.whole(1)), **_EPSILON},
-        flops=per_input(7),
-        backward=2,
+        arguments={"groups": count(), **_EPSILON},
         lanes=lambda node: [Lane((0, None, None), 0)],
     ),
-    Operator(
-        "layer_norm",
-        _AFFINE,
-        _fit_trailing,
-        _layer_norm,
-        _EPSILON,
-        flops=per_input(7),
-        backward=2,
-        lanes=_leading_lanes,
-    ),
-    Operator(
-        "rms_norm",
-        ("x", "scale"),
-        _fit_trailing,
-        _rms_norm,
-        _EPSILON,
-        flops=per_input(4),
-        backward=2,
-        lanes=_leading_lanes,
-    ),
+    _norm("layer_norm", _AFFINE, _fit_trailing, _layer_norm, lanes=_leading_lanes),
+    _norm("rms_norm", ("x", "scale"), _fit_trailing, _rms_norm, flops=per_input(4), lanes=_leading_lanes),
 )

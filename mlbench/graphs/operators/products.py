@@ -4,20 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import (
-    Fit,
-    Lane,
-    Operator,
-    Shape,
-    broadcast,
-    broadcast_lanes,
-    need,
-    need_rank,
-    size,
-)
+from mlbench.graphs.operators.arguments import Argument, flag, positive
+from mlbench.graphs.operators.record import Lane, Operator, broadcast_lanes, size
 from mlbench.graphs.operators.reductions import softmax
+from mlbench.graphs.operators.shapes import Fit, Shape, broadcast, need, need_rank, need_shape
 from mlbench.worker import Node
 
 
@@ -55,7 +45,7 @@ def _matmul_flops(node: Node) -> int:
 def _fit_fc(x: Shape, w: Shape, b: Shape) -> Fit:
     need_rank("x", x, 2)
     need(len(w) == 2 and w[0] == x[-1], f"w has the shape {list(w)}, but x {list(x)} needs [{x[-1]}, out]")
-    need(b == w[1:], f"b has the shape {list(b)}, but needs [{w[1]}]")
+    need_shape("b", b, w[1:])
     return [(*x[:-1], w[1])], {}
 
 
@@ -100,9 +90,8 @@ OPERATORS = (
         ("x", "y"),
         _fit_matmul,
         _matmul,
-        {"transpose_x": Argument(read.flag, False), "transpose_y": Argument(read.flag, False)},
+        {"transpose_x": Argument(flag, False), "transpose_y": Argument(flag, False)},
         flops=_matmul_flops,
-        backward=2,
         lanes=_matmul_lanes,
     ),
     Operator(
@@ -111,7 +100,6 @@ OPERATORS = (
         _fit_fc,
         lambda x, w, b: x @ w + b,
         flops=lambda node: size(node.outputs[0]) * (2 * node.inputs[1].shape[0] + 1),
-        backward=2,
         lanes=_fc_lanes,
     ),
     Operator(
@@ -119,7 +107,7 @@ OPERATORS = (
         ("q", "k", "v"),
         _fit_attention,
         _attention,
-        {"causal": Argument(read.flag, False), "scale": Argument(read.positive, None)},
+        {"causal": Argument(flag, False), "scale": Argument(positive, None)},
         flops=_attention_flops,
         backward=2,
         lanes=lambda node: [Lane((axis, axis, axis), axis) for axis in (0, 1)],

@@ -1,6 +1,5 @@
 """What mlbench knows about one operator."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.errors import Invalid
-from mlbench.graphs.operators.arguments import Argument, read_all, spelt
+from mlbench.graphs.operators.arguments import Argument, WithArguments
+from mlbench.graphs.operators.shapes import Fit
 from mlbench.worker import Node, Tensor
-
-Shape = tuple[int, ...]
-# The outputs' shapes, and those arguments whose final form depends on the inputs' shapes.
-Fit = tuple[list[Shape], dict[str, Any]]
 
 ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 4, "int64": 8}
 
@@ -29,8 +24,11 @@ class Lane:
     output: int | None
 
 
+Lanes = Callable[[Node], Iterable[Lane]]
+
+
 @dataclass(frozen=True)
-class Operator:
+class Operator(WithArguments):
     name: str
     # "b?" may be left out, and "x..." stands for one or more.
     inputs: tuple[str, ...]
@@ -41,9 +39,9 @@ class Operator:
     arguments: Mapping[str, Argument] = field(default_factory=dict)
     # A multiply-add counts as two.
     flops: Callable[[Node], int] = lambda node: 0
-    # The backward pass's FLOPs, as a multiple of the forward pass's.
+    # The backward pass's FLOPs, as a multiple of the forward pass's. `work` has rules for products.
     backward: int = 1
-    lanes: Callable[[Node], Iterable[Lane]] = lambda node: ()
+    lanes: Lanes = lambda node: ()
     # Set where the last input holds indices: how many things they choose from.
     index_limit: Callable[[Node], int] | None = None
     # The outputs' dtypes, from that of the data and the arguments.
@@ -70,21 +68,6 @@ class Operator:
         """How many come before the first optional one. `fit` asks for any that follow it."""
         return next((i for i, name in enumerate(self.inputs) if name.endswith("?")), len(self.inputs))
 
-    @functools.cached_property
-    def signature(self) -> str:
-        parts = (", ".join(self.inputs), spelt(self.arguments))
-        return f"{self.name}({'; '.join(filter(None, parts))})"
-
-    def read(self, written: Mapping[str, Any]) -> dict[str, Any]:
-        return read_all(self.arguments, written, self.name, self.signature)
-
-    def reads(self, node: Node) -> list[int]:
-        """The bytes that it must read of each input."""
-        sizes = [nbytes(tensor) for tensor in node.inputs]
-        if self.picks:
-            sizes[0] = min(sizes[0], nbytes(node.outputs[0]))
-        return sizes
-
 
 def size(tensor: Tensor) -> int:
     return math.prod(tensor.shape)
@@ -99,24 +82,8 @@ def per_input(flops: int) -> Callable[[Node], int]:
     return lambda node: flops * size(node.inputs[0])
 
 
-def same_shape(x: Shape, **_: Any) -> Fit:
-    return [x], {}
-
-
-def need(condition: bool, problem: str, key: str = "inputs") -> None:
-    if not condition:
-        raise Invalid(key, problem)
-
-
-def need_rank(name: str, shape: Shape, least: int) -> None:
-    need(len(shape) >= least, f"{name} has the shape {list(shape)}, but needs {least} or more axes")
-
-
-def broadcast(x: Shape, y: Shape, what: str) -> Shape:
-    rank = max(len(x), len(y))
-    pairs = list(zip((1,) * (rank - len(x)) + x, (1,) * (rank - len(y)) + y, strict=True))
-    need(all(a == b or 1 in (a, b) for a, b in pairs), f"{what} {list(x)} and {list(y)} do not broadcast")
-    return tuple(map(max, pairs))
+def always(node: Node) -> bool:
+    return True
 
 
 def broadcast_lanes(node: Node, but_last: int = 0) -> list[Lane]:
@@ -130,7 +97,18 @@ def broadcast_lanes(node: Node, but_last: int = 0) -> list[Lane]:
     return [Lane(tuple(own(t, axis) for t in node.inputs), axis) for axis in range(len(shape) - but_last)]
 
 
-def lanes_except(node: Node, busy: int | Sequence[int]) -> list[Lane]:
-    """Every axis but the busy ones, for an operator whose inputs and outputs all have the same axes."""
-    free = np.delete(np.arange(len(node.inputs[0].shape)), np.array(busy, int)).tolist()
-    return [Lane((axis,) * len(node.inputs), axis) for axis in free]
+def lanes_except(busy: Sequence[int] | str) -> Lanes:
+    """Every axis but `busy`, which may name an argument. Inputs and outputs must have the same axes."""
+
+    def lanes(node: Node) -> list[Lane]:
+        axes = np.array(node.args[busy] if isinstance(busy, str) else busy, int)
+        free = np.delete(np.arange(len(node.inputs[0].shape)), axes).tolist()
+        return [Lane((axis,) * len(node.inputs), axis) for axis in free]
+
+    return lanes
+
+
+def remaining_lanes(node: Node) -> list[Lane]:
+    """The axes that remain when those in the `axis` argument are removed."""
+    free = [axis for axis in range(len(node.inputs[0].shape)) if axis not in node.args["axis"]]
+    return [Lane((axis,), axis if node.args.get("keepdims") else place) for place, axis in enumerate(free)]

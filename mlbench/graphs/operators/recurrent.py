@@ -1,10 +1,12 @@
 """One recurrent layer over whole sequences, and their pooling."""
 
+import functools
+
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import Fit, Lane, Operator, Shape, need, per_input
+from mlbench.graphs.operators.arguments import Argument, choice, word
+from mlbench.graphs.operators.record import Lane, Operator, per_input
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
 from mlbench.worker import Node
 from mlbench.worker.recurrence import GATES, Layer
 
@@ -14,8 +16,8 @@ State = tuple[np.ndarray, np.ndarray]
 def _fit(
     x: Shape, w: Shape, r: Shape, b: Shape, h0: Shape | None = None, *, cell: str, direction: str
 ) -> Fit:
-    need(len(x) == 3, f"x has the shape {list(x)}, but needs three axes: steps, batch, width")
-    need(len(w) == 4, f"w has the shape {list(w)}, but needs four axes: directions, gates, hidden, width")
+    need_axes("x", x, "steps, batch, width")
+    need_axes("w", w, "directions, gates, hidden, width")
     (steps, batch, width), hidden = x, w[2]
     directions, gates = 2 if direction == "bidirectional" else 1, GATES[cell]
     wanted = (
@@ -25,11 +27,8 @@ def _fit(
         ("h0", h0, (directions, batch, hidden), "directions, batch, hidden"),
     )
     for name, shape, right, axes in wanted:
-        if shape is not None:
-            problem = (
-                f"{name} has the shape {list(shape)}, but a {direction} {cell} needs {list(right)}: {axes}"
-            )
-            need(shape == right, problem)
+        wish = f"a {direction} {cell} needs {list(right)}: {axes}"
+        need(shape in (None, right), f"{name} has the shape {list(shape or ())}, but {wish}")
     return [(steps, batch, directions * hidden), (directions, batch, hidden)], {}
 
 
@@ -81,7 +80,7 @@ def _masked(*arrays: np.ndarray, cell: str, direction: str) -> State:
     return y.reshape(steps, batch, -1), final
 
 
-def _whole(x: np.ndarray, *others: np.ndarray, cell: str, direction: str) -> State:
+def _unmasked(x: np.ndarray, *others: np.ndarray, cell: str, direction: str) -> State:
     return _masked(x, *others, np.full(x.shape[1], len(x)), cell=cell, direction=direction)
 
 
@@ -97,13 +96,9 @@ def _lanes(node: Node) -> list[Lane]:
     return [Lane((1, None, None, None, *[1] * layer.initial, *[0] * layer.masked), 1)]
 
 
-def _kinked(node: Node) -> bool:
-    return node.args["cell"] == "rnn_relu"
-
-
 def _fit_mean(x: Shape, lengths: Shape) -> Fit:
-    need(len(x) == 3, f"x has the shape {list(x)}, but needs three axes: steps, batch, width")
-    need(lengths == x[1:2], f"lengths has the shape {list(lengths)}, but needs [{x[1]}]")
+    need_axes("x", x, "steps, batch, width")
+    need_shape("lengths", lengths, x[1:2])
     return [x[1:]], {}
 
 
@@ -115,35 +110,18 @@ def _length_limit(node: Node) -> int:
     return node.inputs[0].shape[0] + 1
 
 
-ARGUMENTS = {
-    "cell": Argument(read.word(*GATES)),
-    "direction": Argument(read.word("forward", "reverse", "bidirectional"), "forward"),
-}
+_layer = functools.partial(
+    Operator,
+    arguments={"cell": Argument(word(*GATES)), "direction": choice("forward", "reverse", "bidirectional")},
+    flops=_flops,
+    lanes=_lanes,
+    kinked=lambda node: node.args["cell"] == "rnn_relu",
+)
+_INPUTS = ("x", "w", "r", "b", "h0?")
 
 OPERATORS = (
-    Operator(
-        "recurrent",
-        ("x", "w", "r", "b", "h0?"),
-        _fit,
-        _whole,
-        ARGUMENTS,
-        flops=_flops,
-        backward=2,
-        lanes=_lanes,
-        kinked=_kinked,
-    ),
-    Operator(
-        "masked_recurrent",
-        ("x", "w", "r", "b", "h0?", "lengths"),
-        _fit_masked,
-        _masked,
-        ARGUMENTS,
-        flops=_flops,
-        backward=2,
-        lanes=_lanes,
-        index_limit=_length_limit,
-        kinked=_kinked,
-    ),
+    _layer("recurrent", _INPUTS, _fit, _unmasked),
+    _layer("masked_recurrent", (*_INPUTS, "lengths"), _fit_masked, _masked, index_limit=_length_limit),
     Operator(
         "sequence_mean",
         ("x", "lengths"),

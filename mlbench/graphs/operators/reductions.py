@@ -5,19 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.graphs.operators import arguments as read
-from mlbench.graphs.operators.arguments import Argument
-from mlbench.graphs.operators.record import (
-    Fit,
-    Lane,
-    Operator,
-    Shape,
-    lanes_except,
-    need,
-    need_rank,
-    per_input,
-)
-from mlbench.worker import Node
+from mlbench.graphs.operators.arguments import Argument, flag, whole, wholes
+from mlbench.graphs.operators.record import Operator, lanes_except, per_input, remaining_lanes
+from mlbench.graphs.operators.shapes import Fit, Shape, many_axes, need, need_rank, one_axis
 
 
 def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
@@ -28,19 +18,14 @@ def softmax(x: np.ndarray, *, axis: int) -> np.ndarray:
 def _fit_reduction(x: Shape, *, axis: tuple[int, ...] | None, keepdims: bool) -> Fit:
     need_rank("x", x, 1)
     need(axis != (), "[] would reduce nothing; leave it out to reduce every axis", "args.axis")
-    axes = sorted(read.many_axes(axis or range(len(x)), len(x)))
+    axes = sorted(many_axes(axis or range(len(x)), len(x)))
     shape = tuple(1 if i in axes else n for i, n in enumerate(x) if keepdims or i not in axes)
     return [shape], {"axis": tuple(axes)}
 
 
-def _reduction_lanes(node: Node) -> list[Lane]:
-    free = [axis for axis in range(len(node.inputs[0].shape)) if axis not in node.args["axis"]]
-    return [Lane((axis,), axis if node.args["keepdims"] else place) for place, axis in enumerate(free)]
-
-
 def _reduction(name: str, reference: Callable[..., Any]) -> Operator:
-    arguments = {"axis": Argument(read.wholes(), None), "keepdims": Argument(read.flag, False)}
-    return Operator(name, ("x",), _fit_reduction, reference, arguments, per_input(1), lanes=_reduction_lanes)
+    arguments = {"axis": Argument(wholes(), None), "keepdims": Argument(flag, False)}
+    return Operator(name, ("x",), _fit_reduction, reference, arguments, per_input(1), lanes=remaining_lanes)
 
 
 def _fit_cross_entropy(logits: Shape, labels: Shape) -> Fit:
@@ -63,11 +48,11 @@ OPERATORS = (
     Operator(
         "softmax",
         ("x",),
-        lambda x, axis: ([x], {"axis": read.one_axis(axis, len(x))}),
+        lambda x, axis: ([x], {"axis": one_axis(axis, len(x))}),
         softmax,
-        {"axis": Argument(read.whole(), -1)},
+        {"axis": Argument(whole(), -1)},
         flops=per_input(5),
-        lanes=lambda node: lanes_except(node, node.args["axis"]),
+        lanes=lanes_except("axis"),
     ),
     Operator(
         "softmax_with_cross_entropy",
@@ -75,7 +60,7 @@ OPERATORS = (
         _fit_cross_entropy,
         _cross_entropy,
         flops=per_input(4),
-        lanes=lambda node: lanes_except(node, -1),
+        lanes=lanes_except([-1]),
         index_limit=lambda node: node.inputs[0].shape[-1],
     ),
 )

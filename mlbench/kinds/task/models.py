@@ -7,7 +7,7 @@ from typing import Any
 from mlbench.graphs.models import MODELS, recurrent
 from mlbench.graphs.models.network import Draw, Network, cross_entropy
 from mlbench.graphs.models.record import Model
-from mlbench.graphs.operators.arguments import Argument, positive, whole, word
+from mlbench.graphs.operators.arguments import Argument, choice, count, listed, positive, reader, word
 from mlbench.kinds.task import datasets
 from mlbench.kinds.task.columns import DECIMAL_MARKS
 from mlbench.kinds.task.datasets import Dataset
@@ -73,77 +73,65 @@ def _sequence_loss(net: Network, logits: Tensor) -> Tensor:
     return net.apply("reduce_mean", net.apply("reduce_sum", each, axis=1))
 
 
-def _path(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("give the path of a CSV file")
-    return value
-
-
-def _column(value: Any) -> str:
-    # pandas names columns 0, 1, 2, which YAML reads as numbers.
-    if type(value) not in (str, int) or not str(value).strip():
-        raise ValueError("give a column's name, in quotes")
-    return str(value)
-
-
-def _columns(value: Any) -> tuple[str, ...]:
-    return tuple(map(_column, value if isinstance(value, list | tuple) else [value]))
-
-
-def _accuracy(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < value <= 1:
-        raise ValueError("give an accuracy above 0 and up to 1, such as 0.95")
-    return float(value)
-
+_path = reader(lambda value: isinstance(value, str) and value.strip(), "give the path of a CSV file")
+# pandas names columns 0, 1, 2, which YAML reads as numbers.
+_column = reader(
+    lambda value: type(value) in (str, int) and str(value).strip(), "give a column's name, in quotes", str
+)
+_accuracy = reader(
+    lambda value: type(value) in (int, float) and 0 < value <= 1,
+    "give an accuracy above 0 and up to 1, such as 0.95",
+    float,
+)
 
 COMMON = {
-    "model": Argument(word("mlp", "encoder_decoder"), "mlp"),
+    "model": choice("mlp", "encoder_decoder"),
     "data": Argument(_path, None),
     "target": Argument(_accuracy, 0.95),
-    "max_epochs": Argument(whole(1), 100),
+    "max_epochs": count(100),
     "learning_rate": Argument(positive, None),
-    "hidden_size": Argument(whole(1), 64),
+    "hidden_size": count(64),
 }
 
+_MLP = Model(
+    "mlp",
+    "Classifies rows of numbers.",
+    {
+        **COMMON,
+        "layers": count(2),
+        "label": Argument(_column, "label"),
+        "ignore": Argument(lambda value: tuple(map(_column, listed(value))), ()),
+        "decimal": Argument(word(*DECIMAL_MARKS), None),
+    },
+    _mlp,
+    cross_entropy,
+)
+_ENCODER_DECODER = Model(
+    "encoder_decoder",
+    "Turns one sequence of tokens into another, with two GRUs.",
+    {
+        **COMMON,
+        "embedding_size": count(16),
+        "source": Argument(_column, "source"),
+        "label": Argument(_column, "target"),
+    },
+    _encoder_decoder,
+    _sequence_loss,
+)
+
 LEARNERS = {
-    learner.model.name: learner
-    for learner in (
-        Learner(
-            Model(
-                "mlp",
-                "Classifies rows of numbers.",
-                {
-                    **COMMON,
-                    "layers": Argument(whole(1), 2),
-                    "label": Argument(_column, "label"),
-                    "ignore": Argument(_columns, ()),
-                    "decimal": Argument(word(*DECIMAL_MARKS), None),
-                },
-                _mlp,
-                cross_entropy,
-            ),
-            ("label", "ignore", "decimal"),
-            lambda table, args: datasets.read_features(table, args["label"], args["ignore"], args["decimal"]),
-            datasets.clusters,
-            {"sgd": 0.05, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "adadelta": 1.0},
-        ),
-        Learner(
-            Model(
-                "encoder_decoder",
-                "Turns one sequence of tokens into another, with two GRUs.",
-                {
-                    **COMMON,
-                    "embedding_size": Argument(whole(1), 16),
-                    "source": Argument(_column, "source"),
-                    "label": Argument(_column, "target"),
-                },
-                _encoder_decoder,
-                _sequence_loss,
-            ),
-            ("source", "label"),
-            lambda table, args: datasets.read_pairs(table, args["source"], args["label"]),
-            datasets.reversals,
-            {"sgd": 0.2, "momentum": 0.05, "adam": 0.005, "rmsprop": 0.005, "adadelta": 1.0},
-        ),
-    )
+    _MLP.name: Learner(
+        _MLP,
+        ("label", "ignore", "decimal"),
+        lambda table, args: datasets.read_features(table, args["label"], args["ignore"], args["decimal"]),
+        datasets.clusters,
+        {"sgd": 0.05, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "adadelta": 1.0},
+    ),
+    _ENCODER_DECODER.name: Learner(
+        _ENCODER_DECODER,
+        ("source", "label"),
+        lambda table, args: datasets.read_pairs(table, args["source"], args["label"]),
+        datasets.reversals,
+        {"sgd": 0.2, "momentum": 0.05, "adam": 0.005, "rmsprop": 0.005, "adadelta": 1.0},
+    ),
 }
