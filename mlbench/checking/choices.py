@@ -1,6 +1,7 @@
 """Checking results that are not unique: a random mask, and the order of tied values."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,14 +23,15 @@ def dropout(
     dtype: str,
     tolerance: float,
     scale: float,
-    positions: Positions | None = None,
+    positions: Positions,
 ) -> Verdict:
     """Judge the dropout of `x` by the scale of what is kept and by the share of zeros."""
     kept = found != 0
     scaled = closeness.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
+    scaled = replace(scaled, against="statistics")
     if scaled.problem:
         problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
-        return Verdict("statistics", scaled.error, scaled.tolerance, problem=problem)
+        return replace(scaled, problem=problem)
 
     # Of a value that rounding could have made zero, there is no telling whether it was dropped.
     telling = np.abs(x) > max(min(tolerance, 0.1) * scale, tolerances.SMALLEST_NORMAL[dtype])
@@ -45,9 +47,7 @@ def dropout(
     if error > allowed:
         problem = f"{name} has {dropped:.2%} of {count} values dropped, but the rate is {rate:.2%}"
         return Verdict("statistics", error, allowed, problem=problem)
-    return closeness.worst(
-        [Verdict("statistics", error, allowed), Verdict("statistics", scaled.error, scaled.tolerance)]
-    )
+    return closeness.worst([Verdict("statistics", error, allowed), scaled])
 
 
 def top_indices(
@@ -57,7 +57,7 @@ def top_indices(
     largest: np.ndarray,
     tolerance: float,
     scale: float,
-    positions: Positions | None = None,
+    positions: Positions,
 ) -> Verdict:
     """Indices along the last axis of `x` are right if they differ and point at the `largest` values."""
     if found.dtype.kind not in "iu":

@@ -15,7 +15,6 @@ PIECE = 1 << 15
 # Two gradients that are this much alike in direction are more than rounding noise.
 ALIKE = 0.9
 
-Against = Literal["reference", "peers"]
 # For an array that is a sample: where its entries lie in the whole, along each axis that was cut.
 Positions = Mapping[int, np.ndarray]
 
@@ -76,18 +75,18 @@ def non_finite(name: str, array: np.ndarray) -> str | None:
     return f"{place(name, flat, array.shape)} is {array.flat[flat]}{hint}"
 
 
-def nan(name: str, array: np.ndarray) -> str | None:
-    """Where the array holds a NaN, if it does. Unlike an infinity, as in a mask, one is never meant."""
-    if not non_finite(name, array):
-        return None
-    found = np.isnan(array)
-    return f"{place(name, int(found.argmax()), array.shape)} is nan" if found.any() else None
+def first_non_finite(arrays: Evidence, prefix: str = "") -> str | None:
+    return next(filter(None, (non_finite(prefix + name, array) for name, array in arrays.items())), None)
 
 
 def unchecked(found: Evidence, why: str) -> Verdict:
-    """For results with nothing to hold them against, in which only a NaN is known to be wrong."""
-    flaws = (nan(name, array) for name, array in found.items())
-    return Verdict("none", scope=why, problem=next(filter(None, flaws), None))
+    """For results with nothing to compare with. A NaN is wrong; an infinity may be meant, as in a mask."""
+    for name, array in found.items():
+        if non_finite(name, array) and (nans := np.isnan(array)).any():
+            return Verdict(
+                "none", scope=why, problem=f"{place(name, int(nans.argmax()), array.shape)} is nan"
+            )
+    return Verdict("none", scope=why)
 
 
 def compare(
@@ -96,7 +95,7 @@ def compare(
     expected: np.ndarray,
     tolerance: float,
     scale: float,
-    against: Against = "reference",
+    against: Literal["reference", "peers"] = "reference",
     positions: Positions | None = None,
 ) -> Verdict:
     """Hold each value against its own: the error is the largest |found - expected| / (|expected| + scale).
@@ -142,8 +141,7 @@ def between_peers(
     found: Evidence, expected: Evidence, dtypes: Iterable[str], tolerance: float | None = None
 ) -> Verdict:
     """Hold one contender's evidence against another's. `tolerance` is the benchmark's own, if it has one."""
-    shapes = {name: array.shape for name, array in expected.items()}
-    problem = misshapen(found, shapes)
+    problem = misshapen(found, {name: array.shape for name, array in expected.items()})
     if not problem and found.keys() - expected.keys():
         problem = f"its peer has no {min(found.keys() - expected.keys())}"
     if problem:
@@ -163,19 +161,18 @@ def between_peers(
 
     verdicts = list(map(one, expected))
     verdict = worst(verdicts)
-    if not verdict.problem:
-        verdict = replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
-    infinite = not verdict.problem and next(filter(None, (non_finite(*item) for item in found.items())), None)
-    if infinite:
+    if verdict.problem:
+        return verdict
+    if infinite := first_non_finite(found):
         return Verdict("none", scope=f"it agrees with its peer, which proves nothing where {infinite}")
-    return verdict
+    return replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
 
 
 def _gradients_agree(
     name: str, found: Evidence, expected: Evidence, dtype: str, tolerance: float | None
 ) -> Verdict:
     """By norm, and allowing for kinks, because nothing is known about what was differentiated."""
-    allowed = max(tolerance or 0.0, tolerances.KINKED_GRADIENTS[dtype])
+    allowed = tolerances.for_gradients(dtype, kinked=True, own=tolerance)
     problem = non_finite(name, found[name]) or non_finite(f"its peer's {name}", expected[name])
     if problem:
         return Verdict("peers", tolerance=allowed, problem=problem)

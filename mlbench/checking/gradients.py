@@ -40,10 +40,10 @@ class Slopes:
     kinked: bool
 
     def judge(self, gradient: np.ndarray, dtype: str, tolerance: float | None = None) -> Verdict:
-        """`tolerance` is the benchmark's own, which can only widen that of gradients."""
-        table = tolerances.KINKED_GRADIENTS if self.kinked and not self.vanishes else tolerances.GRADIENTS
-        allowed = max(table[dtype], tolerance or 0.0)
+        allowed = tolerances.for_gradients(dtype, self.kinked and not self.vanishes, tolerance)
         problem = non_finite(f"grad.{self.name}", gradient)
+        if not problem and not np.isfinite(self.expected).all():
+            problem = f"the reference is not finite near {self.name}; give the inputs another range"
         if problem:
             return Verdict("reference", tolerance=allowed, problem=problem)
         wide = np.asarray(gradient, np.float64)
@@ -51,9 +51,6 @@ class Slopes:
         # Values below the smallest normal one keep a few digits yet.
         underflow = tolerances.SMALLEST_NORMAL[dtype] / 16 * math.sqrt(gradient.size)
         error = rms(found - self.expected) / max(self.scale, underflow)
-        if not np.isfinite(self.expected).all():
-            problem = f"the reference is not finite near {self.name}; give the inputs another range"
-            return Verdict("reference", tolerance=allowed, problem=problem)
         if error > allowed:
             at = np.abs(found - self.expected).argmax()
             problem = (

@@ -48,13 +48,11 @@ def _unlike(found: Evidence, expected: Evidence) -> str | None:
         who, other = ("it", "its peer") if is_random(found) else ("its peer", "it")
         return f"{who} gives random results, but {other} gives the same on every call"
     shapes = {name: array.shape for name, array in expected.items() if not name.startswith("steps.")}
-    if problem := closeness.misshapen(found, shapes):
-        return problem
-    for side, whose in ((found, ""), (expected, "its peer's ")):
-        for name, array in side.items():
-            if problem := closeness.non_finite(whose + name, array):
-                return problem
-    return None
+    return (
+        closeness.misshapen(found, shapes)
+        or closeness.first_non_finite(found)
+        or closeness.first_non_finite(expected, "its peer's ")
+    )
 
 
 def _test(what: str, mine: np.ndarray, theirs: np.ndarray, slack: float) -> Verdict:
@@ -78,8 +76,7 @@ def _lead(low: np.ndarray, high: np.ndarray) -> int:
 def _most_apart(count: int) -> int:
     """The lead that two samples of one distribution exceed only with the chance FALSE_ALARM."""
     ways = math.comb(2 * count, count)
-    leads = range(count)
-    return next(lead for lead in leads if 2 * math.comb(2 * count, count - lead - 1) <= FALSE_ALARM * ways)
+    return next(n for n in range(count) if 2 * math.comb(2 * count, count - n - 1) <= FALSE_ALARM * ways)
 
 
 def _range(values: np.ndarray) -> str:

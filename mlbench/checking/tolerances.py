@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from mlbench.worker import Settings
-from mlbench.worker.graph import FLOATS
+from mlbench.worker import FLOATS, Settings
 
 # For each value, as a share of its size plus its tensor's spread. The half types get 20 and 8 roundings.
 # A one-pixel shift scores above 0.1 even where every value is near the same large mean.
@@ -28,6 +27,11 @@ SMALLEST_NORMAL = {"float64": 2.0**-1022, "float32": 2.0**-126, "float16": 2.0**
 def coarsest(dtypes: Iterable[str]) -> str:
     """The float dtype whose rounding dominates; float64 if there is none."""
     return max((dtype for dtype in dtypes if dtype in FLOATS), key=VALUES.__getitem__, default="float64")
+
+
+def for_gradients(dtype: str, kinked: bool, own: float | None) -> float:
+    """The benchmark's `own` tolerance can only widen that of gradients."""
+    return max((KINKED_GRADIENTS if kinked else GRADIENTS)[dtype], own or 0.0)
 
 
 def undecided(error: float) -> str:

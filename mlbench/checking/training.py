@@ -4,6 +4,7 @@ A step is checked in two halves: the gradient, and the update that this gradient
 be compared directly: Adam's first ones are the gradient's signs, which rounding decides where it is tiny.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from mlbench.checking import closeness, tolerances
 from mlbench.checking.verdict import Evidence, Verdict
-from mlbench.worker.optimizers import Optimizer
+from mlbench.worker import Optimizer
 
 # The most that storing a weight moves it, as a share of its size: one unit in the last place.
 ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -45,19 +46,18 @@ def updates(optimizer: Optimizer, gradients: np.ndarray, epsilon_outside: bool =
 
 def non_finite(found: Evidence) -> str | None:
     """Where training met a NaN or an infinity, if it did."""
-    flaws = {name: closeness.non_finite(name, array) for name, array in found.items()}
-    first = next((flaw for name, flaw in flaws.items() if flaw and not name.startswith(OWN)), None)
-    later = next(filter(None, flaws.values()), None)
+    if first := closeness.first_non_finite({k: v for k, v in found.items() if not k.startswith(OWN)}):
+        return first
+    later = closeness.first_non_finite({k: v for k, v in found.items() if k.startswith(OWN)})
     hint = "; if training diverges, give the inputs a narrower range or use optimizer=adam"
-    return first or (later and f"after the first step, {later}{hint}")
+    return later and f"after the first step, {later}{hint}"
 
 
 def follows(
     found: Evidence, optimizer: Optimizer, dtype: str, kinked: bool = True, tolerance: float | None = None
 ) -> Verdict:
     """Whether each step's update is what the optimizer makes of the contender's own gradients."""
-    problem = non_finite(found)
-    if problem:
+    if problem := non_finite(found):
         return Verdict("reference", problem=problem)
     steps = {
         key.partition(".")[2]: np.asarray(array, np.float64)
@@ -66,26 +66,26 @@ def follows(
     }
     if not steps:
         return Verdict("none", scope="it showed no steps of its optimizer")
-    allowed = max((tolerances.KINKED_GRADIENTS if kinked else tolerances.GRADIENTS)[dtype], tolerance or 0.0)
+    allowed = tolerances.for_gradients(dtype, kinked, tolerance)
     # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise of this size.
     noise = tolerances.VALUES[dtype] * np.max([_rms(sample[1]) for sample in steps.values()], axis=0)
-    outside = bool(found.get("epsilon_outside", False))
-    seen = False
+    update = functools.partial(updates, optimizer, epsilon_outside=bool(found.get("epsilon_outside")))
+    verdicts, seen = [], False
+    for name, (weights, gradients, given) in steps.items():
+        expected = update(gradients)
+        # How far each update moves if the gradients of one step are off by their tolerance, over all steps.
+        spread = np.zeros(gradients.shape)
+        for shift in np.diag(np.maximum(allowed * _rms(gradients), noise))[:, :, None]:
+            up, down = update(gradients + shift), update(gradients - shift)
+            spread += np.maximum(np.abs(up - expected), np.abs(down - expected))
+        stored = np.maximum(np.abs(weights) + np.abs(expected), tolerances.SMALLEST_NORMAL[dtype])
+        margin = allowed * np.abs(expected) + spread + ROUNDING[dtype] * stored
+        seen |= bool((np.abs(expected) > margin).any())
+        for step in range(len(given)):
+            what = f"step {step + 1} of {optimizer.name} moves a value of {name}"
+            verdicts.append(_one_step(what, given[step], expected[step], margin[step], allowed, kinked))
 
-    def verdicts() -> Iterator[Verdict]:
-        nonlocal seen
-        for name, (weights, gradients, given) in steps.items():
-            expected = updates(optimizer, gradients, outside)
-            doubt = np.maximum(allowed * _rms(gradients), noise)
-            margin = allowed * np.abs(expected) + _spread(optimizer, gradients, doubt, outside)
-            stored = np.maximum(np.abs(weights) + np.abs(expected), tolerances.SMALLEST_NORMAL[dtype])
-            margin += ROUNDING[dtype] * stored
-            seen |= bool((np.abs(expected) > margin).any())
-            for step in range(len(given)):
-                what = f"step {step + 1} of {optimizer.name} moves a value of {name}"
-                yield _one_step(what, given[step], expected[step], margin[step], allowed, kinked)
-
-    verdict = closeness.worst([*verdicts(), *_looped(found, dtype)])
+    verdict = closeness.worst([*verdicts, *_looped(found, dtype)])
     if verdict.problem or seen:
         return verdict
     return Verdict("none", scope=f"its updates are lost in the rounding of {dtype} weights")
@@ -105,15 +105,6 @@ def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
 
 def _rms(steps: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(steps).mean(axis=1))
-
-
-def _spread(optimizer: Optimizer, gradients: np.ndarray, doubt: np.ndarray, outside: bool) -> np.ndarray:
-    """How far each update moves if the gradients of each step are off by its `doubt`."""
-    expected, total = updates(optimizer, gradients, outside), np.zeros(gradients.shape)
-    for shift in np.diag(doubt)[:, :, None]:
-        up, down = (updates(optimizer, gradients + sign * shift, outside) for sign in (1, -1))
-        total += np.maximum(np.abs(up - expected), np.abs(down - expected))
-    return total
 
 
 def _one_step(

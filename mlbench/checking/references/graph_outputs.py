@@ -1,14 +1,16 @@
 """Judging a contender's evidence by a graph's reference."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from mlbench.checking import choices, closeness, gradients, tolerances
 from mlbench.checking.references import hazards, sampling
+from mlbench.checking.references.sampling import Sample
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.graphs import work
 from mlbench.graphs.reference import evaluate, widened
@@ -27,45 +29,39 @@ MOST_AT_ONCE = 2e8
 # times the root mean square is ordinary chance.
 PEAK = 4
 
+Arrays = Mapping[str, np.ndarray]
 
-def oracle(
-    graph: Graph, arrays: Mapping[str, np.ndarray], settings: Settings, tolerance: float | None = None
-) -> Oracle | None:
+
+def oracle(graph: Graph, arrays: Arrays, settings: Settings, tolerance: float | None = None) -> Oracle | None:
     """The judge of `mode=infer` or `grad` on these inputs, or None if the reference would take too long."""
-    wrt = _differentiated(graph, settings)
-    hidden = hazards.hidden_choice(graph)
-    if hidden:
+    if hidden := hazards.hidden_choice(graph):
         unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
         return lambda found: unsound(graph, settings, found) or unchecked
 
     sample = sampling.choose(graph, OUTPUT_BUDGET, settings.seed)
-    parts = [sampling.choose(graph, GRADIENT_BUDGET, settings.seed, tensor.name) for tensor in wrt]
-    total = sample.cost + 2 * gradients.DIRECTIONS * sum(part.cost for part in parts)
+    wrt = _differentiated(graph, settings)
+    parts = {tensor: sampling.choose(graph, GRADIENT_BUDGET, settings.seed, tensor.name) for tensor in wrt}
+    total = sample.cost + 2 * gradients.DIRECTIONS * sum(part.cost for part in parts.values())
     if total > MOST_COST or sample.cost > MOST_AT_ONCE:
         return None
 
-    precision = hazards.precision(graph, settings.tf32)
-    outputs = _Outputs(graph, arrays, sample, precision, settings.seed, tolerance)
+    outputs = _Outputs(graph, arrays, sample, settings, tolerance)
     cotangents = {
         index: values.cotangent(settings.seed, index, tensor.shape, tensor.dtype)
         for index, tensor in enumerate(graph.outputs)
         if wrt and tensor.is_float
     }
-    checks = [
-        _Gradient(graph, arrays, part, tensor, cotangents, settings.seed)
-        for tensor, part in zip(wrt, parts, strict=True)
-    ]
-    scope = _scope(graph, sample, wrt, parts)
+    checks = [_Gradient(graph, arrays, part, t.name, cotangents, settings.seed) for t, part in parts.items()]
+    described = {f"out.{index}": sample.describe(tensor) for index, tensor in enumerate(graph.outputs)}
+    described |= {f"grad.{tensor.name}": part.describe(tensor) for tensor, part in parts.items()}
+    sampled = ", ".join(f"{name} {text}" for name, text in described.items() if text)
+    scope = f"sampled: {sampled}" if sampled else None
     random = any(node.op == "dropout" for node in graph.nodes)
-    gradient_precision = tolerances.coarsest(precision.values())
-
-    def verdicts(found: Evidence) -> Iterator[Verdict]:
-        yield from outputs.judge(found)
-        for check in checks:
-            yield check.judge(found, gradient_precision, tolerance)
+    dtype = tolerances.coarsest(outputs.precision.values())
 
     def judge(found: Evidence) -> Verdict:
-        verdict = unsound(graph, settings, found) or closeness.worst(verdicts(found))
+        verdicts = chain(outputs.judge(found), (check.judge(found, dtype, tolerance) for check in checks))
+        verdict = unsound(graph, settings, found) or closeness.worst(verdicts)
         if verdict.against == "none":
             return verdict
         return replace(verdict, against="statistics" if random else "reference", scope=scope)
@@ -86,29 +82,14 @@ def _differentiated(graph: Graph, settings: Settings) -> list[Tensor]:
     return work.differentiated(graph) if settings.mode == "grad" else []
 
 
-def _scope(
-    graph: Graph, sample: sampling.Sample, wrt: list[Tensor], parts: list[sampling.Sample]
-) -> str | None:
-    described = {f"out.{index}": sample.describe(tensor) for index, tensor in enumerate(graph.outputs)}
-    described |= {f"grad.{t.name}": part.describe(t) for t, part in zip(wrt, parts, strict=True)}
-    sampled = [f"{name} {text}" for name, text in described.items() if text]
-    return f"sampled: {', '.join(sampled)}" if sampled else None
-
-
 class _Outputs:
     """The reference's outputs on one sample."""
 
     def __init__(
-        self,
-        graph: Graph,
-        arrays: Mapping[str, np.ndarray],
-        sample: sampling.Sample,
-        precision: Mapping[str, str],
-        seed: int,
-        tolerance: float | None,
+        self, graph: Graph, arrays: Arrays, sample: Sample, settings: Settings, tolerance: float | None
     ) -> None:
-        self.graph, self.sample, self.precision = graph, sample, precision
-        self.seed, self.tolerance = seed, tolerance
+        self.graph, self.sample, self.seed, self.tolerance = graph, sample, settings.seed, tolerance
+        self.precision = hazards.precision(graph, settings.tf32)
         self.arrays = {tensor.name: sample.take(tensor.name, arrays[tensor.name]) for tensor in graph.inputs}
         self.makers = {tensor.name: node for node in graph.nodes for tensor in node.outputs}
         ranked = [t.name for n in graph.nodes if n.op == "topk" for t in (n.inputs[0], n.outputs[0])]
@@ -140,52 +121,43 @@ class _Outputs:
 
     def judge(self, found: Evidence) -> Iterator[Verdict]:
         for index, tensor in enumerate(self.graph.outputs):
-            key = f"out.{index}"
-            check, basis = self._check(key, self.sample.take(tensor.name, found[key]), tensor)
-            smallest = tolerances.SMALLEST_NORMAL[self.precision[tensor.name]]
-            scale = max(self.spreads[basis], smallest)
+            key, node = f"out.{index}", self.makers[tensor.name]
+            # The tensor that gives the scale. For topk's indices it is the values that they pick.
+            basis = node.outputs[0].name if node.op == "topk" else tensor.name
+            check = functools.partial(self._check, key, self.sample.take(tensor.name, found[key]), tensor)
+            scale = max(self.spreads[basis], tolerances.SMALLEST_NORMAL[self.precision[tensor.name]])
             verdict = check(scale)
             # The second evaluation is paid for only where it could change the verdict.
             if verdict.problem and verdict.tolerance and self.sensitivities[basis] > scale:
                 verdict = check(self.sensitivities[basis])
             yield verdict
 
-    def _check(self, key: str, found: np.ndarray, tensor: Tensor) -> tuple[Callable[[float], Verdict], str]:
-        """The output's check, given a scale, and the tensor that the scale comes from."""
+    def _check(self, key: str, found: np.ndarray, tensor: Tensor, scale: float) -> Verdict:
         node, dtype = self.makers[tensor.name], self.precision[tensor.name]
         allowed = tolerances.VALUES[dtype] if self.tolerance is None else self.tolerance
         expected, where = self.expected[tensor.name], self.sample.positions(tensor.name)
         if node.op == "dropout":
-            arguments = (key, found, expected, node.args["rate"], dtype, allowed)
-            return functools.partial(choices.dropout, *arguments, positions=where), tensor.name
+            return choices.dropout(key, found, expected, node.args["rate"], dtype, allowed, scale, where)
         if node.op == "topk" and not tensor.is_float:
-            x, top = node.inputs[0], node.outputs[0].name
+            x, top = node.inputs[0].name, node.outputs[0].name
             # Inputs are the same for everyone, so only exact ties leave a choice.
-            slack = allowed if x.name in self.makers else 0.0
-            ranking = (key, found, self.expected[x.name], self.expected[top], slack)
-            return functools.partial(choices.top_indices, *ranking, positions=where), top
-        compare = functools.partial(closeness.compare, key, found, expected, allowed, positions=where)
-        return compare, tensor.name
+            slack = allowed if x in self.makers else 0.0
+            return choices.top_indices(key, found, self.expected[x], self.expected[top], slack, scale, where)
+        return closeness.compare(key, found, expected, allowed, scale, positions=where)
 
 
 class _Gradient:
     """The reference's slopes along one input, on one sample."""
 
     def __init__(
-        self,
-        graph: Graph,
-        arrays: Mapping[str, np.ndarray],
-        sample: sampling.Sample,
-        tensor: Tensor,
-        cotangents: Mapping[int, np.ndarray],
-        seed: int,
+        self, graph: Graph, arrays: Arrays, sample: Sample, name: str, cotangents: dict[int, Any], seed: int
     ) -> None:
-        self.graph, self.arrays, self.sample, self.name, self.seed = graph, arrays, sample, tensor.name, seed
+        self.graph, self.arrays, self.sample, self.name, self.seed = graph, arrays, sample, name, seed
         self.cotangents = {i: sample.take(graph.outputs[i].name, c) for i, c in cotangents.items()}
         self.own_choices = hazards.visible_choices(graph)
         self.shared = None if self.own_choices else self._slopes({})
 
-    def _slopes(self, chosen: Mapping[int, Mapping[str, Any]]) -> gradients.Slopes:
+    def _slopes(self, chosen: Mapping[int, Arrays]) -> gradients.Slopes:
         arrays = {t.name: widened(self.sample.take(t.name, self.arrays[t.name])) for t in self.graph.inputs}
         return gradients.slopes(
             functools.partial(evaluate, self.graph, choices=chosen),
@@ -199,7 +171,7 @@ class _Gradient:
 
     def judge(self, found: Evidence, dtype: str, tolerance: float | None) -> Verdict:
         # The gradient must go with the mask, or the order, that this contender's own outputs show.
-        chosen: dict[int, dict[str, Any]] = {}
+        chosen = {}
         for number, index in self.own_choices.items():
             shown = self.sample.take(self.graph.outputs[index].name, found[f"out.{index}"])
             if self.graph.nodes[number].op == "dropout":

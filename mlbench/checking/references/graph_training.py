@@ -5,7 +5,7 @@ It is scaled so that every weight tensor adds about 1 to the slope, and none hid
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,8 +15,7 @@ from mlbench.checking.references import hazards, sampling
 from mlbench.checking.references.graph_outputs import MOST_AT_ONCE
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.graphs.reference import evaluate, widened
-from mlbench.worker import Graph, Settings, trained
-from mlbench.worker.optimizers import Optimizer
+from mlbench.worker import Graph, Optimizer, Settings, trained
 
 # Besides these there is one along the gradient itself, which a wrong scale cannot escape by chance.
 RANDOM_DIRECTIONS = 2
@@ -45,8 +44,7 @@ def oracle(
 
 def unsound(graph: Graph, found: Evidence) -> Verdict | None:
     """What is wrong with the results' shapes and finiteness, which takes no reference to see."""
-    shapes: dict[str, Sequence[int]] = {"loss": ()}
-    shapes |= {f"update.{tensor.name}": tensor.shape for tensor in trained(graph)}
+    shapes = {"loss": (), **{f"update.{tensor.name}": tensor.shape for tensor in trained(graph)}}
     shapes |= {f"grad.{t.name}": t.shape for t in trained(graph) if f"grad.{t.name}" in found}
     problem = closeness.misshapen(found, shapes) or training.non_finite(found)
     return Verdict("reference", problem=problem) if problem else None
@@ -72,8 +70,8 @@ class _Judge:
         self.names = [tensor.name for tensor in trained(graph)]
         self.dtype = tolerances.coarsest(hazards.precision(graph, settings.tf32).values())
         self.kinked = hazards.computed_values_meet_kinks(graph)
-        table = tolerances.KINKED_GRADIENTS if self.kinked else tolerances.GRADIENTS
-        self.allowed = max(table[self.dtype], tolerance or 0.0)
+        self.ordered = hazards.inputs_at_kinks(graph)
+        self.allowed = tolerances.for_gradients(self.dtype, self.kinked, tolerance)
         # A loss that is a mean of signed values may be near zero by chance, so its terms give the size.
         wanted = [graph.outputs[0].name, graph.nodes[-1].inputs[0].name]
         self.loss, terms = evaluate(graph, self.arrays, wanted)
@@ -143,16 +141,15 @@ class _Judge:
         return norms
 
     def _probes(self, shown: Arrays, norms: Mapping[str, float]) -> list[_Probe]:
-        ordered, count = hazards.inputs_at_kinks(self.graph), len(self.names)
+        count = len(self.names)
         probes = list(self._random_probes(norms, RANDOM_DIRECTIONS))
         # A step along the gradient would break the ties of an input that meets a kink.
-        own = {n: np.asarray(shown[n]) / norms[n] / norms[n] for n in self.names if n not in ordered}
+        own = {n: np.asarray(shown[n]) / norms[n] / norms[n] for n in self.names if n not in self.ordered}
         # Along its own direction a gradient's noise does not cancel: the squares of it add up.
         return [*probes, _Probe(own, self._slope(own), math.sqrt(count) + self.allowed * count)]
 
     def _random_probes(self, norms: Mapping[str, float], count: int) -> Iterator[_Probe]:
-        ordered = hazards.inputs_at_kinks(self.graph)
-        streams = {n: gradients.directions(self.arrays[n], self.seed, n, n in ordered) for n in self.names}
+        streams = {n: gradients.directions(self.arrays[n], self.seed, n, n in self.ordered) for n in norms}
         for _ in range(count):
             direction = {n: next(streams[n]) / norms[n] for n in self.names}
             yield _Probe(direction, self._slope(direction), math.sqrt(len(self.names)))
@@ -168,17 +165,14 @@ class _Judge:
 
     def _culprit(self, shown: Arrays, probe: _Probe) -> tuple[str, float, float]:
         """By halving: the weight with most of a direction's error, its slope and the reference's."""
-        names, slope = list(probe.direction), probe.slope
-
-        def part(chosen: list[str]) -> Arrays:
-            return {name: probe.direction[name] for name in chosen}
-
-        while len(names) > 1:
-            first, second = names[: len(names) // 2], names[len(names) // 2 :]
-            first_slope = self._slope(part(first))
+        part, slope = probe.direction, probe.slope
+        while len(part) > 1:
+            entries, middle = list(part.items()), len(part) // 2
+            first, second = dict(entries[:middle]), dict(entries[middle:])
+            first_slope = self._slope(first)
             halves = [(first, first_slope), (second, slope - first_slope)]
-            names, slope = max(halves, key=lambda half: abs(_along(shown, part(half[0])) - half[1]))
-        return names[0], _along(shown, part(names)), slope
+            part, slope = max(halves, key=lambda half: abs(_along(shown, half[0]) - half[1]))
+        return next(iter(part)), _along(shown, part), slope
 
 
 def _along(shown: Arrays, direction: Arrays) -> float:

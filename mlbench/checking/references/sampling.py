@@ -29,9 +29,7 @@ class Sample:
 
     def take(self, name: str, array: np.ndarray) -> np.ndarray:
         """The sampled part of tensor `name`, or of its gradient or cotangent."""
-        kept = self.kept.get(name)
-        if not kept:
-            return array
+        kept = self.positions(name)
         # Indexing, unlike np.take, does not first copy an array that is not contiguous.
         for axis in sorted(kept, key=lambda axis: len(kept[axis]) / array.shape[axis]):
             array = array[(slice(None),) * axis + (kept[axis],)]

@@ -1,7 +1,7 @@
 """What a table's columns hold: numbers, classes, tokens, or only the number of the row."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -46,9 +46,8 @@ def numbers(table: Table, positions: Sequence[int], decimal: str | None) -> np.n
         # In a file that is sorted by class, the row's number would give the class away.
         if (np.diff(column) == 1).all() or INDEX.fullmatch(name):
             fix = f"list {shown(name)} in args.ignore" if name else "delete it, or give it a name"
-            raise table.error(
-                table.rows[0][0], position, f"this column may be an index, not a feature; {fix}"
-            )
+            problem = f"this column may be an index, not a feature; {fix}"
+            raise table.error(table.rows[0][0], position, problem)
     return found
 
 
@@ -95,8 +94,7 @@ def classes(table: Table, position: int) -> np.ndarray:
     """Each row's class. They are numbered as they appear, so that their spelling changes nothing."""
     known: dict[object, tuple[int, int, str]] = {}
     found = []
-    for row, cell in table.cells(position):
-        _check_text(table, row, position, cell)
+    for row, cell in _texts(table, position):
         if MISSING.fullmatch(cell):
             problem = f"{shown(cell)} may stand for a missing label; delete the row, or rename the class"
             raise table.error(row, position, problem)
@@ -116,14 +114,14 @@ def classes(table: Table, position: int) -> np.ndarray:
 
 
 def tokens(table: Table, position: int) -> list[list[str]]:
+    return [cell.split() for _, cell in _texts(table, position)]
+
+
+def _texts(table: Table, position: int) -> Iterator[tuple[int, str]]:
     for row, cell in table.cells(position):
-        _check_text(table, row, position, cell)
-    return [cell.split() for _, cell in table.cells(position)]
-
-
-def _check_text(table: Table, row: int, position: int, cell: str) -> None:
-    if not cell:
-        raise table.error(row, position, "the cell is empty; fill it in, or delete the row")
-    if "\n" in cell or "\r" in cell:
-        # Two stray quotes make one cell of all the rows between them.
-        raise table.error(row, position, f"{shown(cell)} spans several lines; look for a stray quote")
+        if not cell:
+            raise table.error(row, position, "the cell is empty; fill it in, or delete the row")
+        if "\n" in cell or "\r" in cell:
+            # Two stray quotes make one cell of all the rows between them.
+            raise table.error(row, position, f"{shown(cell)} spans several lines; look for a stray quote")
+        yield row, cell

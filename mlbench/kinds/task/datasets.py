@@ -12,6 +12,7 @@ from mlbench.kinds.task.table import Table, shown
 from mlbench.worker import values
 
 Arrays = dict[str, np.ndarray]
+Sentences = Sequence[Sequence[str]]
 
 # The share of the rows that validation gets, and the test too.
 HELD_OUT = 0.15
@@ -78,7 +79,7 @@ def read_features(table: Table, label: str, ignore: Sequence[str], decimal: str 
     x, labels = columns.numbers(table, features, decimal), columns.classes(table, labelled)
     if not labels.any():
         raise Invalid("args.label", f"{table.name}: {shown(label)} has the same class in every row")
-    return Dataset(*_features(x, labels), _left_out(table, [labelled, *features]))
+    return _features(x, labels, _left_out(table, [labelled, *features]))
 
 
 def read_pairs(table: Table, source: str, label: str) -> Dataset:
@@ -86,7 +87,7 @@ def read_pairs(table: Table, source: str, label: str) -> Dataset:
     if used[0] == used[1]:
         raise Invalid("args.source", f"{shown(source)} is the label column too; name two columns")
     _check_rows(table)
-    return Dataset(*_pairs(*(columns.tokens(table, each) for each in used)), _left_out(table, used))
+    return _pairs(columns.tokens(table, used[0]), columns.tokens(table, used[1]), _left_out(table, used))
 
 
 def clusters(seed: int) -> Dataset:
@@ -94,7 +95,7 @@ def clusters(seed: int) -> Dataset:
     random = values.generator(seed, "clusters")
     centres, cluster = random.standard_normal((CLUSTERS, FEATURES)), np.arange(ROWS) % CLUSTERS
     x = centres[cluster] + CLUSTER_SPREAD * random.standard_normal((ROWS, FEATURES))
-    return Dataset(*_features(x, (cluster % CLASSES).astype(np.int32)))
+    return _features(x, (cluster % CLASSES).astype(np.int32))
 
 
 def reversals(seed: int) -> Dataset:
@@ -104,7 +105,7 @@ def reversals(seed: int) -> Dataset:
     while len(drawn) < ROWS:
         length = random.randint(LENGTHS[0], LENGTHS[1] + 1)
         drawn[tuple(map(str, random.randint(SYMBOLS, size=length)))] = None
-    return Dataset(*_pairs(list(drawn), [source[::-1] for source in drawn]))
+    return _pairs(list(drawn), [source[::-1] for source in drawn])
 
 
 def _check_rows(table: Table) -> None:
@@ -117,13 +118,12 @@ def _left_out(table: Table, used: Sequence[int]) -> tuple[str, ...]:
     return tuple(name or f"column {at + 1}" for at, name in enumerate(table.header) if at not in used)
 
 
-def _features(x: np.ndarray, labels: np.ndarray) -> tuple[Arrays, dict[str, int]]:
-    return {"x": x, "labels": labels}, {"input_size": x.shape[1], "classes": int(labels.max()) + 1}
+def _features(x: np.ndarray, labels: np.ndarray, left_out: tuple[str, ...] = ()) -> Dataset:
+    sizes = {"input_size": x.shape[1], "classes": int(labels.max()) + 1}
+    return Dataset({"x": x, "labels": labels}, sizes, left_out)
 
 
-def _pairs(
-    sources: Sequence[Sequence[str]], targets: Sequence[Sequence[str]]
-) -> tuple[Arrays, dict[str, int]]:
+def _pairs(sources: Sentences, targets: Sentences, left_out: tuple[str, ...] = ()) -> Dataset:
     source, labels = _numbered(sources, spare=0), _numbered(targets, spare=1)
     # The last token of each row is END, so this puts END first.
     previous = np.roll(labels, 1, axis=1)
@@ -141,10 +141,10 @@ def _pairs(
         "target_steps": labels.shape[1],
         "target_tokens": int(labels.max()) + 1,
     }
-    return arrays, sizes
+    return Dataset(arrays, sizes, left_out)
 
 
-def _numbered(sequences: Sequence[Sequence[str]], spare: int) -> np.ndarray:
+def _numbered(sequences: Sentences, spare: int) -> np.ndarray:
     """Tokens numbered from 1 as they appear, and padded with END to `spare` beyond the longest."""
     vocabulary: dict[str, int] = {}
     found = np.full((len(sequences), max(map(len, sequences)) + spare), END, np.int32)

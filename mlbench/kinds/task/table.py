@@ -75,15 +75,13 @@ def _text(path: Path, name: str) -> str:
     try:
         data = path.read_bytes()
     except FileNotFoundError:
-        raise Invalid(
-            "args.data", f"there is no file {name}. A relative path starts at {Path.cwd()}"
-        ) from None
+        problem = f"there is no file {name}. A relative path starts at {Path.cwd()}"
+        raise Invalid("args.data", problem) from None
     except OSError as error:
         raise Invalid("args.data", f"{name} cannot be read: {error.strerror}") from None
     # Which code page a file is in cannot be known, and changes no number: each keeps distinct labels apart.
-    text = UnicodeDammit(
-        data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]
-    ).unicode_markup
+    encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup
     if text is None or "\0" in text:
         raise Invalid("args.data", f"{name} is damaged, or is not a text file; save it as CSV in UTF-8")
     # Old tools end a file with Ctrl-Z.
