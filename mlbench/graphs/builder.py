@@ -32,9 +32,8 @@ class Builder:
         if dtype is not None and dtype not in ITEM_BYTES:
             raise Invalid(f"inputs.{name}.dtype", unknown("dtype", dtype, ITEM_BYTES))
         if any(length < 1 for length in shape):
-            raise Invalid(
-                f"inputs.{name}", f"the shape {list(shape)} holds no values; use sizes of 1 or more"
-            )
+            problem = f"the shape {list(shape)} holds no values; use sizes of 1 or more"
+            raise Invalid(f"inputs.{name}", problem)
         self._inputs.append(self._declare(Tensor(name, tuple(shape), dtype or self.dtype)))
         return self._inputs[-1]
 
@@ -78,9 +77,8 @@ class Builder:
             # Users' names for inputs cannot collide with these, in practice, and `_declare` would say so.
             names = [self._scoped(f"{op}:{len(self._nodes)}:{index}") for index in range(len(shapes))]
         if len(names) != len(shapes):
-            raise Invalid(
-                "out", f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}"
-            )
+            problem = f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}"
+            raise Invalid("out", problem)
         outputs = tuple(map(self._declare, map(Tensor, names, shapes, dtypes)))
         self._nodes.append(Node(op, tuple(inputs), outputs, {**given, **fitted}, self._scope, self._shard))
         return outputs
@@ -112,18 +110,16 @@ class Builder:
 
     def _data_dtype(self, record: Operator, inputs: Sequence[Tensor]) -> str:
         """The one dtype of the inputs that are not indices."""
-        data = list(inputs)
+        op, data = record.name, list(inputs)
         if record.index_limit and (index := data.pop()).is_float:
-            raise Invalid(
-                "inputs", f"{record.name} takes {index.name} as indices, so it must be int32 or int64"
-            )
+            raise Invalid("inputs", f"{op} takes {index.name} as indices, so it must be int32 or int64")
         for tensor in data:
             if not (tensor.is_float or record.moves):
-                raise Invalid("inputs", f"{record.name} takes floats, but {tensor.name} is {tensor.dtype}")
+                raise Invalid("inputs", f"{op} takes floats, but {tensor.name} is {tensor.dtype}")
             if tensor.dtype != data[0].dtype:
                 raise MixedDtypes(
                     "inputs",
-                    f"{record.name} takes one dtype, but {data[0].name} is {data[0].dtype} and "
+                    f"{op} takes one dtype, but {data[0].name} is {data[0].dtype} and "
                     f"{tensor.name} is {tensor.dtype}; give them the same dtype, or cast one",
                 )
         return data[0].dtype if data else self.dtype

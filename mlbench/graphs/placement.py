@@ -35,10 +35,8 @@ def placed(graph: Graph, shards: int) -> Graph:
         return graph
     # An operator that only moves values has no FLOPs, but is not free.
     costs = [max(OPERATORS[node.op].flops(node), size(node.outputs[0])) for node in graph.nodes]
-    nodes = (
-        replace(node, shard=shard) for node, shard in zip(graph.nodes, balanced(costs, shards), strict=True)
-    )
-    return replace(graph, nodes=tuple(nodes))
+    parts = zip(graph.nodes, balanced(costs, shards), strict=True)
+    return replace(graph, nodes=tuple(replace(node, shard=shard) for node, shard in parts))
 
 
 def balanced(costs: list[int], count: int) -> list[int]:

@@ -44,23 +44,20 @@ def show(archive: Archive, console: Console) -> None:
         return f"[{letters}]" if letters else ""
 
     for section in sections:
-        grid.write(chain(_heading(section, prose), layouts.table(section, room, footnotes), [[]]), console)
-    parts = [
-        list(_metrics(cases, room)),
-        list(_details(cases, prose)),
-        list(_profiles(cases, prose)),
-        list(_roofline(cases, room)),
-        list(_notes(notes, prose)),
-        list(_failures(findings.failures(cases), prose)),
-        list(_closing(archive, sections, prose)),
-    ]
-    for index, lines in enumerate(filter(None, parts)):
-        grid.write([[], *lines] if index else lines, console)
-
-
-def _heading(section: Section, room: int) -> list[Line]:
-    title = Span(f"{section.experiment}  ", "bold cyan")
-    return grid.paragraph(" · ".join(section.context), room, lead=title) or [[title]]
+        title = Span(f"{section.experiment}  ", "bold cyan")
+        heading = grid.paragraph(" · ".join(section.context), prose, lead=title) or [[title]]
+        grid.write(chain(heading, layouts.table(section, room, footnotes), [[]]), console)
+    for part in (
+        _metrics(cases, room),
+        _details(cases, prose),
+        _profiles(cases, prose),
+        _roofline(cases, room),
+        _notes(notes, prose),
+        _failures(findings.failures(cases), prose),
+    ):
+        if lines := list(part):
+            grid.write([*lines, []], console)
+    grid.write(_closing(archive, sections, prose), console)
 
 
 def _per_case(title: str, cases: list[str], columns: list[Column], room: int) -> Iterator[Line]:
@@ -159,23 +156,23 @@ def _failures(failures: list[Finding], room: int) -> Iterator[Line]:
 
 
 def _closing(archive: Archive, sections: list[Section], room: int) -> Iterator[Line]:
-    if any(record.seconds for record in archive.records):
-        yield from ([Span(line, "dim")] for line in grid.fill(_legend(archive, sections), room, " · "))
-    about = [*names.machine(archive), *names.versions(archive.records)]
-    yield from ([Span(line, "dim")] for line in grid.fill(about, room, " · "))
+    for facts in _legend(archive, sections), names.about(archive):
+        yield from ([Span(line, "dim")] for line in grid.fill(facts, room, " · "))
     for problem in findings.problems(archive):
         yield from grid.paragraph(problem, room, lead=Span("Incomplete  ", "bold yellow"))
     yield from grid.paragraph(findings.tally(archive.records), room)
 
 
-def _legend(archive: Archive, sections: list[Section]) -> list[str]:
-    legend = []
-    if any(record.seconds and record.seconds.low is not None for record in archive.records):
-        legend += ["95% intervals"]
+def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
+    times = [record.seconds for record in archive.records if record.seconds]
+    if not times:
+        return
+    if any(time.low is not None for time in times):
         if any(len(section.contenders) > 1 for section in sections):
-            legend.insert(0, f"{layouts.FASTEST} clearly fastest")
+            yield f"{layouts.FASTEST} clearly fastest"
+        yield "95% intervals"
     else:
-        legend.append("no intervals, so nothing is marked fastest")
+        yield "no intervals, so nothing is marked fastest"
     if any(section.baseline for section in sections):
-        legend.append("ratio = time / baseline's")
-    return [*legend, "check = distance from ref or peers"]
+        yield "ratio = time / baseline's"
+    yield "check = distance from ref or peers"

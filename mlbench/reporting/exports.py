@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from mlbench.reporting import extras, figures, findings, markdown, names
+from mlbench.reporting.markdown import escape
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
 from mlbench.results import tidy
 from mlbench.results.archive import Archive
+from mlbench.results.records import Record
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA = re.compile(r"\s*[=+\-@]")
@@ -41,11 +43,7 @@ def as_markdown(archive: Archive) -> bytes:
     return ("\n\n".join(filter(None, _blocks(archive))) + "\n").encode()
 
 
-FORMATS: dict[str, Callable[[Archive], bytes]] = {
-    "csv": as_csv,
-    "markdown": as_markdown,
-    "parquet": as_parquet,
-}
+FORMATS = {"csv": as_csv, "markdown": as_markdown, "parquet": as_parquet}
 SUFFIXES = {".csv": "csv", ".md": "markdown", ".parquet": "parquet"}
 
 
@@ -60,36 +58,33 @@ def _inert(cell: Any) -> Any:
 def _blocks(archive: Archive) -> Iterator[str]:
     sections = arrange(archive.records)
     for section in sections:
-        yield f"### {markdown.escape(section.experiment)}"
-        yield markdown.escape(" · ".join(section.context))
+        yield f"### {escape(section.experiment)}"
+        yield escape(" · ".join(section.context))
         yield _table(section)
     cases = named_cases(sections)
-    yield "\n".join(
-        f"- **metrics** ({markdown.escape(name)}): "
-        + markdown.escape(
-            ", ".join(f"{key} {figures.number(value)}" for key, value in record.metrics.items())
-        )
-        for name, record in cases
-        if record.metrics
-    )
-    yield "\n".join(
-        f"- **{markdown.escape(each.heading)}** ({markdown.escape(each.where)}): "
-        + markdown.escape(" ".join(each.lines))
-        for each in [*findings.failures(cases), *findings.notes(cases)]
-    )
-    yield from (f"> Incomplete: {markdown.escape(problem)}" for problem in findings.problems(archive))
+    yield "\n".join(_item("metrics", name, _metrics(record)) for name, record in cases if record.metrics)
+    remarks = [*findings.failures(cases), *findings.notes(cases)]
+    yield "\n".join(_item(each.heading, each.where, " ".join(each.lines)) for each in remarks)
+    yield from (f"> Incomplete: {escape(problem)}" for problem in findings.problems(archive))
     yield LEGEND
-    about = [findings.tally(archive.records), *names.machine(archive)]
-    yield markdown.escape(" · ".join([*about, *names.versions(archive.records)]))
+    yield escape(" · ".join([findings.tally(archive.records), *names.about(archive)]))
+
+
+def _item(heading: str, where: str, text: str) -> str:
+    return f"- **{escape(heading)}** ({escape(where)}): {escape(text)}"
+
+
+def _metrics(record: Record) -> str:
+    return ", ".join(f"{key} {figures.number(value)}" for key, value in record.metrics.items())
 
 
 def _table(section: Section) -> str:
     headings = ["workload"]
     for contender in section.contenders:
-        name = markdown.escape(contender)
+        name = escape(contender)
         headings += [f"{name} (baseline)" if contender == section.baseline else name, "check"]
     rows = (
-        [markdown.escape(row.name), *(cell for name in section.contenders for cell in _cells(row, name))]
+        [escape(row.name), *(cell for name in section.contenders for cell in _cells(row, name))]
         for row in section.rows
     )
     return markdown.table(headings, rows)
@@ -107,4 +102,4 @@ def _cells(row: Row, contender: str) -> tuple[str, str]:
         text += f", {record.status if record.status != 'ok' else 'unranked'}"
     elif record.ratio:
         text += f", {' '.join(figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high))}"
-    return text.rstrip(), figures.check(record.check.against, record.check.error)
+    return text.rstrip(), figures.check(record.check)

@@ -2,7 +2,7 @@
 
 import math
 
-from mlbench.results.records import Record, Seconds
+from mlbench.results.records import Check, Record, Seconds
 
 Units = tuple[tuple[str, float], ...]
 
@@ -51,14 +51,8 @@ def change(ratio: float | None) -> str:
     return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 1 else f"{ratio - 1:+.0%}"
 
 
-def duration(
-    seconds: float | None, margin: float | None = None, fewest: int = 3, units: Units = TIME_UNITS
-) -> str:
-    if seconds is None:
-        return DASH
-    unit, size = _unit(seconds, units)
-    scaled = seconds / size
-    return f"{scaled:.{decimals(scaled, None if margin is None else margin / size, fewest)}f} {unit}"
+def duration(seconds: float | None, fewest: int = 3) -> str:
+    return DASH if seconds is None else " ".join(_scaled(seconds, TIME_UNITS, fewest))
 
 
 def time(seconds: Seconds | None, kind: str = "") -> tuple[str, str]:
@@ -68,16 +62,16 @@ def time(seconds: Seconds | None, kind: str = "") -> tuple[str, str]:
     # The costs of calls are read against each other down a column, so they share a unit.
     units = MICROSECONDS if kind == "micro" else TIME_UNITS
     if seconds.low is None or seconds.high is None or seconds.median <= 0:
-        return duration(seconds.median, None, FEWEST_DIGITS, units), ""
+        return " ".join(_scaled(seconds.median, units, FEWEST_DIGITS)), ""
     margin = max(seconds.high - seconds.median, seconds.median - seconds.low)
-    text = duration(seconds.median, margin, FEWEST_DIGITS, units)
+    text = " ".join(_scaled(seconds.median, units, FEWEST_DIGITS, margin))
     if margin / seconds.median <= WIDEST_PLUS_MINUS:
         return text, f"±{percent(max(margin / seconds.median, 0.001))}"
     _, size = _unit(seconds.median, units)
     return text, _span(seconds.low / size, seconds.high / size, decimals(seconds.median / size))
 
 
-def ratio(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
+def ratio(value: float, low: float | None, high: float | None) -> tuple[str, str]:
     """A ratio, and its interval if it has one."""
     if low is None or high is None:
         return f"{value:.{decimals(value)}f}×", ""
@@ -91,17 +85,15 @@ def ratio(value: float, low: float | None = None, high: float | None = None) -> 
 def rate(per_second: float | None, what: str) -> str:
     if per_second is None:
         return DASH
-    prefix, size = _unit(per_second, PREFIXES)
-    scaled = per_second / size
-    digits = f"{scaled:.{decimals(scaled, fewest=3)}f}"
+    digits, prefix = _scaled(per_second, PREFIXES)
     return f"{digits}{prefix} items/s" if what == "items" else f"{digits} {prefix}{what}/s"
 
 
 def size(count: float | None) -> str:
     if count is None:
         return DASH
-    unit, scale = _unit(count, BYTE_UNITS)
-    return f"{count / scale:.{0 if unit == 'B' else decimals(count / scale, fewest=3)}f} {unit}"
+    digits, unit = _scaled(count, BYTE_UNITS)
+    return f"{count:.0f} B" if unit == "B" else f"{digits} {unit}"
 
 
 def throughput(record: Record) -> str:
@@ -111,17 +103,23 @@ def throughput(record: Record) -> str:
     return rate(record.items_per_second, "items")
 
 
-def check(against: str, error: float | None) -> str:
-    """What outputs were held against, and how far they were from it."""
-    if against == "none":
-        return AGAINST[against]
+def check(done: Check) -> str:
+    """What the outputs were compared with, and their error."""
+    against, error = AGAINST[done.against], done.error
+    if done.against == "none":
+        return against
     if error is None:
-        return f"{AGAINST[against]} {DASH}"
-    return f"{AGAINST[against]} {'exact' if error == 0 else format(error, '.0e').replace('e-0', 'e-')}"
+        return f"{against} {DASH}"
+    return f"{against} {'exact' if error == 0 else format(error, '.0e').replace('e-0', 'e-')}"
 
 
 def _unit(value: float, units: Units) -> tuple[str, float]:
     return next((unit for unit in units if value >= unit[1] * 0.9995), units[-1])
+
+
+def _scaled(value: float, units: Units, fewest: int = 3, margin: float | None = None) -> tuple[str, str]:
+    unit, size = _unit(value, units)
+    return f"{value / size:.{decimals(value / size, margin and margin / size, fewest)}f}", unit
 
 
 def _span(low: float, high: float, places: int) -> str:

@@ -55,10 +55,6 @@ def width(line: Iterable[Span]) -> int:
     return sum(cell_len(span.text) for span in line)
 
 
-def pad(line: Line, size: int) -> Line:
-    return [*line, Span(" " * (size - width(line)))]
-
-
 def align(columns: Sequence[Column]) -> Iterator[Line]:
     """The headings and then each row, all equally wide. A row is only made when it is asked for."""
     shown = [column for column in columns if column.size]
@@ -69,11 +65,6 @@ def align(columns: Sequence[Column]) -> Iterator[Line]:
             fill = " " * (column.size - cell_len(text))
             line.append(Span(gap + (fill + text if column.right else text + fill), style))
         yield line
-
-
-def table(columns: Sequence[Column]) -> list[Line]:
-    heading, *rows = align(columns)
-    return [heading, rule(width(heading)), *rows]
 
 
 def rule(size: int) -> Line:

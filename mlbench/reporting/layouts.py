@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from mlbench.reporting import figures, grid, names
 from mlbench.reporting.grid import BLANK, Column, Line, Span
 from mlbench.reporting.sections import Row, Section
-from mlbench.results.records import Record
+from mlbench.results.records import Check, Record
 
 FASTEST = "*"
 BETWEEN_CONTENDERS = 3
@@ -21,7 +21,6 @@ Footnotes = Callable[[Record], str]
 class Cell(NamedTuple):
     """Everything that the table may say about one case."""
 
-    mark: Span = BLANK
     time: Span = BLANK
     spread: Span = BLANK
     footnotes: Span = BLANK
@@ -32,16 +31,12 @@ class Cell(NamedTuple):
 
 
 def table(section: Section, room: int, footnotes: Footnotes) -> Iterator[Line]:
-    cells = {
-        contender: [_cell(row, contender, footnotes) for row in section.rows]
-        for contender in section.contenders
-    }
+    cells = {name: [_cell(row, name, footnotes) for row in section.rows] for name in section.contenders}
     columns = {contender: _columns(section, own) for contender, own in cells.items()}
+    shapes = [Span(names.shapes(row.first), "dim") for row in section.rows]
     workloads = [
         Column("workload", [Span(row.name) for row in section.rows]),
-        Column(
-            "inputs", [Span(names.shapes(row.first), "dim") for row in section.rows], gap=BETWEEN_CONTENDERS
-        ),
+        Column("inputs", shapes, gap=BETWEEN_CONTENDERS),
     ]
     for left_out in (), ("inputs",), ("inputs", "throughput"), ("inputs", "throughput", "check"):
         shown = {contender: _without(own, *left_out) for contender, own in columns.items()}
@@ -61,45 +56,45 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
         return Cell(time=Span(figures.DASH, "dim"))
     status = Span(record.status, "red" if record.failed else "dim")
     notes = Span(footnotes(record), "yellow")
-    check = figures.check(record.check.against, record.check.error)
+    check = figures.check(record.check)
     if record.seconds is None and record.status != "ok":
         return Cell(time=status, footnotes=notes, check=Span(check, "red") if record.check.error else BLANK)
     time, spread = figures.time(record.seconds, record.kind)
     if not record.ranked:
         verdict = status if record.status != "ok" else Span("unranked" if record.unranked else "", "yellow")
         checked = Span(check, "red" if record.status == "mismatch" else "dim")
-        return Cell(BLANK, Span(time, "dim"), Span(spread, "dim"), notes, verdict, check=checked)
+        return Cell(Span(time, "dim"), Span(spread, "dim"), notes, verdict, check=checked)
     ratio, interval = "", ""
     if record.ratio:
         ratio, interval = figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high)
     elif len(row.records) > 1 and not record.is_baseline:
         ratio = figures.DASH
-    best = "bold green" if row.fastest is record else ""
     return Cell(
-        mark=Span(FASTEST, best) if best else BLANK,
-        time=Span(time, best),
+        time=Span(f"{FASTEST} {time}", "bold green") if row.fastest is record else Span(time),
         spread=Span(spread, "dim"),
         footnotes=notes,
         ratio=Span(ratio),
         interval=Span(interval, "dim"),
         throughput=Span(figures.throughput(record)),
-        check=Span(check, "yellow" if record.check.against == "none" else "dim"),
+        check=_check(record.check),
     )
 
 
+def _check(check: Check) -> Span:
+    return Span(figures.check(check), "yellow" if check.against == "none" else "dim")
+
+
 def _columns(section: Section, cells: Sequence[Cell]) -> list[Column]:
-    parts = dict(zip(Cell._fields, zip(*cells, strict=True), strict=True))
-    throughput = any(span.text not in ("", figures.DASH) for span in parts["throughput"])
-    # The mark keeps next to its time, whatever the length of the others.
-    times = [Span(f"{c.mark.text} {c.time.text}".lstrip(), c.time.style) for c in cells]
+    times, spreads, footnotes, ratios, intervals, throughputs, checks = zip(*cells, strict=True)
+    known = any(span.text not in ("", figures.DASH) for span in throughputs)
     return [
         Column("time", times, right=True),
-        Column("", parts["spread"], gap=1),
-        Column("", parts["footnotes"], gap=1),
-        Column("ratio" if section.baseline else "", parts["ratio"], right=True),
-        Column("", parts["interval"], gap=1),
-        *([Column("throughput", parts["throughput"], right=True)] if throughput else []),
-        Column("check", parts["check"]),
+        Column("", spreads, gap=1),
+        Column("", footnotes, gap=1),
+        Column("ratio" if section.baseline else "", ratios, right=True),
+        Column("", intervals, gap=1),
+        *([Column("throughput", throughputs, right=True)] if known else []),
+        Column("check", checks),
     ]
 
 
@@ -114,9 +109,8 @@ def _worst_checks(section: Section) -> list[Span] | None:
         checks = [record.check for record in row.records.values() if record.status == "ok"]
         if len({(check.against, check.tolerance) for check in checks}) > 1:
             return None
-        error = max((check.error for check in checks if check.error is not None), default=None)
-        text = figures.check(checks[0].against, error) if checks else figures.DASH
-        worst.append(Span(text, "yellow" if checks and checks[0].against == "none" else "dim"))
+        check = max(checks, key=lambda each: -1 if each.error is None else each.error, default=None)
+        worst.append(_check(check) if check else Span(figures.DASH, "dim"))
     return worst
 
 
@@ -137,9 +131,10 @@ def _side_by_side(
     gap = Span(" " * BETWEEN_CONTENDERS)
 
     def across(parts: Iterable[Line]) -> Line:
-        return [
-            span for part, size in zip(parts, widths, strict=True) for span in (gap, *grid.pad(part, size))
-        ][1:]
+        line = []
+        for part, size in zip(parts, widths, strict=True):
+            line += [gap, *part, Span(" " * (size - grid.width(part)))]
+        return line[1:]
 
     height = max(map(len, titles))
     for texts in zip(*([""] * (height - len(title)) + title for title in titles), strict=True):
@@ -163,9 +158,8 @@ def _listed(section: Section, cells: dict[str, list[Cell]], room: int) -> Iterat
     brief = _without(columns, "throughput")
     fitting = [c for c in (columns, brief) if grid.width(next(grid.align([contenders, *c]))) <= room]
     # Where not even that fits, each contender's name takes a line of its own.
-    lines = grid.align(
-        [contenders, *fitting[0]] if fitting else [Column("", [Span("  ")] * len(own)), *brief]
-    )
+    indent = Column("", [Span("  ")] * len(own))
+    lines = grid.align([contenders, *fitting[0]] if fitting else [indent, *brief])
     yield (heading := next(lines))
     yield grid.rule(min(room, grid.width(heading)))
     for row in section.rows:

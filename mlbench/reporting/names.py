@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mlbench.reporting import figures
@@ -42,7 +42,7 @@ def words(settings: Mapping[str, Any]) -> list[str]:
 
 def common(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The entries that all the mappings share."""
-    first, *others = mappings
+    first, *others = mappings or [{}]
     return {key: item for key, item in first.items() if all(key in o and o[key] == item for o in others)}
 
 
@@ -55,56 +55,45 @@ def contender(record: Record) -> dict[str, Any]:
     return {"backend": record.backend, **flat(record.contender)}
 
 
-def workload(record: Record) -> str:
-    return " ".join([plain(record.benchmark), *words(record.axes)])
+def differences(records: Sequence[Record]) -> Iterator[tuple[Record, dict[str, Any], dict[str, Any]]]:
+    """Each record with its axes and settings, without those that all share. The backend always stays."""
+    axes, settings = [flat(record.axes) for record in records], list(map(contender, records))
+    shared_axes, shared_settings = common(axes), without(common(settings), ["backend"])
+    for record, own_axes, own_settings in zip(records, axes, settings, strict=True):
+        yield record, without(own_axes, shared_axes), without(own_settings, shared_settings)
+
+
+def workload(record: Record, axes: Mapping[str, Any]) -> str:
+    return " ".join([plain(record.benchmark), *words(axes)])
 
 
 def label(record: Record) -> str:
     """One short line that names a case."""
-    return f"{workload(record)} on {' '.join(words(contender(record)))}"
+    return f"{workload(record, record.axes)} on {' '.join(words(contender(record)))}"
 
 
-def labels(records: Sequence[Record]) -> list[str]:
+def labels(records: Sequence[Record]) -> Iterator[str]:
     """A line for each case, without the settings that they all share."""
-    if not records:
-        return []
-    axes = common([flat(record.axes) for record in records])
-    settings = without(common([contender(record) for record in records]), ["backend"])
     several = len({record.experiment for record in records}) > 1
-    return [
-        " ".join(
-            [
-                *([f"{plain(record.experiment)}:"] if several else []),
-                plain(record.benchmark),
-                *words(without(flat(record.axes), axes)),
-                "on",
-                *words(without(contender(record), settings)),
-            ]
-        )
-        for record in records
-    ]
+    for record, axes, settings in differences(records):
+        prefix = f"{plain(record.experiment)}: " if several else ""
+        yield f"{prefix}{workload(record, axes)} on {' '.join(words(settings))}"
 
 
 def shapes(record: Record) -> str:
     return ", ".join("×".join(map(str, tensor.shape)) or "scalar" for tensor in record.inputs.values())
 
 
-def machine(archive: Archive) -> list[str]:
-    """The hardware that ran the cases, which under a launcher need not be what wrote the archive."""
+def about(archive: Archive) -> Iterator[str]:
+    """The hardware that ran the cases, then each package with every version of it that ran."""
     cpu = archive.environment.get("cpu") or {}
     model, usable = cpu.get("model"), cpu.get("usable") or cpu.get("cores")
-    used = dict.fromkeys(record.hardware for record in archive.records if record.hardware) or [model]
-    return [
-        plain(f"{name}, {counted(usable, 'CPU')}" if usable and name == model else name)
-        for name in used
-        if name
-    ]
-
-
-def versions(records: Iterable[Record]) -> list[str]:
-    """Each package once, with every version of it that ran."""
-    found: dict[str, dict[str, None]] = {}
-    for record in records:
+    # Under a launcher, the cases may have run on other machines than the one that wrote the archive.
+    for name in dict.fromkeys(record.hardware for record in archive.records if record.hardware) or [model]:
+        if name:
+            yield plain(f"{name}, {counted(usable, 'CPU')}" if usable and name == model else name)
+    versions: dict[str, dict[str, None]] = {}
+    for record in archive.records:
         for package, version in record.versions.items():
-            found.setdefault(package, {})[version] = None
-    return [plain(f"{package} {' / '.join(each)}") for package, each in found.items()]
+            versions.setdefault(package, {})[version] = None
+    yield from (plain(f"{package} {' / '.join(each)}") for package, each in versions.items())

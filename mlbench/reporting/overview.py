@@ -3,13 +3,11 @@
 import math
 import statistics
 from dataclasses import dataclass
-from typing import Any
 
 from mlbench.reporting import names
 from mlbench.reporting.sections import Section
 from mlbench.reporting.text import plain
 from mlbench.results.records import Record
-from mlbench.results.tidy import flat
 
 
 @dataclass(frozen=True)
@@ -54,33 +52,22 @@ def summarise(section: Section) -> Summary:
     shared = [row for row in ratios if row and row.keys() == ranked]
     standings = []
     for contender in section.contenders:
-        records = [(row, row.records[contender]) for row in section.rows if contender in row.records]
+        rows = [row for row in section.rows if contender in row.records]
+        ok = sum(row.records[contender].status == "ok" for row in rows)
+        fastest = sum(row.fastest is row.records[contender] for row in rows)
         own = [row[contender] for row in shared if contender in row]
-        standings.append(
-            Standing(
-                contender,
-                sum(record.status == "ok" for _, record in records),
-                len(records),
-                sum(row.fastest is record for row, record in records),
-                *((statistics.geometric_mean(own), min(own), max(own)) if own else ()),
-            )
-        )
+        spread = (statistics.geometric_mean(own), min(own), max(own)) if own else ()
+        standings.append(Standing(contender, ok, len(rows), fastest, *spread))
     return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
 
 
 def curves(section: Section) -> list[Curve]:
-    cases = [(record, flat(record.axes), names.contender(record)) for _, _, record in section.cases()]
-    shared_axes = names.common([axes for _, axes, _ in cases])
-    shared_settings = names.without(names.common([settings for _, _, settings in cases]), ["backend"])
     found: dict[tuple[str, str], Curve] = {}
-    for record, axes, settings in cases:
-        if not record.ranked:
-            continue
-        axes, settings = names.without(axes, shared_axes), names.without(settings, shared_settings)
+    for record, axes, settings in names.differences([record for _, _, record in section.cases()]):
         for axis, position in (axes | settings).items():
-            if not _is_number(position):
+            if not record.ranked or not isinstance(position, int | float) or isinstance(position, bool):
                 continue
-            title = " ".join([plain(record.benchmark), *names.words(names.without(axes, [axis]))])
+            title = names.workload(record, names.without(axes, [axis]))
             series = " ".join(names.words(names.without(settings, [axis])))
             curve = found.setdefault((axis, title), Curve(title, plain(axis), {}))
             curve.series.setdefault(series, []).append((position, record))
@@ -88,7 +75,3 @@ def curves(section: Section) -> list[Curve]:
         for points in curve.series.values():
             points.sort(key=lambda point: point[0])
     return [curve for curve in found.values() if any(len(points) > 1 for points in curve.series.values())]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -40,7 +40,7 @@ def render(archive: Archive) -> str:
     return templates.from_string(asset("report.html")).render(
         mark=_mark(archive),
         title=", ".join(dict.fromkeys(section.experiment for section in sections)) or "No records",
-        about=[*names.machine(archive), *names.versions(archive.records)],
+        about=list(names.about(archive)),
         created=plain(archive.manifest.get("created", ""))[:10],
         tally=findings.tally(archive.records),
         problems=findings.problems(archive),
@@ -91,10 +91,7 @@ def _section(section: Section) -> dict[str, Any]:
         "contenders": section.contenders,
         "baseline": section.baseline,
         "rows": [{"name": row.name, "inputs": names.shapes(row.first)} for row in section.rows],
-        "cases": [
-            {"row": rows[record.workload], "contender": contender, **_case(row, record)}
-            for row, contender, record in cases
-        ],
+        "cases": [{"row": rows[r.workload], "contender": name, **_case(row, r)} for row, name, r in cases],
         "curves": [
             {
                 "title": curve.title,
@@ -129,13 +126,13 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
             case[name] = {"value": value, "text": text, **more}
 
     if record.status in ("ok", "mismatch"):
-        figure("check", record.check.error or 0, figures.check(record.check.against, record.check.error))
+        figure("check", record.check.error or 0, figures.check(record.check))
     figure("first", record.first_call_seconds, figures.duration(record.first_call_seconds, fewest=2))
     figure("memory", record.peak_memory_bytes, figures.size(record.peak_memory_bytes))
     figure("device", record.device_seconds, figures.duration(record.device_seconds))
     figure("energy", record.energy_joules, f"{figures.number(record.energy_joules)} J")
     if (seconds := record.seconds) and seconds.median > 0:
-        text, spread = figures.time(record.seconds, record.kind)
+        text, spread = figures.time(seconds, record.kind)
         figure("time", seconds.median, text, spread=spread, low=seconds.low, high=seconds.high)
         scale = SAMPLE_SCALE / seconds.median
         case["samples"] = [[round(sample * scale) for sample in process] for process in record.samples]

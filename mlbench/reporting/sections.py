@@ -21,14 +21,10 @@ Comparison = dict[str, Record]
 @dataclass(frozen=True)
 class Row:
     benchmark: str
-    # What tells this workload from the section's others.
-    axes: tuple[str, ...]
+    # The benchmark, and the axes that tell this workload from the section's others.
+    name: str
     # By the contender's short name. An excluded contender has no entry.
     records: dict[str, Record]
-
-    @property
-    def name(self) -> str:
-        return " ".join((self.benchmark, *self.axes))
 
     @property
     def first(self) -> Record:
@@ -49,9 +45,7 @@ class Section:
     rows: tuple[Row, ...]
 
     def cases(self) -> Iterator[tuple[Row, str, Record]]:
-        for row in self.rows:
-            for contender, record in row.records.items():
-                yield row, contender, record
+        return ((row, contender, record) for row in self.rows for contender, record in row.records.items())
 
 
 def arrange(records: Iterable[Record]) -> list[Section]:
@@ -114,9 +108,9 @@ def _section(experiment: str, comparisons: list[Comparison]) -> Section:
     repeats = Counter(labels)
     rows = tuple(
         Row(
-            benchmark=label[0],
-            axes=label[1:] if repeats[label] == 1 else (*label[1:], f"#{plain(first.workload[:6])}"),
-            records={name: comparison[key] for key, name in short_names.items() if key in comparison},
+            label[0],
+            " ".join(label if repeats[label] == 1 else (*label, f"#{plain(first.workload[:6])}")),
+            {name: comparison[key] for key, name in short_names.items() if key in comparison},
         )
         for comparison, first, label in zip(comparisons, firsts, labels, strict=True)
     )

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from mlbench.reporting import figures, grid, markdown, names
 from mlbench.reporting.grid import Column, Line, Span
+from mlbench.reporting.markdown import escape
 from mlbench.reporting.text import counted, plain
 from mlbench.results.gate import CONFIDENCE, REGRESSIONS, Gate, Judgement, Outcome, Verdict
 from mlbench.results.records import Record
@@ -51,17 +52,17 @@ def as_markdown(gate: Gate) -> str:
     entries = _entries(gate)
     rows = []
     for entry in entries[:MOST_MARKDOWN_ROWS]:
-        cells = [markdown.escape(cell) for cell in (*entry[:-1], entry.reason[:LONGEST_MARKDOWN_REASON])]
+        cells = [escape(cell) for cell in (*entry[:-1], entry.reason[:LONGEST_MARKDOWN_REASON])]
         if entry.verdict in REGRESSIONS:
             cells[1] = f"**{cells[1]}**"
         rows.append(cells)
-    parts = [f"**{markdown.escape(conclusion(gate))}**", _counts(gate)]
-    parts += [f"> Warning: {markdown.escape(warning)}" for warning in gate.warnings]
+    parts = [f"**{escape(conclusion(gate))}**", _counts(gate)]
+    parts += [f"> Warning: {escape(warning)}" for warning in gate.warnings]
     if rows:
         parts.append(markdown.table(Entry._fields, rows))
     if len(entries) > len(rows):
         parts.append(f"These are the worst {len(rows)} of {len(entries):,} cases.")
-    return "\n\n".join([*parts, *map(markdown.escape, _method(gate))]) + "\n"
+    return "\n\n".join([*parts, *map(escape, _method(gate))]) + "\n"
 
 
 def as_json(gate: Gate) -> str:
@@ -92,8 +93,7 @@ def conclusion(gate: Gate) -> str:
             return "Cannot judge: there are no intervals. Run with measure=default or measure=thorough."
         return "Cannot judge: no case has a ranked time on both sides."
     if gate.outcome is Outcome.REGRESSED:
-        found = [f"{gate.verdicts[verdict]:,} {verdict}" for verdict in ORDER[:3] if gate.verdicts[verdict]]
-        return f"Regression: {', '.join(found)}."
+        return f"Regression: {_tally(gate, REGRESSIONS)}."
     if gate.outcome is Outcome.UNDECIDED:
         if not gate.doubtful:
             return "Undecided. An archive is incomplete, so a regression cannot be ruled out."
@@ -109,9 +109,12 @@ def _threshold(gate: Gate) -> str:
 
 def _counts(gate: Gate) -> str:
     counts = ", ".join(f"{amount:,} {name}" for name, amount in gate.counts.items())
-    verdicts = gate.verdicts
-    found = [f"{verdicts[verdict]:,} {verdict}" for verdict in ORDER if verdicts[verdict]]
-    return f"{counts}. Verdicts: {', '.join(found) or 'none'}."
+    return f"{counts}. Verdicts: {_tally(gate, ORDER) or 'none'}."
+
+
+def _tally(gate: Gate, verdicts: tuple[str, ...]) -> str:
+    counts = gate.verdicts
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in verdicts if counts[verdict])
 
 
 def _method(gate: Gate) -> Iterator[str]:
@@ -189,12 +192,12 @@ def _table(entries: list[Entry], room: int) -> Iterator[Line]:
     columns = [Column("verdict", [Span(entry.verdict, STYLES.get(entry.verdict, "")) for entry in entries])]
     for heading in "old", "new", "change", "interval", "detectable":
         columns.append(Column(heading, [Span(getattr(entry, heading)) for entry in entries], right=True))
-    lines = grid.table([Column("case", [Span(entry.case) for entry in entries]), *columns])
-    beside = grid.width(lines[0]) <= room
+    top, *lines = grid.align([Column("case", [Span(entry.case) for entry in entries]), *columns])
+    beside = grid.width(top) <= room
     if not beside:
-        lines = grid.table([Column("", [Span(" ")] * len(entries)), *columns])
-    yield from lines[:2]
-    for entry, line in zip(entries, lines[2:], strict=True):
+        top, *lines = grid.align([Column("", [Span(" ")] * len(entries)), *columns])
+    yield from (top, grid.rule(grid.width(top)))
+    for entry, line in zip(entries, lines, strict=True):
         if not beside:
             yield from grid.paragraph(entry.case, room)
         yield line
@@ -203,24 +206,11 @@ def _table(entries: list[Entry], room: int) -> Iterator[Line]:
 
 
 def _case(judgement: Judgement) -> dict[str, Any]:
-    def side(record: Record | None) -> dict[str, Any] | None:
-        return (
-            record.model_dump(mode="json", include={"id", "contender", "status", "seconds"})
-            if record
-            else None
+    case = judgement.pair.record.model_dump(include={"experiment", "benchmark", "axes"})
+    for field in "verdict", "reason", "ratio", "low", "high", "detectable":
+        case[field] = getattr(judgement, field)
+    for side, record in judgement.pair._asdict().items():
+        case[side] = record and record.model_dump(
+            mode="json", include={"id", "contender", "status", "seconds"}
         )
-
-    record = judgement.pair.record
-    return {
-        "experiment": record.experiment,
-        "benchmark": record.benchmark,
-        "axes": record.axes,
-        "verdict": judgement.verdict,
-        "reason": judgement.reason,
-        "ratio": judgement.ratio,
-        "low": judgement.low,
-        "high": judgement.high,
-        "detectable": judgement.detectable,
-        "old": side(judgement.pair.old),
-        "new": side(judgement.pair.new),
-    }
+    return case

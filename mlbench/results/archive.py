@@ -139,11 +139,8 @@ def _records(path: Path, problems: list[str]) -> tuple[Record, ...]:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":
-            return "it is not complete JSON"
+    if isinstance(error, ValidationError) and (first := error.errors()[0])["type"] != "json_invalid":
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")
-    if isinstance(error, json.JSONDecodeError):
+    if isinstance(error, ValidationError | json.JSONDecodeError):
         return "it is not complete JSON"
     return "it is missing" if isinstance(error, FileNotFoundError | KeyError) else str(error)

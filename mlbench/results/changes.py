@@ -36,9 +36,7 @@ class Change:
 def together(old: Record, new: Record) -> Change | None:
     """Of contenders that took turns, so that the machine's drift cancels."""
     estimate = ranking.paired(new, old)
-    if estimate is None:
-        return None
-    return Change(estimate.log, estimate.standard_error, estimate.freedom)
+    return Change(estimate.log, estimate.standard_error, estimate.freedom) if estimate else None
 
 
 def apart(old: Record, new: Record) -> Change | None:

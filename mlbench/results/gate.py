@@ -70,7 +70,7 @@ class Gate:
         }
 
     @property
-    def verdicts(self) -> Counter[Verdict]:
+    def verdicts(self) -> Counter[str]:
         return Counter(judgement.verdict for judgement in self.judgements)
 
     @property
@@ -100,19 +100,15 @@ def within(archive: Archive, key: str, threshold: float = DEFAULT_THRESHOLD, str
     """Judge contenders that were timed together and differ only in `key`."""
     pairs = pairing.by_key(archive.records, key)
     warnings = tuple(_gaps(archive))
-    judgements = [
-        _in_one_sweep(judgement, complete=not warnings)
-        for judgement in _judge(pairs, changes.together, threshold)
-    ]
-    return Gate(tuple(judgements), threshold, strict, key, bool(warnings), None, warnings)
+    judged = _judge(pairs, changes.together, threshold)
+    judgements = tuple(_in_one_sweep(judgement, complete=not warnings) for judgement in judged)
+    return Gate(judgements, threshold, strict, key, bool(warnings), None, warnings)
 
 
 def across(old: Archive, new: Archive, threshold: float = DEFAULT_THRESHOLD, strict: bool = False) -> Gate:
     """Judge the cases of one archive against the same cases in an earlier one."""
     pairs = pairing.by_id(old.records, new.records)
-    timed = [
-        (before, after) for before, after in pairs if before and after and before.ranked and after.ranked
-    ]
+    timed = [pair.timed for pair in pairs if pair.timed]
     drifts = [moved for pair in timed if (moved := changes.drift(*pair)) is not None]
     gaps = [*_gaps(old), *_gaps(new)]
     warnings = [*gaps, *_hardware(old.environment, new.environment, timed), *_conditions(timed)]
@@ -129,9 +125,7 @@ def across(old: Archive, new: Archive, threshold: float = DEFAULT_THRESHOLD, str
 def _judge(
     pairs: list[Pair], measure: Callable[[Record, Record], Change | None], threshold: float
 ) -> Iterator[Judgement]:
-    measured = [
-        measure(old, new) if old and new and old.ranked and new.ranked else None for old, new in pairs
-    ]
+    measured = [measure(*pair.timed) if pair.timed else None for pair in pairs]
     tests = sum(change is not None and change.standard_error is not None for change in measured)
     confidence = 1 - (1 - CONFIDENCE) / max(tests, 1)
     for pair, change in zip(pairs, measured, strict=True):
@@ -176,12 +170,8 @@ def _in_one_sweep(judgement: Judgement, complete: bool) -> Judgement:
     if judgement.verdict == "gone" and complete:
         return Judgement(pair, "skipped", "The sweep planned nothing to hold against it.")
     # Peers that disagree are both marked, since nothing says which is right. That must not pass.
-    if (
-        old
-        and new
-        and old.status == new.status == "mismatch"
-        and new.check.against in ("peers", "statistics")
-    ):
+    both_marked = old and new and old.status == new.status == "mismatch"
+    if both_marked and pair.record.check.against in ("peers", "statistics"):
         return Judgement(pair, "broken", judgement.reason)
     return judgement
 

@@ -18,6 +18,11 @@ class Pair(NamedTuple):
     def record(self) -> Record:
         return next(record for record in (self.new, self.old) if record)
 
+    @property
+    def timed(self) -> tuple[Record, Record] | None:
+        old, new = self
+        return (old, new) if old and new and old.ranked and new.ranked else None
+
 
 def by_id(old: Sequence[Record], new: Sequence[Record]) -> list[Pair]:
     """An experiment's name only decides between records of the same id, so it may be renamed."""

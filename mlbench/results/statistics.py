@@ -63,8 +63,8 @@ class Estimate:
         ours = self.margin(0.99)
         return ours is not None and ours <= margin
 
-    def interval(self, confidence: float = 0.95) -> tuple[float, float] | tuple[None, None]:
-        margin = self.margin(confidence)
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        margin = self.margin()
         if margin is None:
             return None, None
         return self.value * math.exp(-margin), self.value * math.exp(margin)

@@ -46,12 +46,11 @@ def create(
             "mlbench": __version__,
             "created": datetime.now().astimezone().isoformat(timespec="seconds"),
             "cases": len(plan.cases),
-            **(
-                user_files.take_over(files, folder)
-                if isinstance(files, archive.Archive)
-                else user_files.copy_in(files, folder)
-            ),
         }
+        if isinstance(files, archive.Archive):
+            manifest |= user_files.take_over(files, folder)
+        else:
+            manifest |= user_files.copy_in(files, folder)
         _write(folder / archive.MANIFEST, json.dumps(manifest, indent=1))
     return folder.absolute()
 

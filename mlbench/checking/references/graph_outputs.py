@@ -1,10 +1,9 @@
 """Judging a contender's evidence by a graph's reference."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +50,7 @@ def oracle(graph: Graph, arrays: Arrays, settings: Settings, tolerance: float | 
         for index, tensor in enumerate(graph.outputs)
         if wrt and tensor.is_float
     }
-    checks = [_Gradient(graph, arrays, part, t.name, cotangents, settings.seed) for t, part in parts.items()]
+    checks = [_gradient(graph, arrays, part, t.name, cotangents, settings.seed) for t, part in parts.items()]
     described = {f"out.{index}": sample.describe(tensor) for index, tensor in enumerate(graph.outputs)}
     described |= {f"grad.{tensor.name}": part.describe(tensor) for tensor, part in parts.items()}
     sampled = ", ".join(f"{name} {text}" for name, text in described.items() if text)
@@ -60,7 +59,7 @@ def oracle(graph: Graph, arrays: Arrays, settings: Settings, tolerance: float | 
     dtype = tolerances.coarsest(outputs.precision.values())
 
     def judge(found: Evidence) -> Verdict:
-        verdicts = chain(outputs.judge(found), (check.judge(found, dtype, tolerance) for check in checks))
+        verdicts = chain(outputs.judge(found), (check(found, dtype, tolerance) for check in checks))
         verdict = unsound(graph, settings, found) or closeness.worst(verdicts)
         if verdict.against == "none":
             return verdict
@@ -146,38 +145,30 @@ class _Outputs:
         return closeness.compare(key, found, expected, allowed, scale, positions=where)
 
 
-class _Gradient:
-    """The reference's slopes along one input, on one sample."""
+def _gradient(
+    graph: Graph, arrays: Arrays, sample: Sample, name: str, cotangents: Mapping[int, np.ndarray], seed: int
+) -> Callable[[Evidence, str, float | None], Verdict]:
+    """The check of one input's gradient, on one sample."""
+    cotangents = {index: sample.take(graph.outputs[index].name, c) for index, c in cotangents.items()}
+    kinked, keep_order = hazards.computed_values_meet_kinks(graph), name in hazards.inputs_at_kinks(graph)
 
-    def __init__(
-        self, graph: Graph, arrays: Arrays, sample: Sample, name: str, cotangents: dict[int, Any], seed: int
-    ) -> None:
-        self.graph, self.arrays, self.sample, self.name, self.seed = graph, arrays, sample, name, seed
-        self.cotangents = {i: sample.take(graph.outputs[i].name, c) for i, c in cotangents.items()}
-        self.own_choices = hazards.visible_choices(graph)
-        self.shared = None if self.own_choices else self._slopes({})
+    def slopes(chosen: Mapping[int, Arrays]) -> gradients.Slopes:
+        inputs = {t.name: widened(sample.take(t.name, arrays[t.name])) for t in graph.inputs}
+        forward = functools.partial(evaluate, graph, choices=chosen)
+        return gradients.slopes(forward, inputs, name, cotangents, seed, kinked=kinked, keep_order=keep_order)
 
-    def _slopes(self, chosen: Mapping[int, Arrays]) -> gradients.Slopes:
-        arrays = {t.name: widened(self.sample.take(t.name, self.arrays[t.name])) for t in self.graph.inputs}
-        return gradients.slopes(
-            functools.partial(evaluate, self.graph, choices=chosen),
-            arrays,
-            self.name,
-            self.cotangents,
-            self.seed,
-            kinked=hazards.computed_values_meet_kinks(self.graph),
-            keep_order=self.name in hazards.inputs_at_kinks(self.graph),
-        )
+    own_choices = hazards.visible_choices(graph)
+    shared = None if own_choices else slopes({})
 
-    def judge(self, found: Evidence, dtype: str, tolerance: float | None) -> Verdict:
-        # The gradient must go with the mask, or the order, that this contender's own outputs show.
+    def judge(found: Evidence, dtype: str, tolerance: float | None) -> Verdict:
+        # The gradient must match the dropout mask or the topk order in this contender's own outputs.
         chosen = {}
-        for number, index in self.own_choices.items():
-            shown = self.sample.take(self.graph.outputs[index].name, found[f"out.{index}"])
-            if self.graph.nodes[number].op == "dropout":
+        for number, index in own_choices.items():
+            node, shown = graph.nodes[number], sample.take(graph.outputs[index].name, found[f"out.{index}"])
+            if node.op == "dropout":
                 chosen[number] = {"kept": shown != 0}
             else:
-                last = self.graph.nodes[number].inputs[0].shape[-1] - 1
-                chosen[number] = {"indices": np.clip(widened(shown), 0, last)}
-        slopes = self.shared or self._slopes(chosen)
-        return slopes.judge(self.sample.take(self.name, found[f"grad.{self.name}"]), dtype, tolerance)
+                chosen[number] = {"indices": np.clip(widened(shown), 0, node.inputs[0].shape[-1] - 1)}
+        return (shared or slopes(chosen)).judge(sample.take(name, found[f"grad.{name}"]), dtype, tolerance)
+
+    return judge
