@@ -9,9 +9,9 @@ from mlbench.checking import closeness, tolerances
 from mlbench.checking.closeness import Positions
 from mlbench.checking.verdict import Verdict
 
-# A correct mask strays this many standard deviations less than once in a million checks.
+# A correct mask is off by this many standard deviations in under one check per million.
 DEVIATIONS = 5
-# A framework that draws its random numbers in the data's dtype meets the rate no closer than their spacing.
+# Random numbers drawn in the data's dtype can match the rate only to within their spacing.
 RATE_SPACING = {"float64": 0.0, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -33,7 +33,7 @@ def dropout(
         problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
         return replace(scaled, problem=problem)
 
-    # Of a value that rounding could have made zero, there is no telling whether it was dropped.
+    # Skip values that could round to zero, since they look dropped either way.
     telling = np.abs(x) > max(min(tolerance, 0.1) * scale, tolerances.SMALLEST_NORMAL[dtype])
     count = int(np.count_nonzero(telling))
     if not count:

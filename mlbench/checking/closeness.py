@@ -1,4 +1,4 @@
-"""Holding arrays against what they should be, a piece at a time, since evidence may be larger than memory."""
+"""Comparing arrays with expected values, in pieces, since evidence may be larger than memory."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from mlbench.checking.verdict import Evidence, Verdict
 
 # Values per piece: its temporaries stay in the cache.
 PIECE = 1 << 15
-# Two gradients that are this much alike in direction are more than rounding noise.
+# Two gradients whose cosine similarity exceeds this are not just rounding noise.
 ALIKE = 0.9
 
 # For an array that is a sample: where its entries lie in the whole, along each axis that was cut.
@@ -98,7 +98,7 @@ def compare(
     against: Literal["reference", "peers"] = "reference",
     positions: Positions | None = None,
 ) -> Verdict:
-    """Hold each value against its own: the error is the largest |found - expected| / (|expected| + scale).
+    """Compare elementwise: the error is the largest |found - expected| / (|expected| + scale).
 
     Where both arrays hold integers they must be equal. A NaN matches nothing.
     """
@@ -140,7 +140,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 def between_peers(
     found: Evidence, expected: Evidence, dtypes: Iterable[str], tolerance: float | None = None
 ) -> Verdict:
-    """Hold one contender's evidence against another's. `tolerance` is the benchmark's own, if it has one."""
+    """Compare two contenders' evidence. `tolerance` is the benchmark's own, if it has one."""
     problem = misshapen(found, {name: array.shape for name, array in expected.items()})
     if not problem and found.keys() - expected.keys():
         problem = f"its peer has no {min(found.keys() - expected.keys())}"
@@ -171,7 +171,7 @@ def between_peers(
 def _gradients_agree(
     name: str, found: Evidence, expected: Evidence, dtype: str, tolerance: float | None
 ) -> Verdict:
-    """By norm, and allowing for kinks, because nothing is known about what was differentiated."""
+    """Compare by norm, with the tolerance for kinks, since the differentiated function is unknown."""
     allowed = tolerances.for_gradients(dtype, kinked=True, own=tolerance)
     problem = non_finite(name, found[name]) or non_finite(f"its peer's {name}", expected[name])
     if problem:

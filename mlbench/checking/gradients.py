@@ -1,4 +1,4 @@
-"""Holding a gradient against central differences of the reference, so that no backward pass is written."""
+"""Checking a gradient against central differences of the reference, which needs no backward pass."""
 
 import itertools
 import math
@@ -15,14 +15,14 @@ from mlbench.worker import values
 Forward = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
 
 DIRECTIONS = 4
-# As a share of the input's size. It balances float64's rounding against the curvature.
+# Relative to the input's RMS. It balances float64's rounding error against truncation error.
 STEP = 1e-6
-# Where computed values meet a kink, a shorter step carries fewer of them across it.
+# Used where intermediate values reach a kink: with a shorter step, fewer of them cross it.
 KINKED_STEP = 1e-8
-# Half-waves of an order-keeping direction over the input's values: enough to look random, and far too few
-# for a step to swap two values.
+# Half-periods of the sine in a `keep_order` direction: enough to look random, and far too few for a
+# step to reorder two values.
 WAVES = 1000
-# A gradient this far below the size that inputs and outputs suggest is zero by the mathematics, like that of
+# A gradient this far below the size that inputs and outputs suggest is mathematically zero, like that of
 # a bias before a batch norm. What a contender gives for it is rounding noise.
 VANISHING = 1e-5
 
@@ -34,7 +34,7 @@ class Slopes:
     name: str
     directions: Sequence[np.ndarray]
     expected: np.ndarray
-    # What errors are a share of: about the gradient's norm.
+    # Errors are relative to this: about the gradient's norm.
     scale: float
     vanishes: bool
     kinked: bool
@@ -48,7 +48,7 @@ class Slopes:
             return Verdict("reference", tolerance=allowed, problem=problem)
         wide = np.asarray(gradient, np.float64)
         found = np.array([(wide * direction).sum() for direction in self.directions])
-        # Values below the smallest normal one keep a few digits yet.
+        # Subnormal values still have a few digits.
         underflow = tolerances.SMALLEST_NORMAL[dtype] / 16 * math.sqrt(gradient.size)
         error = rms(found - self.expected) / max(self.scale, underflow)
         if error > allowed:
@@ -88,13 +88,13 @@ def slopes(
             expected[number] += terms.sum()
             squares += np.square(terms).sum() / DIRECTIONS
 
-    # The norm that the gradient has on average over cotangents, which chance cancellation cannot shrink.
+    # The gradient's expected norm over random cotangents, which chance cancellation does not reduce.
     typical = math.sqrt(squares)
     suggested = math.hypot(
         *(rms(c) * math.sqrt(c.size) * min(1.0, rms(ahead[index]) / size) for index, c in cotangents.items())
     )
     vanishes = typical < VANISHING * suggested
-    # Where the slopes came out small, the scale follows them some way, so that twice as much still fails.
+    # Small slopes lower the scale, down to a floor, so that a doubled gradient still fails.
     floor = typical / (16 if kinked else 4)
     scale = suggested if vanishes else max(min(typical, 2 * rms(expected)), floor)
     return Slopes(name, drawn, expected, scale, vanishes, kinked)
@@ -103,8 +103,8 @@ def slopes(
 def directions(x: np.ndarray, seed: int, name: str, keep_order: bool) -> Iterator[np.ndarray]:
     """Endless directions whose entries have a mean square of about 1.
 
-    One that keeps order is a smooth, odd function of the input's values. A step along it leaves zeros zero
-    and ties tied, and takes no value past another, so every valid choice at a kink has the same slope.
+    With `keep_order`, a direction is a smooth, odd function of the input's values. A step along it preserves
+    zeros, ties and order, so every valid subgradient at a kink gives the same slope.
     """
     for number in itertools.count():
         key = f"direction.{number}.{name}"

@@ -1,4 +1,4 @@
-"""Deciding among contenders that have no reference, by which of them agree."""
+"""Judging contenders that have no reference by majority vote."""
 
 import functools
 from collections import Counter
@@ -25,7 +25,7 @@ class Peer:
 def agree(
     found: Evidence, expected: Evidence, optimizer: Optimizer, dtypes: Sequence[str], tolerance: float | None
 ) -> Verdict:
-    """Hold one contender's evidence against a peer's: as statistics, as a training step or value by value."""
+    """Compare one contender's evidence with a peer's: as statistics, as a training step or value by value."""
     if randomness.is_random(found) or randomness.is_random(expected):
         for side, dtype, whose in zip((found, expected), dtypes, ("", "its peer is wrong: "), strict=True):
             if problem := training.follows(side, optimizer, dtype, tolerance=tolerance).problem:
@@ -37,9 +37,9 @@ def agree(
 
 
 def judge(peers: Sequence[Peer], agree: Callable[[int, int], Verdict]) -> list[Verdict]:
-    """A verdict for each of two or more contenders; `agree(i, j)` holds number i against number j.
+    """A verdict for each of two or more contenders; `agree(i, j)` compares number i with number j.
 
-    A coarser peer would agree with a small mistake, so it has a say only where there is no other.
+    A lower-precision peer would miss a small error, so it votes only if no other peer can.
     """
     agree = functools.cache(agree)
 
@@ -60,7 +60,7 @@ def judge(peers: Sequence[Peer], agree: Callable[[int, int], Verdict]) -> list[V
 def _vote(
     judged: int, voters: Sequence[int], peers: Sequence[Peer], agree: Callable[[int, int], Verdict]
 ) -> Verdict:
-    """One passes if, with those that agree with it, it has more than half of the votes."""
+    """A contender passes if it and those that agree with it have more than half of the votes."""
 
     def between(i: int, j: int) -> Verdict:
         return agree(min(i, j), max(i, j))
@@ -70,7 +70,7 @@ def _vote(
     allies = {i: [j for j in voters if j != i and not between(i, j).problem] for i in voters}
     majority = [i for i in voters if 2 * sum(votes[j] for j in (i, *allies[i])) > len(sharing)]
     if judged in majority:
-        # An agreement that proves something goes before one that does not, then the farthest.
+        # Report a conclusive agreement if there is one, and of those the largest error.
         agreements = (between(judged, j) for j in allies[judged])
         return max(agreements, key=lambda v: (v.against != "none", v.error or 0.0))
     rivals = [j for j in voters if j != judged and j not in allies[judged]]

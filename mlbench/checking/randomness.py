@@ -1,7 +1,7 @@
-"""Holding random results against a peer's, by the statistics that `mlbench.worker.keras.draws` takes.
+"""Comparing random results with a peer's, by the statistics that `mlbench.worker.keras.draws` takes.
 
 Each statistic gets a two-sample Kolmogorov-Smirnov test. That assumes no distribution, and those of a layer
-that drops a few whole channels, or turns a whole image, are far from normal.
+that drops a few whole channels, or rotates a whole image, are far from normal.
 """
 
 import math
@@ -56,7 +56,7 @@ def _unlike(found: Evidence, expected: Evidence) -> str | None:
 
 
 def _test(what: str, mine: np.ndarray, theirs: np.ndarray, slack: float) -> Verdict:
-    """The error is how far apart the two distribution functions lie, beyond a shift of `slack`."""
+    """The error is the Kolmogorov-Smirnov distance, after allowing a shift of `slack`."""
     count = len(mine)
     apart = max(_lead(mine + slack, theirs), _lead(theirs + slack, mine))
     allowed = _most_apart(count)

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from mlbench.worker import FLOATS, Settings
 
-# For each value, as a share of its size plus its tensor's spread. The half types get 20 and 8 roundings.
+# Per value, relative to its size plus its tensor's deviation. The half types allow 20 and 8 roundings.
 # A one-pixel shift scores above 0.1 even where every value is near the same large mean.
 VALUES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
-# For a gradient as a whole, as a share of its norm. Central differences limit float64.
+# For a gradient as a whole, relative to its norm. Central differences limit float64.
 GRADIENTS = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
-# The same where computed values meet a kink. Rounding puts a few on the other side, and the error goes with
+# The same where intermediate values reach a kink. Rounding moves a few across it, and the error grows with
 # the square root of their share: correct float32 ReLU networks of 18 layers reach 8e-3.
 # A doubled gradient scores 0.5 or more.
 KINKED_GRADIENTS = {"float64": 5e-3, "float32": 3e-2, "float16": 0.15, "bfloat16": 0.35}
-# In the half types rounding alone turns a deep ReLU network's gradients further than that: correct ResNets
-# reach 0.5 in bfloat16 and 0.17 in float16. Up to here, a gradient is checked for its size only.
+# In the half types rounding alone changes a deep ReLU network's gradients by more than that: correct ResNets
+# reach 0.5 in bfloat16 and 0.17 in float16. Up to here, a gradient is checked for its norm only.
 UNDECIDED_GRADIENTS = {"float16": 0.3, "bfloat16": 0.7}
 # TF32 multiplies with the 10 bits that float16 has.
 TF32 = "float16"
@@ -35,7 +35,7 @@ def for_gradients(dtype: str, kinked: bool, own: float | None) -> float:
 
 
 def undecided(error: float) -> str:
-    """The scope of a check that ended there."""
+    """The scope of a check that passed only under UNDECIDED_GRADIENTS."""
     return f"gradients by size only: their direction is {error:.2f} off, as rounding alone can make it"
 
 

@@ -1,4 +1,4 @@
-"""Holding training evidence against the optimizer's formulas, and against a peer's.
+"""Checking training evidence against the optimizer's formulas, and against a peer's.
 
 A step is checked in two halves: the gradient, and the update that this gradient should give. Updates cannot
 be compared directly: Adam's first ones are the gradient's signs, which rounding decides where it is tiny.
@@ -20,7 +20,7 @@ ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bflo
 # The gradient that a step applies and the one that is shown may come from two compiled programs. Where these
 # put a value on different sides of a kink, a few values of the gradient differ a lot. This share must agree.
 KINKED_SHARE = 0.9
-# What `mlbench.worker.parts.training.evidence` gives for the formulas. Correct peers drift apart in it.
+# Evidence from `mlbench.worker.parts.training` that only the formulas check: correct peers diverge in it.
 OWN = ("steps.", "losses", "looped", "epsilon_outside")
 
 
@@ -56,7 +56,7 @@ def non_finite(found: Evidence) -> str | None:
 def follows(
     found: Evidence, optimizer: Optimizer, dtype: str, kinked: bool = True, tolerance: float | None = None
 ) -> Verdict:
-    """Whether each step's update is what the optimizer makes of the contender's own gradients."""
+    """Whether each step's update matches the optimizer's formula on the contender's own gradients."""
     if problem := non_finite(found):
         return Verdict("reference", problem=problem)
     steps = {
@@ -92,7 +92,7 @@ def follows(
 
 
 def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
-    """A device loop must pass through the losses that single steps do."""
+    """A device loop must give the same losses as single steps."""
     if "looped" in found:
         looped = found["looped"][: len(found["losses"])]
         single = np.asarray(found["losses"][: len(looped)], np.float64)
@@ -134,7 +134,7 @@ def agree(
     dtypes: Iterable[str],
     tolerance: float | None = None,
 ) -> Verdict:
-    """Hold one contender's loss and gradients against a peer's, and the updates of each against the formulas.
+    """Compare a contender's loss and gradients with a peer's, and the updates of each with the formulas.
 
     Where one of them shows no gradients, their first updates are compared instead.
     """

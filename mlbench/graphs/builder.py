@@ -12,7 +12,7 @@ from mlbench.worker import Graph, Node, Tensor
 
 
 class MixedDtypes(Invalid):
-    """An operator's inputs differ in dtype, which they may not do under another `dtype` setting."""
+    """An operator's inputs differ in dtype. They might match under another `dtype` setting."""
 
 
 class Builder:
@@ -57,7 +57,7 @@ class Builder:
             self._scope, self._shard = outer
 
     def apply(self, op: str, *inputs: Tensor, **args: Any) -> Tensor:
-        """The result of an operator that has one."""
+        """The result of an operator with one output."""
         (output,) = self.add(op, inputs, args)
         return output
 
@@ -74,7 +74,7 @@ class Builder:
         data = self._data_dtype(record, inputs)
         dtypes = record.dtypes(data, given) if record.dtypes else (data,) * len(shapes)
         if names is None:
-            # Users' names for inputs cannot collide with these, in practice, and `_declare` would say so.
+            # A collision with a user's name is unlikely, and `_declare` would report it.
             names = [self._scoped(f"{op}:{len(self._nodes)}:{index}") for index in range(len(shapes))]
         if len(names) != len(shapes):
             problem = f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}"

@@ -1,4 +1,4 @@
-"""Keeping the inputs that serve as indices within what they index."""
+"""The dtype and the valid range of inputs that are used as indices."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ from mlbench.errors import Invalid
 from mlbench.graphs.operators import OPERATORS
 from mlbench.worker import Graph
 
-# Every framework takes it as an index.
+# Every framework accepts indices of this dtype.
 INDEX_DTYPE = "int64"
 
 

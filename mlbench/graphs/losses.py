@@ -8,7 +8,7 @@ from mlbench.worker import Graph, Tensor
 
 
 def appended(graph: Graph) -> Graph:
-    """For a graph with no loss of its own: the same with the mean squared error as its only output."""
+    """A graph that has no loss, extended so that the mean squared error is its only output."""
     builder = Builder(graph.outputs[0].dtype)
     for tensor in graph.outputs:
         if tensor.is_float:
@@ -24,7 +24,7 @@ def mean_squared_error(builder: Builder, *outputs: Tensor) -> Tensor:
     means: list[Tensor] = []
     for index, output in enumerate(outputs):
         if output.is_float:
-            # Under this name it is drawn as `values.target` is.
+            # This name gives it the same values as `values.target`.
             target = builder.input(f"target.{index}", output.shape, output.dtype)
             error = builder.apply("elementwise_sub", output, target)
             mean = builder.apply("elementwise_mul", error, error)

@@ -30,7 +30,7 @@ def refusal(graph: Graph, shards: int) -> str | None:
 
 
 def placed(graph: Graph, shards: int) -> Graph:
-    """The graph in consecutive parts: as its nodes say, or else balanced by work. Ask `refusal` first."""
+    """The graph in consecutive parts: as its nodes say, or else balanced by work. Call `refusal` first."""
     if shards > 1 and any(node.shard for node in graph.nodes):
         return graph
     # An operator that only moves values has no FLOPs, but is not free.
@@ -40,13 +40,13 @@ def placed(graph: Graph, shards: int) -> Graph:
 
 
 def balanced(costs: list[int], count: int) -> list[int]:
-    """The part of each cost, of `count` consecutive parts whose sums have the least sum of squares."""
+    """Cut the costs into `count` runs, minimising the sum of squared totals. Returns each cost's run."""
     if count == 1:
         return [0] * len(costs)
     totals = np.cumsum([0, *costs], dtype=np.float64)
     spans = totals[None, :] - totals[:, None]
     squares = np.where(np.tri(len(totals), dtype=bool), np.inf, spans**2)
-    # best[j] is the least for the first j costs, in the number of parts reached so far.
+    # best[j] is the minimum for the first j costs, with the number of runs so far.
     best, starts = squares[0], []
     for _ in range(count - 1):
         options = best[:, None] + squares

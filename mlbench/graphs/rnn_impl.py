@@ -38,7 +38,7 @@ def applied(graph: Graph, settings: Settings, backend: Backend) -> Graph:
 
 
 def _offers(graph: Graph, settings: Settings, backend: Backend) -> dict[str, str | None]:
-    """The record names one implementation, so every layer must have it."""
+    """Why each implementation is unavailable, or None. A record names one, so all layers need it."""
     found: dict[str, str | None] = {}
     for layer in layers(graph):
         for impl, reason in parts.load(backend, RnnImplsPart).offers(layer, settings).items():

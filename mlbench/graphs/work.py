@@ -13,7 +13,7 @@ SLOTS = {"sgd": 0, "momentum": 1, "adam": 2, "rmsprop": 1, "adadelta": 2}
 
 
 def differentiated(graph: Graph) -> list[Tensor]:
-    """The inputs that have a gradient: floats, not frozen, from which floats lead to an output."""
+    """The float inputs that are not frozen and reach an output through float tensors."""
     reaches = {tensor.name for tensor in graph.outputs if tensor.is_float}
     for node in reversed(graph.nodes):
         if any(tensor.name in reaches for tensor in node.outputs):
@@ -22,7 +22,7 @@ def differentiated(graph: Graph) -> list[Tensor]:
 
 
 def flops(graph: Graph, wrt: Iterable[Tensor] = ()) -> int:
-    """Forward, and backward as far as the gradients of `wrt` need it. An optimizer's few are left out."""
+    """The forward pass, and the backward pass for `wrt`. The optimizer's FLOPs are not counted."""
     active, total = {tensor.name for tensor in wrt}, 0
     for node in graph.nodes:
         total += OPERATORS[node.op].flops(node)
@@ -53,12 +53,12 @@ def state_bytes(graph: Graph, optimizer: str) -> int:
 
 
 def training_traffic(graph: Graph, optimizer: str) -> int:
-    """That of the loss, with the weights written, and the optimizer's state read and written."""
+    """The forward traffic, plus writing the weights and reading and writing the optimizer's state."""
     return traffic(graph, backward=False) + (1 + 2 * SLOTS[optimizer]) * sum(map(nbytes, trained(graph)))
 
 
 def items(graph: Graph) -> int | None:
-    """The first axis of the first input that is data. A sequence's is time, so there it is the second."""
+    """The batch size: axis 0 of the first data input, or axis 1 if that is a time-major sequence."""
     tables = {node.inputs[0].name for node in graph.nodes if node.op == "embedding"}
     sequences = {node.inputs[0].name for node in graph.nodes if node.op in TIME_FIRST}
     data = (t for t in graph.inputs if t.name not in tables and t.name not in graph.weights)

@@ -1,4 +1,4 @@
-"""An archive in a terminal: the tables, and below them what else the records have to say."""
+"""An archive in a terminal: the tables, then metrics, details, notes and failures."""
 
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -20,8 +20,8 @@ WIDEST_PROSE = 120
 MOST_OPERATORS = 5
 LONGEST_DETAIL = 200
 LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
-# Left to the report and the exports: why a figure that only they show is unknown, and a runtime's
-# own name for the device that the heading gives.
+# Details for the report and the exports only: why peak memory is unknown, and the runtime's own
+# name for the device.
 UNSHOWN_DETAILS = ("peak_memory", "providers")
 INDENT = Span("  ")
 

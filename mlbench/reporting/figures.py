@@ -19,7 +19,7 @@ AGAINST = {"reference": "ref", "peers": "peers", "statistics": "stats", "none": 
 
 
 def decimals(value: float, margin: float | None = None, fewest: int = FEWEST_DIGITS) -> int:
-    """How many decimals of `value` mean something: down to the first digit of half its margin."""
+    """How many decimals of `value` are significant: down to the first digit of half its margin."""
     if value == 0 or not math.isfinite(value):
         return 0
     leading = math.floor(math.log10(abs(value)))
@@ -59,7 +59,7 @@ def time(seconds: Seconds | None, kind: str = "") -> tuple[str, str]:
     """A time, and its interval if it has one."""
     if seconds is None:
         return DASH, ""
-    # The costs of calls are read against each other down a column, so they share a unit.
+    # Micro-benchmarks are compared down a column, so they share a unit.
     units = MICROSECONDS if kind == "micro" else TIME_UNITS
     if seconds.low is None or seconds.high is None or seconds.median <= 0:
         return " ".join(_scaled(seconds.median, units, FEWEST_DIGITS)), ""
@@ -97,7 +97,7 @@ def size(count: float | None) -> str:
 
 
 def throughput(record: Record) -> str:
-    """Arithmetic for an operator, and items for anything larger."""
+    """FLOP/s for an operator or a graph, and items/s for anything larger."""
     if record.flops_per_second and (record.kind in ("op", "graph") or record.items_per_second is None):
         return rate(record.flops_per_second, "FLOP")
     return rate(record.items_per_second, "items")

@@ -21,7 +21,7 @@ class Finding:
     """One message and the cases that it is about."""
 
     heading: str
-    # The first case's. The others' may have other figures in them, and then `varies` is set.
+    # The first case's message. `varies` is set if the others differ from it in their numbers.
     message: str
     cases: NamedCases = field(default_factory=list)
     varies: bool = False
@@ -63,7 +63,7 @@ def caveats(record: Record) -> dict[str, str]:
 
 
 def notes(cases: NamedCases) -> list[Finding]:
-    """Several notes of one kind are numbered in a record, which a reader has no use for."""
+    """Notes, grouped by text. The number that a record appends to a repeated kind is dropped."""
     return _alike(
         (re.sub(r"_\d+$", "", kind), text, case) for case in cases for kind, text in caveats(case[1]).items()
     )

@@ -83,7 +83,7 @@ def fill(words: Iterable[str], size: int, separator: str = " ") -> list[str]:
 
 
 def paragraph(text: str, size: int, style: str = "", lead: Span = BLANK) -> list[Line]:
-    """Wrapped text, hanging from `lead`. A path or a number is never broken."""
+    """Wrapped text, with a hanging indent after `lead`. A path or a number is never broken."""
     indent = cell_len(lead.text)
     parts = textwrap.wrap(text, max(size - indent, 20), break_long_words=False, break_on_hyphens=False)
     return [[Span(" " * indent) if i else lead, Span(part, style)] for i, part in enumerate(parts)]

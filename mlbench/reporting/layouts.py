@@ -13,7 +13,7 @@ from mlbench.results.records import Check, Record
 
 FASTEST = "*"
 BETWEEN_CONTENDERS = 3
-# The title of the column that stands for all their checks. No contender's name ends in a space.
+# The title of the column with each row's worst check. The space keeps it distinct from any contender.
 WORST = "worst "
 Footnotes = Callable[[Record], str]
 

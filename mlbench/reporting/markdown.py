@@ -1,4 +1,4 @@
-"""Markdown in which a user's text stays text."""
+"""Markdown tables, and escaping of users' text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,6 @@ def escape(text: object) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Of cells that are Markdown already."""
+    """The cells must be escaped already."""
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -11,7 +11,7 @@ from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
-# The values of these settings say what they are without their key.
+# These settings are clear from their value alone, so the key is not shown.
 SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode")
 
 
@@ -27,7 +27,7 @@ def value(item: Any) -> str:
 
 
 def words(settings: Mapping[str, Any]) -> list[str]:
-    """Settings as `key=value`. A dotted key loses its prefix where that leaves no doubt."""
+    """Settings as `key=value`. A dotted key loses its prefix if that is unambiguous."""
     settings = flat(settings)
     endings = Counter(key.rpartition(".")[2] for key in settings)
     result = []

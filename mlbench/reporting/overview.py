@@ -1,4 +1,4 @@
-"""What a section says as a whole: each contender's mean ratio, and its curves along numeric axes."""
+"""A section's summary: each contender's mean ratio, and its curves along numeric axes."""
 
 import math
 import statistics
@@ -24,7 +24,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Summary:
-    # How many workloads have a ranked time from every contender that has one at all.
+    # How many workloads have a ranked time from every contender with any ranked time.
     shared: int
     standings: list[Standing]
 

@@ -16,7 +16,7 @@ from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
 ASSETS = files("mlbench.reporting") / "assets"
-# Samples travel as whole ten-thousandths of their case's time, which takes a quarter of the bytes.
+# Samples are stored as whole ten-thousandths of their case's time, which takes a quarter of the bytes.
 SAMPLE_SCALE = 10_000
 MOST_OPERATORS = 20
 # The mark is in the first lines of the file.

@@ -77,7 +77,7 @@ def _baseline(comparison: Comparison) -> str | None:
 
 
 def _with_same_rivals(comparisons: list[Comparison]) -> list[list[Comparison]]:
-    """A workload that only lacks some contenders stays in the table of those that have them all."""
+    """Group by contenders. A workload that lacks some of them joins the table that has them all."""
     lineups = [(frozenset(comparison), _baseline(comparison)) for comparison in comparisons]
     largest_first = sorted(dict.fromkeys(lineups), key=lambda lineup: (-len(lineup[0]), lineup[1] is None))
     homes = {

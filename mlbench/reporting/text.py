@@ -8,12 +8,12 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2
 
 
 def plain(text: object) -> str:
-    """For results: one line without what could steer a terminal, such as the colours of a log."""
+    """For results: one line, without control characters or escape sequences such as colours."""
     return UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", str(text)))
 
 
 def printable(text: str) -> str:
-    """For messages: what cannot be seen is spelt out, since it may be the fault to mend."""
+    """For messages: unprintable characters are escaped, since they may be the cause of the error."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

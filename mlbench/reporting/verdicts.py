@@ -21,7 +21,7 @@ OUTCOME_STYLES = {Outcome.PASSED: "bold green", Outcome.UNDECIDED: "bold yellow"
 # A pull request's comment holds 65,536 characters.
 MOST_MARKDOWN_ROWS = 100
 LONGEST_MARKDOWN_REASON = 200
-# A bound beyond this says only that nothing is known.
+# A bound beyond this is uninformative.
 LARGEST_SHOWN = 100.0
 
 

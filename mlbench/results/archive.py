@@ -1,4 +1,4 @@
-"""Reading an archive, as a folder or packed in one file. It runs no code, and shows what is intact."""
+"""Reading an archive, as a folder or packed in one file. It runs no code, and skips damaged parts."""
 
 import json
 import zipfile

@@ -1,4 +1,4 @@
-"""How much a case's time changed, with an interval wide enough to act on."""
+"""How much a case's time changed, with an interval that allows for noise and drift."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from mlbench.results import ranking, statistics
 from mlbench.results.records import Record
 
-# All the processes of one run share its luck (clock speed, neighbours, the state of memory), which
-# their spread cannot show. This is the standard deviation assumed for that between two runs.
+# All the processes of one run share its conditions (clock speed, other load, memory state), so their
+# spread omits that noise. This is its assumed standard deviation between two runs.
 RUN_TO_RUN = 0.02
 # The drift that is allowed for, in both directions, where a run has no probe to measure it by.
 UNMEASURED_DRIFT = 0.10
@@ -34,16 +34,16 @@ class Change:
 
 
 def together(old: Record, new: Record) -> Change | None:
-    """Of contenders that took turns, so that the machine's drift cancels."""
+    """The change between interleaved contenders, for which the machine's drift cancels."""
     estimate = ranking.paired(new, old)
     return Change(estimate.log, estimate.standard_error, estimate.freedom) if estimate else None
 
 
 def apart(old: Record, new: Record) -> Change | None:
-    """Of one case in two runs.
+    """The change of one case between two runs.
 
-    A workload may feel all of the probe's drift or none of it, so the drift widens the interval on one
-    side and corrects nothing.
+    The probe's drift may affect a workload fully or not at all, so it widens the interval on one side
+    and leaves the estimate alone.
     """
     if not old.samples or not new.samples:
         return None
@@ -65,7 +65,7 @@ def apart(old: Record, new: Record) -> Change | None:
 
 
 def drift(old: Record, new: Record) -> float | None:
-    """The logarithm of how much longer the probe took beside the new record."""
+    """The logarithm of the probe's new time over its old one."""
     if not old.probe_seconds or not new.probe_seconds:
         return None
     return math.log(_probe(new).value / _probe(old).value)

@@ -15,9 +15,9 @@ from mlbench.results.pairing import Pair
 from mlbench.results.records import Record
 
 DEFAULT_THRESHOLD = 0.05
-# The chance that all of a gate's intervals hold their true change at once (Bonferroni).
+# The chance that all of a gate's intervals contain their true change (Bonferroni).
 CONFIDENCE = 0.95
-# e to this power is the most that a float holds. Two processes among many cases can give such a bound.
+# exp() overflows a little above this. With two processes and many cases, a bound can be that large.
 LARGEST_LOG = 700.0
 
 # The worst first.
@@ -169,7 +169,7 @@ def _in_one_sweep(judgement: Judgement, complete: bool) -> Judgement:
     old, new = pair = judgement.pair
     if judgement.verdict == "gone" and complete:
         return Judgement(pair, "skipped", "The sweep planned nothing to hold against it.")
-    # Peers that disagree are both marked, since nothing says which is right. That must not pass.
+    # Two peers that disagree are both a `mismatch`, since either may be wrong. That must fail the gate.
     both_marked = old and new and old.status == new.status == "mismatch"
     if both_marked and pair.record.check.against in ("peers", "statistics"):
         return Judgement(pair, "broken", judgement.reason)
@@ -208,7 +208,7 @@ def _hardware(
 
 
 def _conditions(timed: list[tuple[Record, Record]]) -> Iterator[str]:
-    """An id holds what was asked for, so the same id may still have run differently."""
+    """An id covers only the requested settings, so cases with the same id may have run differently."""
     settings: set[str] = set()
     inputs = 0
     for old, new in timed:

@@ -20,7 +20,7 @@ def pack(source: archive.Archive, target: Path | None = None) -> Path:
     target = target or source.path.absolute().with_name(folder.name + ENDING)
     if target.exists():
         raise ConfigError(f"{target} exists already. Name another file with -o.")
-    # A link could lead to anything on this machine, and the file is made to be handed over.
+    # Symlinks are skipped: they could point to any local file, and the zip is meant for sharing.
     files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
     try:
         with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:

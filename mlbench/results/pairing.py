@@ -1,4 +1,4 @@
-"""Which record the gate holds against which."""
+"""Which records the gate compares."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 
 
 def by_id(old: Sequence[Record], new: Sequence[Record]) -> list[Pair]:
-    """An experiment's name only decides between records of the same id, so it may be renamed."""
+    """Pair by id. The experiment's name only breaks ties, so a renamed experiment still matches."""
     exact = {(record.experiment, record.id): record for record in new}
     anywhere = {record.id: record for record in new}
     pairs = [Pair(r, exact.get((r.experiment, r.id)) or anywhere.get(r.id)) for r in old]
@@ -65,7 +65,7 @@ def _within_benchmark(records: list[Record], key: str) -> list[Pair]:
         groups.setdefault((record.workload, rest(record)), {})[value(record)] = record
     pairs = []
     for (_, alike), group in groups.items():
-        # `compile=auto` is another value on each backend, so each may have a first value of its own.
+        # `compile=auto` resolves differently on each backend, so each may have its own first value.
         ours = sorted(own[alike], key=lambda found: found != values[0])
         first, *others = ours if len(ours) > 1 else values
         pairs += [Pair(group.get(first), group.get(other)) for other in others]

@@ -1,4 +1,4 @@
-"""What may be said about contenders that were timed together."""
+"""Ratios and the fastest among contenders that were timed together."""
 
 from collections.abc import Iterable
 

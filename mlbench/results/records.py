@@ -114,7 +114,7 @@ class Record(Part):
     node: str | None = None
     # The model of its CPU, or of the GPU that ran the case.
     hardware: str | None = None
-    # What the default number of threads came to there.
+    # The default number of threads on that machine.
     cpus: int | None = None
     finished: str | None = None
     attempt: int = 1

@@ -20,10 +20,10 @@ EXACT = 1e-20
 
 @dataclass(frozen=True)
 class Estimate:
-    """A positive quantity, from the logarithm that each process gave for it."""
+    """An estimate of a positive quantity, from one logarithm per process."""
 
     logs: tuple[float, ...]
-    # How much each process counts. None is equally.
+    # One per process. None means equal weights.
     weights: tuple[float, ...] | None = None
 
     @property
@@ -40,7 +40,7 @@ class Estimate:
 
     @property
     def standard_error(self) -> float | None:
-        """Of the logarithm, from the spread of the processes alone (Hartung and Knapp). One gives none."""
+        """Of the logarithm, from the spread between processes (Hartung-Knapp). None for one process."""
         if not self.freedom:
             return None
         centre = self.log
@@ -57,8 +57,8 @@ class Estimate:
     def within(self, margin: float) -> bool:
         """Whether it is precise enough to stop.
 
-        Stopping as soon as the 95% interval looks narrow would favour spreads that are small by luck,
-        and such intervals miss too often. Asking it of the 99% interval leaves room for that luck.
+        Stopping as soon as the 95% interval looks narrow would favour spreads that are small by chance,
+        and such intervals cover too rarely. Testing the 99% interval compensates.
         """
         ours = self.margin(0.99)
         return ours is not None and ours <= margin
@@ -87,7 +87,7 @@ def ratio(samples: Samples, baseline: Samples, interleaved: bool = True) -> Esti
 
 
 def _weights(logs: np.ndarray, rounds: list[np.ndarray]) -> tuple[float, ...] | None:
-    """A process whose rounds were disturbed counts for less, as in DerSimonian and Laird's meta-analysis."""
+    """Random-effects weights (DerSimonian-Laird): a process with noisy rounds counts for less."""
     if len(logs) < 3 or min(map(len, rounds)) < 3:
         return None
     spreads = np.array([np.ptp(np.quantile(process, (0.25, 0.75))) for process in rounds])
@@ -103,7 +103,7 @@ def _weights(logs: np.ndarray, rounds: list[np.ndarray]) -> tuple[float, ...] | 
 
 
 def drift(samples: Samples) -> float | None:
-    """Late slices over early ones, if they differ clearly and the same way in every process."""
+    """The ratio of late slices to early ones, if every process drifts clearly in the same direction."""
     if len(samples) < 3 or min(map(len, samples)) < 6:
         return None
     changes = [

@@ -16,7 +16,7 @@ LARGEST_COPY = 1 << 30
 
 
 class Locator:
-    """Leads a path, as the plan has it, to the file that should be read now."""
+    """Maps a path in the plan to the file that should be read now."""
 
     def __init__(self, known: Mapping[str, Path], working_directory: Path) -> None:
         self.known, self.working_directory = known, working_directory
@@ -26,7 +26,7 @@ class Locator:
         return self.known.get(written) or self.working_directory / written
 
     def changed(self) -> list[Path]:
-        """The files that have been written to since they were found to be the archive's."""
+        """The files that have been modified since their checksums were verified."""
         return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
 
 
@@ -71,12 +71,12 @@ def code(source: Archive) -> list[str]:
 def locator(source: Archive, prefer_originals: bool) -> Locator:
     """Where the plan's files are, each as it was when the archive was made.
 
-    The originals are used only if all are unchanged. They may lean on files that were not copied.
+    The originals are used only if all are unchanged. They may depend on files that were not copied.
     """
     entries, home = _entries(source), source.manifest.get("working_directory")
     if home is None:
         raise ArchiveError(f"{source.path} has lost its manifest, so its files cannot be found")
-    # The plan has all that the YAML said, so editing that changes nothing.
+    # The plan holds everything from the YAML files, so edits to them do not matter.
     read = {name: entry for name, entry in entries.items() if not name.lower().endswith((".yaml", ".yml"))}
     unchanged = (_checksum(Path(entry["original"])) == entry["sha256"] for entry in read.values())
     if prefer_originals and os.path.isdir(home["original"]) and all(unchanged):

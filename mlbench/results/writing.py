@@ -62,7 +62,7 @@ def append(folder: Path, records: Sequence[Record]) -> None:
         size = file.seek(0, os.SEEK_END)
         if size:
             file.seek(size - 1)
-            # A line that was cut short stays as it is, and must not swallow the next.
+            # End a truncated last line, so that the next record starts on its own.
             lines = lines if file.read(1) == b"\n" else b"\n" + lines
         try:
             while lines:
@@ -75,7 +75,7 @@ def append(folder: Path, records: Sequence[Record]) -> None:
 
 @contextlib.contextmanager
 def sole_sweep(folder: Path) -> Iterator[None]:
-    """Keep a `resume` from running the cases that another command is about to."""
+    """Keep a `resume` from running the cases that another command is about to run."""
     lock = FileLock(folder / BUSY)
     with errors(folder):
         try:
@@ -135,7 +135,7 @@ def _requirements(inventory: dict[str, Any]) -> str:
         f"# Install mlbench {__version__} from its source: the package of that name on PyPI is unrelated.",
     ]
     for name, version in inventory.get("packages", {}).items():
-        # A local build such as 2.13.0+cpu is not on PyPI under that version, and the public one admits it.
+        # A local build such as 2.13.0+cpu is not on PyPI, but it satisfies a pin of the public version.
         public, _, build = version.partition("+")
         if name not in ("mlbench", "popart"):
             lines.append(f"{name}=={public}" + (f"  # the {build} build" if build else ""))

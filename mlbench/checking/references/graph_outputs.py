@@ -24,8 +24,8 @@ GRADIENT_BUDGET = 2e6
 MOST_COST = 1e9
 # So is work of which one evaluation costs this much, since its float64 tensors take gigabytes.
 MOST_AT_ONCE = 2e8
-# Some values respond far more than the rest, and the check goes by the worst. A response of up to this many
-# times the root mean square is ordinary chance.
+# Some values are far more sensitive than the rest, and the check uses the worst. A response of up to this
+# many times the root mean square is expected by chance.
 PEAK = 4
 
 Arrays = Mapping[str, np.ndarray]
@@ -98,9 +98,9 @@ class _Outputs:
 
     @functools.cached_property
     def sensitivities(self) -> dict[str, float]:
-        """How far each tensor moves per relative error in what operators take.
+        """How much each tensor changes per unit of relative error in the operators' inputs.
 
-        This is the size of the terms behind it, which a sum that cancels, or a deep graph, does not show.
+        With cancellation or in a deep graph, this can be far larger than the tensor's own values.
         """
         random = np.random.default_rng(values.generator(self.seed, "disturbance").randint(2**31))
 

@@ -1,7 +1,7 @@
 """Judging a contender's training: its loss and gradient by the reference, and its updates by the formulas.
 
 A model has too many weights to differentiate the reference by each in turn, so each direction moves them all.
-It is scaled so that every weight tensor adds about 1 to the slope, and none hides behind a larger gradient.
+It is scaled so that every weight tensor adds about 1 to the slope, and none is masked by a larger one.
 """
 
 import math
@@ -17,14 +17,14 @@ from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.graphs.reference import evaluate, widened
 from mlbench.worker import Graph, Optimizer, Settings, trained
 
-# Besides these there is one along the gradient itself, which a wrong scale cannot escape by chance.
+# One more direction runs along the gradient itself, and always detects a wrong scale.
 RANDOM_DIRECTIONS = 2
-# Two give a rough figure, so a gradient that may be rounding's work is judged by the mean square over more.
+# Two give a rough estimate, so an error that may be due to rounding is judged by the RMS over this many.
 MORE_DIRECTIONS = 8
 # A step changes the loss by this share over the tolerance, which is some hundred times float64's rounding.
 RESOLUTION = 1e-13
-# Even where every gradient vanishes, rounding noise goes with this share of the norm that the sizes of the
-# loss and the weight suggest.
+# Even if every gradient vanishes, rounding noise scales with this share of the norm expected from the
+# sizes of the loss and the weight.
 VANISHING = 1e-2
 
 Arrays = Mapping[str, np.ndarray]
@@ -54,7 +54,7 @@ def unsound(graph: Graph, found: Evidence) -> Verdict | None:
 class _Probe:
     direction: Arrays
     slope: float
-    # What errors are a share of.
+    # Errors are relative to this.
     scale: float
 
     def error(self, shown: Arrays) -> float:
@@ -76,7 +76,7 @@ class _Judge:
         wanted = [graph.outputs[0].name, graph.nodes[-1].inputs[0].name]
         self.loss, terms = evaluate(graph, self.arrays, wanted)
         self.size = max(float(np.abs(terms).mean()), abs(float(self.loss))) or 1.0
-        # Those of the first contender that passed. Any direction tests any gradient.
+        # Reused from the first contender that passed, since any direction can test any gradient.
         self.probes: list[_Probe] = []
 
     def __call__(self, found: Evidence) -> Verdict:
@@ -164,7 +164,7 @@ class _Judge:
         return (loss(1) - loss(-1)) / (2 * step)
 
     def _culprit(self, shown: Arrays, probe: _Probe) -> tuple[str, float, float]:
-        """By halving: the weight with most of a direction's error, its slope and the reference's."""
+        """By bisection: the weight with most of a direction's error, its slope and the reference's."""
         part, slope = probe.direction, probe.slope
         while len(part) > 1:
             entries, middle = list(part.items()), len(part) // 2

@@ -17,7 +17,7 @@ def precision(graph: Graph, tf32: bool) -> dict[str, str]:
 
 
 def _only_selects(node: Node) -> bool:
-    """Whether each value that it gives is one that it took, but for the sign, or zero."""
+    """Whether each output value is zero or, up to its sign, an input value."""
     record = OPERATORS[node.op]
     if node.op in recurrence.OPERATORS:
         return False
@@ -27,7 +27,7 @@ def _only_selects(node: Node) -> bool:
 
 
 def _computed(graph: Graph) -> set[str]:
-    """The tensors that hold a contender's own rounding."""
+    """The tensors whose values depend on a contender's rounding."""
     found: set[str] = set()
     for node in graph.nodes:
         if not _only_selects(node) or any(tensor.name in found for tensor in node.inputs):
@@ -37,7 +37,7 @@ def _computed(graph: Graph) -> set[str]:
 
 def computed_values_meet_kinks(graph: Graph) -> bool:
     computed = _computed(graph)
-    # A recurrence computes what meets its own kink.
+    # In a recurrent layer, the kink always acts on values that the layer computed.
     return any(
         OPERATORS[node.op].kinked(node)
         and (node.inputs[0].name in computed or node.op in recurrence.OPERATORS)

@@ -17,7 +17,7 @@ FEWEST = 2
 # An axis is left whole if that raises the cost by no more than this factor.
 SPARED = 1.1
 
-# For each tensor that has it, the number of one axis that runs through the graph.
+# One axis traced through the graph: its position in each tensor that has it.
 Thread = dict[str, int]
 
 
@@ -86,9 +86,9 @@ def _cost(node: Node, shares: list[tuple[Thread, float]]) -> float:
 
 
 def _threads(graph: Graph, gradient: str | None) -> list[Thread]:
-    """The axes along which the whole graph falls into independent parts."""
+    """The axes along which the whole graph's work is independent."""
     starts = [tensor for tensor in graph.inputs if gradient in (None, tensor.name)]
-    # Parts that are added up leave each other's gradients alone, as long as nothing follows the sum.
+    # The terms of a sum have independent gradients, as long as no node follows the sum.
     sums = gradient is not None and len(graph.nodes) == 1
     found: list[Thread] = []
     for tensor in starts:
@@ -114,7 +114,7 @@ def _follow(graph: Graph, thread: Thread, sums: bool) -> Thread | None:
                 break
         else:
             return None
-    # A tensor that one node needs whole may have been drawn in since, by another node or another input.
+    # Check again: a tensor that one node needs whole may have been added through another node or input.
     for node in graph.nodes:
         met = tuple(thread.get(tensor.name) for tensor in node.inputs)
         outputs = {thread.get(tensor.name) for tensor in node.outputs}

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from mlbench.graphs.builder import Builder
 from mlbench.worker import Tensor
 
-# Biases are small but not zero, and scales near 1 but not 1, so that a check sees them.
+# Biases are small but not zero, and scales near 1 but not 1, so that a check notices if one is ignored.
 BIAS_SCALE = 0.1
 NORM_SCALES = (0.8, 1.2)
-# A ReLU halves the mean square of what it is given.
+# A ReLU halves the mean square of its input.
 RELU_GAIN = math.sqrt(2)
 
 Bounds = tuple[float, float] | None
@@ -49,7 +49,7 @@ class Network(Builder):
         return self.parameter("bias", [width], BIAS_SCALE)
 
     def dense(self, name: str, x: Tensor, width: int, gain: float = 1.0) -> Tensor:
-        """A layer whose output has about `gain` times the spread of its input."""
+        """A layer whose output has about `gain` times its input's standard deviation."""
         with self.scope(name):
             w = self.parameter("weight", [x.shape[-1], width], gain / math.sqrt(x.shape[-1]))
             return self.apply("fc", x, w, self.bias(width))

@@ -17,9 +17,9 @@ class Model(WithArguments):
     build: Callable[..., Tensor]
     # loss(network, output) gives a scalar, and adds the labels or targets that it needs.
     loss: Callable[[Network, Tensor], Tensor]
-    # For where the `batch_size` setting is left open.
+    # Used if the `batch_size` setting is unset.
     batch_size: int = 1
     # It replaces the rate of sgd and momentum. The other optimizers scale their steps themselves.
     learning_rate: float | None = None
-    # It makes its own.
+    # A model makes its own inputs.
     inputs = ()

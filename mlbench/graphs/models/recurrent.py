@@ -11,7 +11,7 @@ from mlbench.worker import Tensor
 from mlbench.worker.recurrence import GATES
 
 # The recurrent weights' gain. Near 1 a plain cell amplifies rounding at every step, and no result could be
-# checked. This is the spread that PyTorch and Paddle give them.
+# checked. This matches the initialisation of PyTorch and Paddle.
 RECURRENT_GAIN = 1 / math.sqrt(3)
 
 

@@ -40,7 +40,7 @@ class _Layers:
         self.shortcut = size.shortcut if shortcut == "auto" else shortcut
 
     def conv(self, name: str, x: Tensor, width: int, kernel: int, stride: int, gain: float) -> Tensor:
-        """A convolution with its norm, or else with a bias. Its output has about the spread `gain`."""
+        """A convolution with its norm, or else with a bias. Its output's deviation is about `gain`."""
         net, shape = self.net, [width, x.shape[1], kernel, kernel]
         with net.scope(name):
             spread = (gain if self.norm == "none" else RELU_GAIN) / math.sqrt(math.prod(shape[1:]))
@@ -64,7 +64,7 @@ class _Layers:
         for number, (inner, kernel) in enumerate(convs[:-1]):
             y = self.conv(f"conv{number}", y, inner, kernel, 1 if number else stride, RELU_GAIN)
             y = self.net.apply("relu", y)
-        # At full strength each block would double the variance, and a deep network overflow float16.
+        # Unscaled, each block would double the variance, and a deep network would overflow float16.
         y = self.conv(f"conv{len(convs) - 1}", y, *convs[-1], 1, 1 / math.sqrt(sum(self.size.blocks)))
         y = self.net.apply("elementwise_add", y, self._bypass(x, y.shape[1], stride))
         return self.net.apply("relu", y)

@@ -1,4 +1,4 @@
-"""Reading the arguments that users give operators. A reader raises ValueError with what it wants instead."""
+"""Validating the arguments of operators and models. A reader's ValueError says what it expects."""
 
 import functools
 import json
@@ -63,7 +63,7 @@ def _default(value: Any) -> str:
 
 
 def one_spelling(value: Any) -> Any:
-    """Arguments as JSON, each in its one spelling, and without those left at null."""
+    """Arguments as JSON, in canonical form and without nulls."""
     if isinstance(value, dict):
         return {name: one_spelling(item) for name, item in value.items() if item is not None}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Operators that treat each value by itself."""
+"""Elementwise operators."""
 
 import math
 from collections.abc import Callable
@@ -42,12 +42,12 @@ def _gelu(x: np.ndarray, *, approximate: bool) -> np.ndarray:
 
 
 def _cast(x: np.ndarray, *, to: str) -> np.ndarray:
-    """Between floats it is the identity, which gives it its gradient. The tolerance covers the rounding."""
+    """Between floats it is the identity, so it is differentiable. The tolerance covers the rounding."""
     return x.astype(np.int64 if to.startswith("int") else np.float64)
 
 
 def _dropout(x: np.ndarray, *, rate: float, kept: np.ndarray | None = None) -> np.ndarray:
-    """The mask is the contender's own. Without one, this is the mean over all masks."""
+    """`kept` is the contender's mask. Without one, this is the expected value."""
     return x if kept is None else x * kept / (1 - rate)
 
 
@@ -71,6 +71,6 @@ OPERATORS = (
         moves=True,
         views=lambda node: node.inputs[0].dtype == node.args["to"],
     ),
-    # An input of zero hides whether it was dropped, which leaves the slope there as open as at a kink.
+    # The output does not show whether a zero was dropped, so its derivative is ambiguous, as at a kink.
     _unary("dropout", _dropout, 1, arguments={"rate": Argument(share, 0.5)}, kinked=always),
 )

@@ -60,7 +60,7 @@ def _conv(
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
     height, width = windows.shape[2:4]
     out = np.zeros((len(x), groups, len(w) // groups, height * width))
-    # One image and one row of the filter at a time, which bounds the copy of the windows.
+    # One image and one row of the filter at a time, to limit the memory of the copied windows.
     for row in range(w.shape[2]):
         taps = w[:, :, row].reshape(groups, len(w) // groups, -1)
         for image, result in zip(windows, out, strict=True):
@@ -80,7 +80,7 @@ def _conv_lanes(node: Node) -> Iterator[Lane]:
 
 
 def _conv_flops(node: Node) -> int:
-    # Each output of a convolution, and each input of a transposed one, meets one whole filter.
+    # Each output of a convolution, and each input of a transposed one, is multiplied by one whole filter.
     image = node.outputs[0] if node.op == "conv2d" else node.inputs[0]
     bias = size(node.outputs[0]) if len(node.inputs) == 3 else 0
     return 2 * size(image) * math.prod(node.inputs[1].shape[1:]) + bias

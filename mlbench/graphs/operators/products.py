@@ -78,7 +78,7 @@ def _attention(q: np.ndarray, k: np.ndarray, v: np.ndarray, *, causal: bool, sca
 
 
 def _attention_flops(node: Node) -> int:
-    """The two products, over the pairs that the mask leaves."""
+    """The two products, over the unmasked query-key pairs."""
     batch, heads, queries, depth = node.inputs[0].shape
     pairs = queries * (queries + 1) // 2 if node.args["causal"] else queries * node.inputs[1].shape[2]
     return 4 * batch * heads * pairs * depth

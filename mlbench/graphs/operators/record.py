@@ -16,7 +16,7 @@ ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int32": 
 
 @dataclass(frozen=True)
 class Lane:
-    """An axis along which an operator's work falls into independent parts, so that a check can sample it."""
+    """An axis along which an operator's work is independent, so that a check can sample it."""
 
     # The axis in each input; None for an input that every part needs whole.
     inputs: tuple[int | None, ...]
@@ -32,7 +32,7 @@ class Operator(WithArguments):
     name: str
     # "b?" may be left out, and "x..." stands for one or more.
     inputs: tuple[str, ...]
-    # fit(*shapes, **arguments) raises Invalid where they do not go together.
+    # fit(*shapes, **arguments) raises Invalid if they are incompatible.
     fit: Callable[..., Fit]
     # reference(*arrays, **node.args) in float64. It takes sizes from the arrays, which may be samples.
     reference: Callable[..., Any]
@@ -42,17 +42,17 @@ class Operator(WithArguments):
     # The backward pass's FLOPs, as a multiple of the forward pass's. `work` has rules for products.
     backward: int = 1
     lanes: Lanes = lambda node: ()
-    # Set where the last input holds indices: how many things they choose from.
+    # Set where the last input holds indices: their exclusive upper bound.
     index_limit: Callable[[Node], int] | None = None
     # The outputs' dtypes, from that of the data and the arguments.
     dtypes: Callable[[str, Mapping[str, Any]], tuple[str, ...]] | None = None
-    # It only moves values about, so it takes integers too.
+    # It only moves values, so it accepts integers too.
     moves: bool = False
     # It reads no more of its first input than it writes.
     picks: bool = False
-    # Whether a framework may answer with a view of the input.
+    # Whether a framework may return a view of the input.
     views: Callable[[Node], bool] = lambda node: False
-    # Whether its slope jumps at zero or at a tie.
+    # Whether it has a kink: its derivative jumps at zero or at a tie.
     kinked: Callable[[Node], bool] = lambda node: False
 
     @property
@@ -78,7 +78,7 @@ def nbytes(tensor: Tensor) -> int:
 
 
 def per_input(flops: int) -> Callable[[Node], int]:
-    """So many FLOPs for each value of the first input."""
+    """`flops` for each value of the first input."""
     return lambda node: flops * size(node.inputs[0])
 
 

@@ -63,7 +63,7 @@ def _affine(x: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _masked(*arrays: np.ndarray, cell: str, direction: str) -> State:
-    """A sequence that is past its length holds its state. Going backwards, it holds it until it starts."""
+    """Steps beyond a sequence's length leave its state unchanged, in either direction."""
     x, w, r, b, *h0, lengths = arrays
     steps, batch, _ = x.shape
     directions, _, hidden, _ = w.shape

@@ -9,13 +9,13 @@ from mlbench.kinds.task.table import Table, shown
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 NUMBER = re.compile(r"[+\-\u2212]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
-# This may be a little over 1, or over a thousand.
+# Ambiguous, like 1,234: the mark may separate decimals or thousands.
 GROUPED = re.compile(r"[+\-\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # What pandas, R and databases call a column that identifies rows.
 INDEX = re.compile(r"|unnamed: [0-9]+|index|id", re.IGNORECASE)
 # How tools write a value that is missing.
 MISSING = re.compile(r"|n/?a|nan|null|<na>|\?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-# Beyond float32, and the squares behind a column's deviation must stay finite.
+# Near the limit of float32. It also keeps the squares in a column's variance finite.
 LARGEST = 1e38
 
 
@@ -43,7 +43,7 @@ def numbers(table: Table, positions: Sequence[int], decimal: str | None) -> np.n
         raise table.error(row, positions[column], problem)
     for position, column in zip(positions, found.T, strict=True):
         name = table.header[position]
-        # In a file that is sorted by class, the row's number would give the class away.
+        # In a file that is sorted by class, the row's number would leak the class.
         if (np.diff(column) == 1).all() or INDEX.fullmatch(name):
             fix = f"list {shown(name)} in args.ignore" if name else "delete it, or give it a name"
             problem = f"this column may be an index, not a feature; {fix}"

@@ -40,7 +40,7 @@ class Dataset:
         return len(self.arrays["labels"])
 
     def checksum(self) -> str:
-        """Of the values, so it is the same however the file was saved."""
+        """A hash of the parsed values, so it does not depend on how the file was saved."""
         digest = hashlib.sha256()
         for array in self.arrays.values():
             digest.update(f"{array.shape}".encode() + np.ascontiguousarray(array, "<f8").tobytes())
@@ -74,7 +74,7 @@ def read_features(table: Table, label: str, ignore: Sequence[str], decimal: str 
     if not features:
         raise Invalid("args.data", f"{table.name} has no column of features beside {shown(label)}")
     _check_rows(table)
-    # So that moving a column does not give it other weights.
+    # Sorted by name, so that reordering the columns does not change their weights.
     features.sort(key=lambda position: table.header[position].casefold())
     x, labels = columns.numbers(table, features, decimal), columns.classes(table, labelled)
     if not labels.any():
@@ -91,7 +91,7 @@ def read_pairs(table: Table, source: str, label: str) -> Dataset:
 
 
 def clusters(seed: int) -> Dataset:
-    """Each class is a dozen round clusters, scattered among the other classes', so no plane parts them."""
+    """Each class is a dozen round clusters, mixed with the other classes' and so not linearly separable."""
     random = values.generator(seed, "clusters")
     centres, cluster = random.standard_normal((CLUSTERS, FEATURES)), np.arange(ROWS) % CLUSTERS
     x = centres[cluster] + CLUSTER_SPREAD * random.standard_normal((ROWS, FEATURES))

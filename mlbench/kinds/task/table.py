@@ -55,7 +55,7 @@ def shown(text: str) -> str:
 
 
 def read(path: Path, name: str, label: str) -> Table:
-    """The header is the first row that is not blank. The separator is the one that gives it a `label`."""
+    """The header is the first row that is not blank. The separator is the one that finds `label` in it."""
     text, separators = _text(path, name), list(SEPARATORS)
     if declared := DECLARED.match(text):
         text, separators = text[declared.end() :], [declared[1]]
@@ -79,7 +79,7 @@ def _text(path: Path, name: str) -> str:
         raise Invalid("args.data", problem) from None
     except OSError as error:
         raise Invalid("args.data", f"{name} cannot be read: {error.strerror}") from None
-    # Which code page a file is in cannot be known, and changes no number: each keeps distinct labels apart.
+    # The code page cannot be detected, but any choice gives the same numbers and keeps labels distinct.
     encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
     text = UnicodeDammit(data, user_encodings=encodings).unicode_markup
     if text is None or "\0" in text:
