@@ -1,6 +1,7 @@
 """Checking results that are not unique: a random mask, and the order of tied values."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from mlbench.checking import closeness, tolerances
 from mlbench.checking.closeness import Positions
 from mlbench.checking.verdict import Verdict
 
-# A correct mask strays this many standard deviations less than once in a million checks.
+# A correct mask is off by this many standard deviations in under one check per million.
 DEVIATIONS = 5
-# A framework that draws its random numbers in the data's dtype meets the rate no closer than their spacing.
+# Random numbers drawn in the data's dtype can match the rate only to within their spacing.
 RATE_SPACING = {"float64": 0.0, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -22,16 +23,17 @@ def dropout(
     dtype: str,
     tolerance: float,
     scale: float,
-    positions: Positions | None = None,
+    positions: Positions,
 ) -> Verdict:
     """Judge the dropout of `x` by the scale of what is kept and by the share of zeros."""
     kept = found != 0
     scaled = closeness.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
+    scaled = replace(scaled, against="statistics")
     if scaled.problem:
         problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
-        return Verdict("statistics", scaled.error, scaled.tolerance, problem=problem)
+        return replace(scaled, problem=problem)
 
-    # Of a value that rounding could have made zero, there is no telling whether it was dropped.
+    # Skip values that could round to zero, since they look dropped either way.
     telling = np.abs(x) > max(min(tolerance, 0.1) * scale, tolerances.SMALLEST_NORMAL[dtype])
     count = int(np.count_nonzero(telling))
     if not count:
@@ -45,9 +47,7 @@ def dropout(
     if error > allowed:
         problem = f"{name} has {dropped:.2%} of {count} values dropped, but the rate is {rate:.2%}"
         return Verdict("statistics", error, allowed, problem=problem)
-    return closeness.worst(
-        [Verdict("statistics", error, allowed), Verdict("statistics", scaled.error, scaled.tolerance)]
-    )
+    return closeness.worst([Verdict("statistics", error, allowed), scaled])
 
 
 def top_indices(
@@ -57,7 +57,7 @@ def top_indices(
     largest: np.ndarray,
     tolerance: float,
     scale: float,
-    positions: Positions | None = None,
+    positions: Positions,
 ) -> Verdict:
     """Indices along the last axis of `x` are right if they differ and point at the `largest` values."""
     if found.dtype.kind not in "iu":

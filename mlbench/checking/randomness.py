@@ -1,7 +1,7 @@
-"""Holding random results against a peer's, by the statistics that `mlbench.worker.keras.draws` takes.
+"""Comparing random results with a peer's, by the statistics that `mlbench.worker.keras.draws` takes.
 
 Each statistic gets a two-sample Kolmogorov-Smirnov test. That assumes no distribution, and those of a layer
-that drops a few whole channels, or turns a whole image, are far from normal.
+that drops a few whole channels, or rotates a whole image, are far from normal.
 """
 
 import math
@@ -48,17 +48,15 @@ def _unlike(found: Evidence, expected: Evidence) -> str | None:
         who, other = ("it", "its peer") if is_random(found) else ("its peer", "it")
         return f"{who} gives random results, but {other} gives the same on every call"
     shapes = {name: array.shape for name, array in expected.items() if not name.startswith("steps.")}
-    if problem := closeness.misshapen(found, shapes):
-        return problem
-    for side, whose in ((found, ""), (expected, "its peer's ")):
-        for name, array in side.items():
-            if problem := closeness.non_finite(whose + name, array):
-                return problem
-    return None
+    return (
+        closeness.misshapen(found, shapes)
+        or closeness.first_non_finite(found)
+        or closeness.first_non_finite(expected, "its peer's ")
+    )
 
 
 def _test(what: str, mine: np.ndarray, theirs: np.ndarray, slack: float) -> Verdict:
-    """The error is how far apart the two distribution functions lie, beyond a shift of `slack`."""
+    """The error is the Kolmogorov-Smirnov distance, after allowing a shift of `slack`."""
     count = len(mine)
     apart = max(_lead(mine + slack, theirs), _lead(theirs + slack, mine))
     allowed = _most_apart(count)
@@ -78,8 +76,7 @@ def _lead(low: np.ndarray, high: np.ndarray) -> int:
 def _most_apart(count: int) -> int:
     """The lead that two samples of one distribution exceed only with the chance FALSE_ALARM."""
     ways = math.comb(2 * count, count)
-    leads = range(count)
-    return next(lead for lead in leads if 2 * math.comb(2 * count, count - lead - 1) <= FALSE_ALARM * ways)
+    return next(n for n in range(count) if 2 * math.comb(2 * count, count - n - 1) <= FALSE_ALARM * ways)
 
 
 def _range(values: np.ndarray) -> str:

@@ -55,10 +55,6 @@ def width(line: Iterable[Span]) -> int:
     return sum(cell_len(span.text) for span in line)
 
 
-def pad(line: Line, size: int) -> Line:
-    return [*line, Span(" " * (size - width(line)))]
-
-
 def align(columns: Sequence[Column]) -> Iterator[Line]:
     """The headings and then each row, all equally wide. A row is only made when it is asked for."""
     shown = [column for column in columns if column.size]
@@ -69,11 +65,6 @@ def align(columns: Sequence[Column]) -> Iterator[Line]:
             fill = " " * (column.size - cell_len(text))
             line.append(Span(gap + (fill + text if column.right else text + fill), style))
         yield line
-
-
-def table(columns: Sequence[Column]) -> list[Line]:
-    heading, *rows = align(columns)
-    return [heading, rule(width(heading)), *rows]
 
 
 def rule(size: int) -> Line:
@@ -92,7 +83,7 @@ def fill(words: Iterable[str], size: int, separator: str = " ") -> list[str]:
 
 
 def paragraph(text: str, size: int, style: str = "", lead: Span = BLANK) -> list[Line]:
-    """Wrapped text, hanging from `lead`. A path or a number is never broken."""
+    """Wrapped text, with a hanging indent after `lead`. A path or a number is never broken."""
     indent = cell_len(lead.text)
     parts = textwrap.wrap(text, max(size - indent, 20), break_long_words=False, break_on_hyphens=False)
     return [[Span(" " * indent) if i else lead, Span(part, style)] for i, part in enumerate(parts)]

@@ -15,9 +15,9 @@ from mlbench.results.pairing import Pair
 from mlbench.results.records import Record
 
 DEFAULT_THRESHOLD = 0.05
-# The chance that all of a gate's intervals hold their true change at once (Bonferroni).
+# The chance that all of a gate's intervals contain their true change (Bonferroni).
 CONFIDENCE = 0.95
-# e to this power is the most that a float holds. Two processes among many cases can give such a bound.
+# exp() overflows a little above this. With two processes and many cases, a bound can be that large.
 LARGEST_LOG = 700.0
 
 # The worst first.
@@ -70,7 +70,7 @@ class Gate:
         }
 
     @property
-    def verdicts(self) -> Counter[Verdict]:
+    def verdicts(self) -> Counter[str]:
         return Counter(judgement.verdict for judgement in self.judgements)
 
     @property
@@ -100,19 +100,15 @@ def within(archive: Archive, key: str, threshold: float = DEFAULT_THRESHOLD, str
     """Judge contenders that were timed together and differ only in `key`."""
     pairs = pairing.by_key(archive.records, key)
     warnings = tuple(_gaps(archive))
-    judgements = [
-        _in_one_sweep(judgement, complete=not warnings)
-        for judgement in _judge(pairs, changes.together, threshold)
-    ]
-    return Gate(tuple(judgements), threshold, strict, key, bool(warnings), None, warnings)
+    judged = _judge(pairs, changes.together, threshold)
+    judgements = tuple(_in_one_sweep(judgement, complete=not warnings) for judgement in judged)
+    return Gate(judgements, threshold, strict, key, bool(warnings), None, warnings)
 
 
 def across(old: Archive, new: Archive, threshold: float = DEFAULT_THRESHOLD, strict: bool = False) -> Gate:
     """Judge the cases of one archive against the same cases in an earlier one."""
     pairs = pairing.by_id(old.records, new.records)
-    timed = [
-        (before, after) for before, after in pairs if before and after and before.ranked and after.ranked
-    ]
+    timed = [pair.timed for pair in pairs if pair.timed]
     drifts = [moved for pair in timed if (moved := changes.drift(*pair)) is not None]
     gaps = [*_gaps(old), *_gaps(new)]
     warnings = [*gaps, *_hardware(old.environment, new.environment, timed), *_conditions(timed)]
@@ -129,9 +125,7 @@ def across(old: Archive, new: Archive, threshold: float = DEFAULT_THRESHOLD, str
 def _judge(
     pairs: list[Pair], measure: Callable[[Record, Record], Change | None], threshold: float
 ) -> Iterator[Judgement]:
-    measured = [
-        measure(old, new) if old and new and old.ranked and new.ranked else None for old, new in pairs
-    ]
+    measured = [measure(*pair.timed) if pair.timed else None for pair in pairs]
     tests = sum(change is not None and change.standard_error is not None for change in measured)
     confidence = 1 - (1 - CONFIDENCE) / max(tests, 1)
     for pair, change in zip(pairs, measured, strict=True):
@@ -175,13 +169,9 @@ def _in_one_sweep(judgement: Judgement, complete: bool) -> Judgement:
     old, new = pair = judgement.pair
     if judgement.verdict == "gone" and complete:
         return Judgement(pair, "skipped", "The sweep planned nothing to hold against it.")
-    # Peers that disagree are both marked, since nothing says which is right. That must not pass.
-    if (
-        old
-        and new
-        and old.status == new.status == "mismatch"
-        and new.check.against in ("peers", "statistics")
-    ):
+    # Two peers that disagree are both a `mismatch`, since either may be wrong. That must fail the gate.
+    both_marked = old and new and old.status == new.status == "mismatch"
+    if both_marked and pair.record.check.against in ("peers", "statistics"):
         return Judgement(pair, "broken", judgement.reason)
     return judgement
 
@@ -218,7 +208,7 @@ def _hardware(
 
 
 def _conditions(timed: list[tuple[Record, Record]]) -> Iterator[str]:
-    """An id holds what was asked for, so the same id may still have run differently."""
+    """An id covers only the requested settings, so cases with the same id may have run differently."""
     settings: set[str] = set()
     inputs = 0
     for old, new in timed:

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from mlbench.graphs.builder import Builder
 from mlbench.worker import Tensor
 
-# Biases are small but not zero, and scales near 1 but not 1, so that a check sees them.
+# Biases are small but not zero, and scales near 1 but not 1, so that a check notices if one is ignored.
 BIAS_SCALE = 0.1
 NORM_SCALES = (0.8, 1.2)
-# A ReLU halves the mean square of what it is given.
+# A ReLU halves the mean square of its input.
 RELU_GAIN = math.sqrt(2)
+
+Bounds = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
 class Draw:
     """Uniform in `bounds`, or else normal with the deviation `scale`."""
 
-    bounds: tuple[float, float] | None = None
+    bounds: Bounds = None
     scale: float = 1.0
 
 
@@ -31,32 +33,23 @@ class Network(Builder):
         self.draws: dict[str, Draw] = {}
 
     def data(
-        self,
-        name: str,
-        shape: Sequence[int],
-        dtype: str | None = None,
-        bounds: tuple[float, float] | None = None,
+        self, name: str, shape: Sequence[int], dtype: str | None = None, bounds: Bounds = None
     ) -> Tensor:
         self.draws[name] = Draw(bounds)
         return self.input(name, shape, dtype)
 
     def parameter(
-        self,
-        name: str,
-        shape: Sequence[int],
-        scale: float = 1.0,
-        bounds: tuple[float, float] | None = None,
-        frozen: bool = False,
+        self, name: str, shape: Sequence[int], scale: float = 1.0, bounds: Bounds = None, frozen: bool = False
     ) -> Tensor:
         tensor = self.weight(name, shape, frozen)
         self.draws[tensor.name] = Draw(bounds, scale)
         return tensor
 
-    def bias(self, width: int, name: str = "bias") -> Tensor:
-        return self.parameter(name, [width], BIAS_SCALE)
+    def bias(self, width: int) -> Tensor:
+        return self.parameter("bias", [width], BIAS_SCALE)
 
     def dense(self, name: str, x: Tensor, width: int, gain: float = 1.0) -> Tensor:
-        """A layer whose output has about `gain` times the spread of its input."""
+        """A layer whose output has about `gain` times its input's standard deviation."""
         with self.scope(name):
             w = self.parameter("weight", [x.shape[-1], width], gain / math.sqrt(x.shape[-1]))
             return self.apply("fc", x, w, self.bias(width))

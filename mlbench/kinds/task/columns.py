@@ -1,7 +1,7 @@
 """What a table's columns hold: numbers, classes, tokens, or only the number of the row."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from mlbench.kinds.task.table import Table, shown
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 NUMBER = re.compile(r"[+\-\u2212]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
-# This may be a little over 1, or over a thousand.
+# Ambiguous, like 1,234: the mark may separate decimals or thousands.
 GROUPED = re.compile(r"[+\-\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # What pandas, R and databases call a column that identifies rows.
 INDEX = re.compile(r"|unnamed: [0-9]+|index|id", re.IGNORECASE)
 # How tools write a value that is missing.
 MISSING = re.compile(r"|n/?a|nan|null|<na>|\?|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
-# Beyond float32, and the squares behind a column's deviation must stay finite.
+# Near the limit of float32. It also keeps the squares in a column's variance finite.
 LARGEST = 1e38
 
 
@@ -43,12 +43,11 @@ def numbers(table: Table, positions: Sequence[int], decimal: str | None) -> np.n
         raise table.error(row, positions[column], problem)
     for position, column in zip(positions, found.T, strict=True):
         name = table.header[position]
-        # In a file that is sorted by class, the row's number would give the class away.
+        # In a file that is sorted by class, the row's number would leak the class.
         if (np.diff(column) == 1).all() or INDEX.fullmatch(name):
             fix = f"list {shown(name)} in args.ignore" if name else "delete it, or give it a name"
-            raise table.error(
-                table.rows[0][0], position, f"this column may be an index, not a feature; {fix}"
-            )
+            problem = f"this column may be an index, not a feature; {fix}"
+            raise table.error(table.rows[0][0], position, problem)
     return found
 
 
@@ -95,8 +94,7 @@ def classes(table: Table, position: int) -> np.ndarray:
     """Each row's class. They are numbered as they appear, so that their spelling changes nothing."""
     known: dict[object, tuple[int, int, str]] = {}
     found = []
-    for row, cell in table.cells(position):
-        _check_text(table, row, position, cell)
+    for row, cell in _texts(table, position):
         if MISSING.fullmatch(cell):
             problem = f"{shown(cell)} may stand for a missing label; delete the row, or rename the class"
             raise table.error(row, position, problem)
@@ -116,14 +114,14 @@ def classes(table: Table, position: int) -> np.ndarray:
 
 
 def tokens(table: Table, position: int) -> list[list[str]]:
+    return [cell.split() for _, cell in _texts(table, position)]
+
+
+def _texts(table: Table, position: int) -> Iterator[tuple[int, str]]:
     for row, cell in table.cells(position):
-        _check_text(table, row, position, cell)
-    return [cell.split() for _, cell in table.cells(position)]
-
-
-def _check_text(table: Table, row: int, position: int, cell: str) -> None:
-    if not cell:
-        raise table.error(row, position, "the cell is empty; fill it in, or delete the row")
-    if "\n" in cell or "\r" in cell:
-        # Two stray quotes make one cell of all the rows between them.
-        raise table.error(row, position, f"{shown(cell)} spans several lines; look for a stray quote")
+        if not cell:
+            raise table.error(row, position, "the cell is empty; fill it in, or delete the row")
+        if "\n" in cell or "\r" in cell:
+            # Two stray quotes make one cell of all the rows between them.
+            raise table.error(row, position, f"{shown(cell)} spans several lines; look for a stray quote")
+        yield row, cell
