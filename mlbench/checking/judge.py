@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mlbench.checking import closeness, peers, tolerances
 from mlbench.checking.truth import Peers, Truth
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.plan import Case, Definition
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Optimizer, Settings
-from mlbench.worker.messages import Inspection
+from mlbench.worker.messages import Inspection, load_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +24,8 @@ class Results:
 
     @property
     def evidence(self) -> Evidence:
-        """Mapped anew each time: a model has hundreds of arrays, and each holds a file open."""
-        return {name: np.load(path, mmap_mode="r") for name, path in self.inspection.evidence.items()}
+        """Loaded anew each time: a model has hundreds of arrays, and open files are limited."""
+        return load_arrays(self.inspection.evidence)
 
 
 class Judge:

@@ -43,12 +43,7 @@ def sweep_flags() -> argparse.ArgumentParser:
     )
     _config_dir(parser)
     parser.add_argument(
-        "-c",
-        "--cfg",
-        nargs="?",
-        const="job",
-        metavar="|".join(CONFIG_PARTS),
-        help="print the composed config, running nothing",
+        "-c", "--cfg", nargs="?", const="job", help="print the job, hydra or all config, and stop"
     )
     parser.add_argument("-p", "--package", metavar="KEY", help="with --cfg, print this key only")
     parser.add_argument("--version", action="version", version=f"mlbench {__version__}")
@@ -142,13 +137,7 @@ def flags(parser: argparse.ArgumentParser) -> list[str]:
 
 def _config_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-cd",
-        "--config-dir",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="DIR",
-        help="search DIR for configs, before ./conf",
+        "-cd", "--config-dir", action="append", type=Path, default=[], help="search it before ./conf"
     )
 
 

@@ -1,5 +1,6 @@
 """The `mlbench` command: picks the command, and turns errors into messages and exit statuses."""
 
+import argparse
 import io
 import os
 import pkgutil
@@ -56,7 +57,7 @@ def _run(argv: list[str]) -> int:
         flags, words = arguments.sweep_flags().parse_known_args(argv)
         name = _command(words, commands)
         if not argv or (name is None and {"-h", "--help"} & set(words)):
-            print(top.format_help(), _config_groups(flags.config_dir), sep="\n")
+            _print_help(top, flags.config_dir)
             return 0 if argv else ConfigError.exit_status
     if name:
         argv.remove(name)
@@ -85,14 +86,11 @@ def _command(words: list[str], commands: Collection[str]) -> str | None:
     raise ConfigError(f"{unknown('command', first, commands)} To run an experiment: +experiment={first}")
 
 
-def _config_groups(config_dirs: list[Path]) -> str:
+def _print_help(parser: argparse.ArgumentParser, config_dirs: list[Path]) -> None:
     from mlbench.config.library import Library
 
     library = Library(config_dirs)
-    lines = (printable(f"{group}: {', '.join(library.options(group))}") for group in library.shipped_groups())
-    return "\n".join(
-        [
-            "config groups:",
-            *(textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    ") for line in lines),
-        ]
-    )
+    print(parser.format_help(), "config groups:", sep="\n")
+    for group in library.shipped_groups():
+        line = printable(f"{group}: {', '.join(library.options(group))}")
+        print(textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    "))

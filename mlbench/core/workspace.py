@@ -38,7 +38,7 @@ class Workspace:
         return {name: array.path for name, array in self.arrays.items()}
 
     def load(self, name: str) -> np.ndarray:
-        return np.load(self.arrays[name].path, mmap_mode="r", allow_pickle=False)
+        return np.load(self.arrays[name].path, mmap_mode="r")
 
     def job(self, kind: str, **fields: Any) -> Job:
         """`kind` is the folder of `mlbench.kinds` whose `prepare` runs it."""

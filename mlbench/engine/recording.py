@@ -35,6 +35,7 @@ def records(replicates: Replicates) -> list[Record]:
             Record(
                 **fields,
                 **comparison.model_dump(include={"workload", "experiment", "benchmark", "axes"}),
+                details=run.first.inspection.details | run.details,
                 is_baseline=run is baseline,
                 interleaved=replicates.interleaved,
             )
@@ -67,7 +68,6 @@ def _description(run: Run) -> dict[str, Any]:
         "check": Check(**{key: value for key, value in verdict.items() if key != "problem"}),
         "flops": work.flops,
         "bytes": work.bytes,
-        "details": inspection.details | run.details,
         "metrics": inspection.metrics,
         "checksums": {name: array.checksum for name, array in workspace.arrays.items()} if workspace else {},
         "node": socket.gethostname(),
@@ -89,7 +89,8 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
             f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "
             "so the time depends on how long the code has run"
         )
-    unknown = {"peak_memory": "too small to see, or not reported on this system or device"}
+    if inspection.peak_memory_bytes is None:
+        run.details["peak_memory"] = "too small to see, or not reported on this system or device"
     return {
         "seconds": Seconds(median=time.value, low=low, high=high),
         "items_per_second": items / time.value if items else None,
@@ -99,9 +100,6 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
         "energy_joules": run.energy_joules / first.batches_per_call if run.energy_joules else None,
         "first_call_seconds": first.first_call_seconds,
         "peak_memory_bytes": inspection.peak_memory_bytes,
-        "details": inspection.details
-        | run.details
-        | (unknown if inspection.peak_memory_bytes is None else {}),
         "calls_per_slice": run.calls_per_slice,
         "unranked": inspection.unranked,
         "profile": run.profile,

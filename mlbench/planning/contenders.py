@@ -31,7 +31,7 @@ class Contender:
 
     def on(self, workload: Workload) -> list["Contender"]:
         """Itself once for each variant that it runs. The methods below are for these."""
-        names = workload.selected(self.variant)
+        names = [name for name in workload.variants if self.variant is None or name in (self.variant, None)]
         for name in set(names).difference(self._variants):
             self._variants[name] = Contender(self.asked | {"variant": name}, self.interpreter)
         return [self._variants[name] for name in names]

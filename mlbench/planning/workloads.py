@@ -32,10 +32,6 @@ class Workload:
     uses: Mapping[str | None, frozenset[str]]
     used: frozenset[str]
 
-    def selected(self, variant: str | None) -> list[str | None]:
-        """The variants that a value of the `variant` setting picks."""
-        return [name for name in self.variants if variant is None or name in (variant, None)]
-
     @functools.cached_property
     def standard(self) -> str | None:
         """The variant whose definition is `Comparison.standard`."""

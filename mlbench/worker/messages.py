@@ -1,9 +1,27 @@
-"""What a worker answers. Each is the result of the method of `Session` that its docstring names."""
+"""What a worker answers. Each class comes from the method of `Session` that its docstring names."""
 
 from __future__ import annotations
 
+import os
+import tempfile
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Mapping
+
+import numpy as np
+
+
+def save_arrays(arrays: Mapping[str, np.ndarray], folder: str) -> dict[str, str]:
+    """Arrays travel as .npy files. This gives the path of each."""
+    folder = tempfile.mkdtemp(dir=folder)
+    paths = {name: os.path.join(folder, f"{number}.npy") for number, name in enumerate(arrays)}
+    for name, path in paths.items():
+        np.save(path, arrays[name], allow_pickle=False)
+    return paths
+
+
+def load_arrays(paths: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """They are mapped and not read, so each holds a file open."""
+    return {name: np.load(path, mmap_mode="r") for name, path in paths.items()}
 
 
 @dataclass(frozen=True)

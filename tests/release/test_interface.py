@@ -50,7 +50,9 @@ def private_uses(source):
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in modules:
             module = modules[node.value.id]
             # A local variable may have the module's name.
-            if re.search(rf"^(def |class |from .*\b)?{node.attr}\b", ast.unparse(tree(module)), re.M):
+            if re.search(
+                rf"^(def |class |from .* import .*\b)?{node.attr}\b", ast.unparse(tree(module)), re.M
+            ):
                 used.append((module, node.attr))
     return [f"{module}.{name}" for module, name in used if name not in exported(module)]
 

@@ -1,18 +1,15 @@
 """The user's NumPy function, as a source of truth."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
-
-from mlbench.checking import closeness, tolerances
+from mlbench.checking import closeness, gradients, tolerances
 from mlbench.checking.references.function_values import Request, compute
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.worker import FLOATS, Failure
+from mlbench.worker.messages import load_arrays
 from mlbench.worker.user.loading import Code
 
 
@@ -23,37 +20,35 @@ class FunctionReference:
     code: Callable[[Workspace], Code]
 
     def oracle(self, workspace: Workspace, tolerance: float | None) -> Oracle:
-        return _oracle(self.code(workspace), self.definition, workspace, tolerance)
+        definition, settings = self.definition, workspace.settings
+        dtypes = definition.dtypes(settings)
+        paths = {name: workspace.paths[name] for name in dtypes}
+        request = Request(self.code(workspace), paths, str(workspace.folder), settings)
+        try:
+            answer = workspace.call(compute, request)
+        except Failure as failure:
+            raise Failure(f"the reference failed: {failure}") from failure
+        expected, slopes = load_arrays(answer.expected), []
+        for name, (files, scale, vanishes) in answer.slopes.items():
+            directions, values = load_arrays(files).values()
+            slopes.append(gradients.Slopes(name, list(directions), values, scale, vanishes, kinked=True))
+        shapes = {name: array.shape for name, array in expected.items()}
+        shapes |= {f"grad.{each.name}": definition.inputs[each.name].shape for each in slopes}
+        precision = tolerances.coarsest([*dtypes.values(), *([tolerances.TF32] if settings.tf32 else [])])
+        if not set(FLOATS) & set(dtypes.values()):
+            precision = settings.dtype
 
+        def verdicts(found: Evidence) -> Iterator[Verdict]:
+            for name, array in expected.items():
+                dtype = tolerances.coarsest((precision, found[name].dtype.name))
+                allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
+                scale = max(answer.scales[name], tolerances.SMALLEST_NORMAL[dtype])
+                yield closeness.compare(name, found[name], array, allowed, scale)
+            for each in slopes:
+                yield each.judge(found[f"grad.{each.name}"], precision, tolerance)
 
-def _oracle(code: Code, definition: Definition, workspace: Workspace, tolerance: float | None) -> Oracle:
-    settings = workspace.settings
-    dtypes = definition.dtypes(settings)
-    folder = Path(tempfile.mkdtemp(dir=workspace.folder))
-    request = Request(code, {name: workspace.paths[name] for name in dtypes}, str(folder), settings)
-    try:
-        answer = workspace.call(compute, request)
-    except Failure as failure:
-        raise Failure(f"the reference failed: {failure}") from failure
-    expected = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in answer.scales}
-    slopes = [each.load(folder, number) for number, each in enumerate(answer.slopes)]
-    shapes = {name: array.shape for name, array in expected.items()}
-    shapes |= {f"grad.{each.name}": definition.inputs[each.name].shape for each in slopes}
-    precision = tolerances.coarsest([*dtypes.values(), *([tolerances.TF32] if settings.tf32 else [])])
-    if not set(FLOATS) & set(dtypes.values()):
-        precision = settings.dtype
+        def judge(found: Evidence) -> Verdict:
+            problem = closeness.misshapen(found, shapes)
+            return Verdict("reference", problem=problem) if problem else closeness.worst(verdicts(found))
 
-    def verdicts(found: Evidence) -> Iterator[Verdict]:
-        for name, array in expected.items():
-            dtype = tolerances.coarsest((precision, found[name].dtype.name))
-            allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
-            scale = max(answer.scales[name], tolerances.SMALLEST_NORMAL[dtype])
-            yield closeness.compare(name, found[name], array, allowed, scale)
-        for each in slopes:
-            yield each.judge(found[f"grad.{each.name}"], precision, tolerance)
-
-    def judge(found: Evidence) -> Verdict:
-        problem = closeness.misshapen(found, shapes)
-        return Verdict("reference", problem=problem) if problem else closeness.worst(verdicts(found))
-
-    return judge
+        return judge

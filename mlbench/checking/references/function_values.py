@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from mlbench.checking import closeness, gradients, tolerances
 from mlbench.worker import Failure, Settings, errors, leaves, values
+from mlbench.worker.messages import save_arrays
 from mlbench.worker.user.calls import real
 from mlbench.worker.user.loading import Code
 
@@ -20,39 +20,21 @@ class Request:
     code: Code
     # The .npy file of each input, in order.
     arrays: dict[str, str]
-    # Where the results are saved.
     folder: str
     settings: Settings
 
 
 @dataclass(frozen=True)
-class SavedSlopes:
-    """`gradients.Slopes` whose arrays are in files."""
-
-    name: str
-    scale: float
-    vanishes: bool
-
-    def load(self, folder: Path, number: int) -> gradients.Slopes:
-        directions = list(np.load(folder / f"directions{number}.npy", mmap_mode="r"))
-        expected = np.load(folder / f"slopes{number}.npy")
-        return gradients.Slopes(self.name, directions, expected, self.scale, self.vanishes, kinked=True)
-
-
-@dataclass(frozen=True)
 class Answer:
-    # For each array that was saved, the size that its errors are a share of.
+    # The file of each result, and the size that its errors are a share of.
+    expected: dict[str, str]
     scales: dict[str, float]
-    slopes: list[SavedSlopes]
+    # For each input, its `gradients.Slopes`: the files of the two arrays, the scale, and whether it vanishes.
+    slopes: dict[str, tuple[dict[str, str], float, bool]]
 
 
 def compute(request: Request) -> Answer:
-    folder, mode, seed, dtype = (
-        Path(request.folder),
-        request.settings.mode,
-        request.settings.seed,
-        request.settings.dtype,
-    )
+    mode, seed, dtype = request.settings.mode, request.settings.seed, request.settings.dtype
     arrays = {name: np.load(path) for name, path in request.arrays.items()}
     floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
     arrays |= {name: arrays[name].astype(np.float64) for name in floats}
@@ -73,17 +55,15 @@ def compute(request: Request) -> Answer:
         disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
         moved = forward(arrays | disturbed)
         scales = dict(zip(expected, map(_scale, outputs, moved), strict=True))
-    for name, array in expected.items():
-        np.save(folder / f"{name}.npy", array)
-
-    slopes = []
-    for number, name in enumerate(floats if mode != "infer" else ()):
+    slopes = {}
+    for name in floats if mode != "infer" else ():
         # Nothing is known about the function, so it may have kinks anywhere.
         found = gradients.slopes(forward, arrays, name, cotangents, seed, kinked=True, keep_order=True)
-        np.save(folder / f"directions{number}.npy", np.stack(found.directions))
-        np.save(folder / f"slopes{number}.npy", found.expected)
-        slopes.append(SavedSlopes(name, found.scale, bool(found.vanishes)))
-    return Answer(scales, slopes)
+        files = save_arrays(
+            {"directions": np.stack(found.directions), "expected": found.expected}, request.folder
+        )
+        slopes[name] = files, found.scale, bool(found.vanishes)
+    return Answer(save_arrays(expected, request.folder), scales, slopes)
 
 
 def _scale(output: np.ndarray, moved: np.ndarray) -> float:

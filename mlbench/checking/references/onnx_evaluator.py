@@ -11,6 +11,7 @@ from mlbench.checking import closeness
 from mlbench.checking.truth import NO_PEER, Peers
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.workspace import Workspace
+from mlbench.worker.messages import load_arrays, save_arrays
 from mlbench.worker.outcomes import Failure, Timeout
 
 EVALUATOR = "onnx's NumPy evaluator"
@@ -41,7 +42,7 @@ class OnnxReference:
         except Failure as failure:
             # The evaluator lacks operators that a runtime has, which is no fault of the contender's.
             return Peers(f"{NO_PEER} ({EVALUATOR} gave up: {failure})")
-        expected = {name: np.load(file) for name, file in files.items()}
+        expected = load_arrays(files)
 
         def judge(found: Evidence) -> Verdict:
             verdict = closeness.between_peers(found, expected, [workspace.settings.dtype], tolerance)
@@ -67,11 +68,11 @@ def save_outputs(request: Request) -> dict[str, str]:
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
-    files = {}
-    for index, output in enumerate(map(np.asarray, outputs)):
-        path = files[f"out.{index}"] = f"{request.folder}/reference{index}.npy"
-        np.save(path, output.astype(np.float32) if output.dtype.name == "bfloat16" else output)
-    return files
+    arrays = (
+        each.astype(np.float32) if each.dtype.name == "bfloat16" else each
+        for each in map(np.asarray, outputs)
+    )
+    return save_arrays({f"out.{index}": array for index, array in enumerate(arrays)}, request.folder)
 
 
 def _evaluate(path: str, arrays: dict[str, str]) -> list[Any]:

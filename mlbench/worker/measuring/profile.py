@@ -29,8 +29,11 @@ def profile(runtime: Runtime, build: Callable[[], Program], trace: str) -> Profi
         profiler = part.profiler(runtime, folder)
         program = build()
         program = program.step or program
-        skipped, counted = _plan(_warm_up(runtime, program, profiler.warm_up_seconds))
-        _reset(program)
+        reset = program.reset or (lambda: None)
+        skipped, counted = _plan(
+            _warm_up(timing.loop(program, runtime.wait), reset, profiler.warm_up_seconds)
+        )
+        reset()
         with profiler.recording():
             for _ in range(skipped + counted):
                 with profiler.mark(STEP):
@@ -54,17 +57,11 @@ def profile(runtime: Runtime, build: Callable[[], Program], trace: str) -> Profi
     return Profiled(count, each(operators), each(scopes))
 
 
-def _reset(program: Program) -> None:
-    if program.reset:
-        program.reset()
-
-
-def _warm_up(runtime: Runtime, program: Program, limit: float) -> float:
+def _warm_up(loop: timing.Loop, reset: Callable[[], None], limit: float) -> float:
     """The seconds of a call, once it has been compiled and has settled."""
-    loop = timing.loop(program, runtime.wait)
 
     def timed(calls: int) -> float:
-        _reset(program)
+        reset()
         return loop(calls)
 
     loop(1)

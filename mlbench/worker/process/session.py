@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import gc
 import math
-import os
 import platform
 import statistics
 import sys
@@ -14,11 +13,9 @@ import traceback
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mlbench.worker import Failure, Job, Program, Runtime, Unsupported, errors, system
 from mlbench.worker.measuring import energy, memory, timing
-from mlbench.worker.messages import Inspection, Prepared, Profiled, Started, WarmedUp
+from mlbench.worker.messages import Inspection, Prepared, Profiled, Started, WarmedUp, save_arrays
 from mlbench.worker.process.channel import Channel, named
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
@@ -207,10 +204,8 @@ class Session:
             self.runtime.wait(())
 
     def _inspect(self, result: Any, folder: str) -> Inspection:
-        program, files = self.program, {}
-        for index, (name, array) in enumerate(program.evidence(result).items()):
-            files[name] = os.path.join(folder, f"evidence{index}.npy")
-            np.save(files[name], array, allow_pickle=False)
+        program = self.program
+        files = save_arrays(program.evidence(result), folder)
         settings = {**self.runtime.read_back(), **program.settings}
         return Inspection(
             files,
