@@ -26,6 +26,8 @@ class Backend:
     aliases: tuple[str, ...] = ()
     # The framework's modules, the main one first. Importing them must start no runtime.
     modules: tuple[str, ...] = ()
+    # Its Runtime subclass, as "module:Class". Only a worker imports it.
+    runtime_class: str | None = None
     # What `pip install` takes to get them.
     packages: tuple[str, ...] = ()
     # The values of `compile` that it has. The first is what `auto` means.
@@ -54,7 +56,10 @@ class Backend:
 
     def start(self, job: Job) -> Runtime:
         """In the worker: import the plugin's runtime and apply the job's settings."""
-        raise NotImplementedError
+        if self.runtime_class is None:
+            raise NotImplementedError
+        module, _, name = self.runtime_class.partition(":")
+        return getattr(importlib.import_module(module), name)(self, job)
 
     def environment(self, job: Job) -> dict[str, str]:
         """Variables to set before the framework is imported. Each distinct set costs one more import."""
@@ -62,7 +67,7 @@ class Backend:
 
     def preload(self, job: Job) -> tuple[str, ...]:
         """Modules to import before the fork. One that is imported after it is paid for by every process."""
-        return self.modules
+        return (*self.modules, self.runtime_class.partition(":")[0]) if self.runtime_class else self.modules
 
     def stage(self, job: Job) -> None:
         """In the controller: write what the worker will need, such as an exported model, to `job.folder`."""

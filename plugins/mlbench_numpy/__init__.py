@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job, Runtime, Settings
+from mlbench.worker import Backend, Job, Settings
 
 # Each BLAS reads one of these when NumPy is imported.
 THREAD_VARIABLES = (
@@ -19,12 +19,8 @@ class NumpyBackend(Backend):
     aliases = ("np",)
     modules = ("numpy",)
     packages = ("numpy", "scipy", "threadpoolctl")
+    runtime_class = "mlbench_numpy.runtime:NumpyRuntime"
     modes = ("infer", "eval")
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_numpy.runtime import NumpyRuntime
-
-        return NumpyRuntime(self, job)
 
     def environment(self, job: Job) -> dict[str, str]:
         return dict.fromkeys(THREAD_VARIABLES, str(job.settings.threads))

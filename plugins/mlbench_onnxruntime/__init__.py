@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job, Runtime, Settings
+from mlbench.worker import Backend, Job, Settings
 from mlbench_onnx import OPERATORS
 from mlbench_onnxruntime import staging
 
@@ -12,6 +12,7 @@ class OnnxRuntime(Backend):
     aliases = ("ort", "onnx")
     modules = ("onnxruntime",)
     packages = ("onnx", "onnxruntime")
+    runtime_class = "mlbench_onnxruntime.runtime:OrtRuntime"
     compile = ("graph",)
     modes = ("infer", "eval")
     devices = ("cpu", "cuda")
@@ -24,17 +25,9 @@ class OnnxRuntime(Backend):
             return "a CPU has no TF32; use tf32=false"
         return super().refusal(settings)
 
-    def preload(self, job: Job) -> tuple[str, ...]:
-        return (*self.modules, "mlbench_onnxruntime.runtime")
-
     def stage(self, job: Job) -> None:
         if job.graph is not None:
             staging.write_model(job.graph, job)
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_onnxruntime.runtime import OrtRuntime
-
-        return OrtRuntime(self, job)
 
 
 backend = OnnxRuntime()

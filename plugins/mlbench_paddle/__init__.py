@@ -13,6 +13,7 @@ class Paddle(Backend):
     aliases = ("paddlepaddle",)
     modules = ("paddle",)
     packages = ("paddlepaddle",)
+    runtime_class = "mlbench_paddle.runtime:PaddleRuntime"
     compile = ("eager", "graph", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
@@ -26,18 +27,14 @@ class Paddle(Backend):
 
     def preload(self, job: Job) -> tuple[str, ...]:
         # A GPU build starts the CUDA driver when it is imported, and a forked child cannot use that.
-        if job.settings.device != "cpu":
-            return ()
-        return (*self.modules, "mlbench_paddle.runtime")
+        return super().preload(job) if job.settings.device == "cpu" else ()
 
     def start(self, job: Job) -> Runtime:
         try:
             importlib.import_module("paddle")
         except ImportError as error:
             raise Unavailable(self.missing(sys.executable, f"paddle does not import ({error})")) from error
-        from mlbench_paddle.runtime import PaddleRuntime
-
-        return PaddleRuntime(self, job)
+        return super().start(job)
 
 
 backend = Paddle()

@@ -6,7 +6,7 @@ import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
-from mlbench.worker import Backend, Job, Runtime, Settings, Unsupported
+from mlbench.worker import Backend, Job, Settings, Unsupported
 from mlbench_onnx import OPERATORS
 from mlbench_popart import limits, staging
 from mlbench_popart.settings import Ipu
@@ -24,6 +24,7 @@ def sdk_found() -> bool:
 
 class PopArt(Backend):
     name = "popart"
+    runtime_class = "mlbench_popart.runtime:PopArtRuntime"
     compile = ("graph",)
     modes = ("infer", "eval", "train")
     devices = ("ipu",)
@@ -60,11 +61,6 @@ class PopArt(Backend):
         if reason := limits.of_graph(job.graph, job.settings):
             raise Unsupported(reason)
         staging.write_model(job.graph, job)
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_popart.runtime import PopArtRuntime
-
-        return PopArtRuntime(self, job)
 
 
 backend = PopArt()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job, Runtime
+from mlbench.worker import Backend, Job
 
 
 class TensorFlowBackend(Backend):
@@ -10,16 +10,12 @@ class TensorFlowBackend(Backend):
     aliases = ("tensorflow",)
     modules = ("tensorflow",)
     packages = ("tensorflow",)
+    runtime_class = "mlbench_tf.runtime:TensorFlowRuntime"
     compile = ("graph", "eager", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
     applied_settings = (*Backend.applied_settings, "onednn")
     keras = "tensorflow"
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_tf.runtime import TensorFlowRuntime
-
-        return TensorFlowRuntime(self, job)
 
     def environment(self, job: Job) -> dict[str, str]:
         # Unset, TensorFlow chooses by the CPU. Forcing oneDNN on is no safe default: on an AVX2 CPU it
@@ -27,9 +23,6 @@ class TensorFlowBackend(Backend):
         if job.settings.onednn is None:
             return {}
         return {"TF_ENABLE_ONEDNN_OPTS": str(int(job.settings.onednn))}
-
-    def preload(self, job: Job) -> tuple[str, ...]:
-        return (*self.modules, "mlbench_tf.runtime")
 
 
 backend = TensorFlowBackend()

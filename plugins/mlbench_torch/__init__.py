@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job, Runtime
+from mlbench.worker import Backend, Job
 
 
 class Torch(Backend):
@@ -10,6 +10,7 @@ class Torch(Backend):
     aliases = ("pytorch",)
     modules = ("torch",)
     packages = ("torch",)
+    runtime_class = "mlbench_torch.runtime:TorchRuntime"
     compile = ("eager", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
@@ -24,18 +25,13 @@ class Torch(Backend):
         return {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
     def preload(self, job: Job) -> tuple[str, ...]:
-        modules: tuple[str, ...] = (*self.modules, "mlbench_torch.runtime")
+        modules = super().preload(job)
         if job.settings.mode == "train":
             modules += ("mlbench_torch.training",)
         if job.settings.compile == "jit":
             # Inductor imports the second on its first compilation, and setuptools with it.
             return (*modules, "mlbench_torch.compiler", "torch.utils.cpp_extension")
         return modules
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_torch.runtime import TorchRuntime
-
-        return TorchRuntime(self, job)
 
 
 backend = Torch()
