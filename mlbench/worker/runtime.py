@@ -12,10 +12,13 @@ from mlbench.worker.emit import emit
 from mlbench.worker.graph import Graph, Node, Tensor
 from mlbench.worker.job import Job
 from mlbench.worker.messages import PeerGroup
-from mlbench.worker.outcomes import Failure, Unsupported
+from mlbench.worker.outcomes import Failure, Unavailable, Unsupported
 from mlbench.worker.program import Program, leaves
 
 Function = Callable[..., Any]
+
+# The first CUDA compute capability with TF32.
+AMPERE = 8
 
 
 class Runtime:
@@ -36,6 +39,29 @@ class Runtime:
         self.backend = backend
         self.job = job
         self.settings = job.settings
+
+    def cuda_index(self, found: int, needed: int = 1) -> int:
+        """The index in `settings.device`, if `needed` GPUs from there on are among the `found`."""
+        name, device = self.backend.name, self.settings.device
+        index = int(device.partition(":")[2] or 0)
+        if index >= found:
+            raise Unavailable(f"there is no {device}: {name} finds {found} CUDA device(s), numbered from 0")
+        if index + needed > found:
+            raise Unavailable(f"shards={needed}, but {name} finds {found - index} GPU(s) from {device} on")
+        return index
+
+    def check_tf32(self, capability: float) -> bool:
+        """Whether a device of this compute capability (0 for a CPU) has TF32. If not, refuse `tf32=true`."""
+        if self.settings.tf32 and capability < AMPERE:
+            raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
+        return capability >= AMPERE
+
+    def choose_layout(self, graph: Graph, native: str) -> bool:
+        """Set `layout`, given the one that `layout=native` means. Returns whether it is NHWC."""
+        chosen = native if self.settings.layout == "native" else self.settings.layout
+        if layout.images(graph):
+            self.layout = chosen
+        return chosen == "nhwc"
 
     def read_back(self) -> dict[str, Any]:
         """Settings as the framework now reports them: threads, device, tf32 and any of its own."""
@@ -75,10 +101,8 @@ class Runtime:
 
     def arrange(self, graph: Graph) -> Graph:
         """The graph in the layout that `settings.layout` asks for. By default there is only NCHW."""
-        if layout.images(graph):
-            if self.settings.layout == "nhwc":
-                raise Unsupported(f"{self.backend.name} takes images as NCHW only; use layout=nchw")
-            self.layout = "nchw"
+        if self.choose_layout(graph, "nchw") and layout.images(graph):
+            raise Unsupported(f"{self.backend.name} takes images as NCHW only; use layout=nchw")
         return graph
 
     def place(self, array: np.ndarray, tensor: Tensor) -> Any:

@@ -31,10 +31,8 @@ from mlbench_jax import operators
 from mlbench_jax.keys import Keys
 
 WIDE = ("float64", "int64")
-# The first CUDA compute capability with TF32.
-AMPERE = 8.0
 # The deepest heads that cuDNN's fused attention takes, from each compute capability on.
-CUDNN_DEPTHS = ((9.0, 256), (AMPERE, 128))
+CUDNN_DEPTHS = ((9.0, 256), (8.0, 128))
 # JAX imports these when it first compiles, which every forked process would pay for.
 LAZY_IMPORTS = (
     "jax.experimental.multihost_utils",
@@ -53,10 +51,10 @@ class JaxRuntime(Runtime):
         super().__init__(backend, job)
         # XLA sizes its pool from this when the client starts, and only otherwise from the CPU affinity.
         os.environ["PJRT_NPROC"] = str(self.settings.threads)
-        self.device = _select_device(self.settings.device, self.settings.shards)
+        self.device = self._select_device()
         self.on_gpu = self.device.platform != "cpu"
         capability = float(self.device.compute_capability) if self.on_gpu else 0.0
-        self.ampere = capability >= AMPERE
+        self.ampere = self.check_tf32(capability)
         self._apply_precision()
         _cache_compilations(Path(job.folder, "jax"))
         self.keys = Keys(self.settings.seed)
@@ -64,9 +62,25 @@ class JaxRuntime(Runtime):
         depth = next((depth for least, depth in CUDNN_DEPTHS if capability >= least), 0)
         self.operators = operators.table(self.keys, cudnn_depth=depth, gradients=gradients)
 
+    def _select_device(self) -> Any:
+        """Start the client, and make the device JAX's default."""
+        if self.settings.device == "cpu":
+            # With no other platform started, nothing can land on a GPU.
+            jax.config.update("jax_platforms", "cpu")
+            if self.settings.shards > 1:
+                jax.config.update("jax_num_cpu_devices", self.settings.shards)
+            return jax.devices()[0]
+        try:
+            devices = jax.devices("cuda")
+        except RuntimeError as error:
+            raise Unavailable(
+                f"JAX finds no CUDA device ({error}). It needs an NVIDIA GPU and `pip install 'jax[cuda12]'`"
+            ) from error
+        device = devices[self.cuda_index(len(devices))]
+        jax.config.update("jax_default_device", device)
+        return device
+
     def _apply_precision(self) -> None:
-        if self.settings.tf32 and not self.ampere:
-            raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
         if self.on_gpu:
             precision = "tensorfloat32" if self.settings.tf32 else "highest"
             jax.config.update("jax_default_matmul_precision", precision)
@@ -136,9 +150,7 @@ class JaxRuntime(Runtime):
         if self.settings.view and (nodes := viewing(graph)):
             raise Unsupported(f"JAX has no views, so its {nodes[0].op} always copies; use view=false")
         # XLA's CPU convolutions are NHWC inside, as are a GPU's tensor cores.
-        nhwc = self.settings.layout != "nchw"
-        if layout.images(graph):
-            self.layout = "nhwc" if nhwc else "nchw"
+        nhwc = self.choose_layout(graph, "nhwc")
         return layout.arrange(graph, nhwc, filters=layout.HWIO, heads=layout.BTHD)
 
     def explain(self, error: Exception) -> Failure | None:
@@ -168,28 +180,6 @@ class JaxRuntime(Runtime):
         except ImportError:
             return None  # Older releases of JAX do not show their stream.
         return events.seconds(work)
-
-
-def _select_device(name: str, shards: int) -> Any:
-    """Start the client, and make the device JAX's default."""
-    platform, _, number = name.partition(":")
-    if platform == "cpu":
-        # With no other platform started, nothing can land on a GPU.
-        jax.config.update("jax_platforms", "cpu")
-        if shards > 1:
-            jax.config.update("jax_num_cpu_devices", shards)
-        return jax.devices()[0]
-    try:
-        devices = jax.devices("cuda")
-    except RuntimeError as error:
-        raise Unavailable(
-            f"JAX finds no CUDA device ({error}). It needs an NVIDIA GPU and `pip install 'jax[cuda12]'`"
-        ) from error
-    index = int(number or 0)
-    if index >= len(devices):
-        raise Unavailable(f"there is no {name}: JAX finds {len(devices)} CUDA device(s), numbered from 0")
-    jax.config.update("jax_default_device", devices[index])
-    return devices[index]
 
 
 def _cache_compilations(folder: Path) -> None:

@@ -37,8 +37,7 @@ INSERTED_CAST = b"InsertedPrecisionFreeCast_"
 class OrtRuntime(Runtime):
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
-        refusal = backend.refusal(self.settings)
-        if refusal:
+        if refusal := backend.refusal(self.settings):
             raise Unsupported(refusal)
         self._device, _, index = self.settings.device.partition(":")
         self._index = int(index or 0)

@@ -36,8 +36,6 @@ MISSING_KERNELS = (
     re.compile(r"Check data type error for op: (?P<op>\w+), input: \w+, \w+\.dtype: (?P<dtype>b?float16),"),
 )
 NO_MEMORY = re.compile(r"Fail to alloc memory of \d+ size|Out of memory error on GPU \d+")
-# TF32 came with compute capability 8.0 (Ampere).
-TF32_CAPABILITY = 8
 # Paddle has a setter for its threads but no getter, so the library that it sets is asked.
 THREAD_GETTERS = ("omp_get_max_threads", "openblas_get_num_threads")
 
@@ -48,7 +46,9 @@ class PaddleRuntime(Runtime):
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
         self.cuda = self.settings.device != "cpu"
-        _select(self.settings.device)
+        if self.cuda and not paddle.is_compiled_with_cuda():
+            raise Unavailable(f"paddle {paddle.__version__} was built without CUDA; install paddlepaddle-gpu")
+        paddle.set_device(f"gpu:{self.cuda_index(paddle.device.cuda.device_count())}" if self.cuda else "cpu")
         core.set_num_threads(self.settings.threads)
         paddle.seed(self.settings.seed)
         paddle.set_flags({STRIDES: True})
@@ -58,15 +58,16 @@ class PaddleRuntime(Runtime):
             paddle.set_flags({"FLAGS_cudnn_exhaustive_search": True})
         if self.settings.compile == "jit":
             compiler.require_cinn()
-        if self.settings.compile != "eager" and self.settings.dtype == "bfloat16" and not self.cuda:
-            _require_bfloat16()
+        # A static graph sends bfloat16 to oneDNN, which aborts the process on a CPU that lacks it.
+        static_on_cpu = self.settings.compile != "eager" and not self.cuda
+        if static_on_cpu and self.settings.dtype == "bfloat16" and not core.supports_bfloat16():
+            raise Unsupported(
+                "paddle's static graphs need a CPU with AVX-512 for bfloat16; use another dtype"
+            )
 
     def _apply_tf32(self) -> None:
         tf32 = self.settings.tf32
-        if tf32 and not (self.cuda and paddle.device.cuda.get_device_capability()[0] >= TF32_CAPABILITY):
-            raise Unsupported(
-                f"paddle has no TF32 on {self.settings.device}: it needs an Ampere GPU; use tf32=false"
-            )
+        self.check_tf32(paddle.device.cuda.get_device_capability()[0] if self.cuda else 0)
         core.set_cublas_switch(tf32)
         core.set_cudnn_switch(tf32)
         # Newer CUDA builds go by these, and the others refuse them.
@@ -120,11 +121,9 @@ class PaddleRuntime(Runtime):
         return with_gradients(self.compiled(function), len(args), wrt, floats)
 
     def arrange(self, graph: Graph) -> Graph:
-        if layout.images(graph):
-            # Paddle recommends NHWC where Tensor Cores work in half precision, and is NCHW otherwise.
-            native = "nhwc" if self.cuda and self.settings.dtype in HALVES else "nchw"
-            self.layout = native if self.settings.layout == "native" else self.settings.layout
-        return layout.arrange(graph, self.layout == "nhwc", heads=layout.BTHD)
+        # Paddle recommends NHWC where Tensor Cores work in half precision, and is NCHW otherwise.
+        nhwc = self.choose_layout(graph, "nhwc" if self.cuda and self.settings.dtype in HALVES else "nchw")
+        return layout.arrange(graph, nhwc, heads=layout.BTHD)
 
     def function(self, graph: Graph) -> Function:
         eager = self.settings.compile == "eager"
@@ -161,24 +160,6 @@ class PaddleRuntime(Runtime):
         end.record()
         end.synchronize()
         return start.elapsed_time(end) / 1000
-
-
-def _select(device: str) -> None:
-    if device == "cpu":
-        paddle.set_device("cpu")
-        return
-    if not paddle.is_compiled_with_cuda():
-        raise Unavailable(f"paddle {paddle.__version__} was built without CUDA; install paddlepaddle-gpu")
-    index, count = int(device.partition(":")[2] or 0), paddle.device.cuda.device_count()
-    if index >= count:
-        raise Unavailable(f"there is no {device}: paddle sees {count} CUDA devices")
-    paddle.set_device(f"gpu:{index}")
-
-
-def _require_bfloat16() -> None:
-    """A static graph sends bfloat16 to oneDNN, which aborts the process on a CPU that lacks it."""
-    if not core.supports_bfloat16():
-        raise Unsupported("paddle's static graphs need a CPU with AVX-512 for bfloat16; use another dtype")
 
 
 def _threads() -> int:

@@ -18,8 +18,7 @@ from mlbench_popart.settings import Ipu
 class PopArtRuntime(Runtime):
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
-        refusal = backend.refusal(self.settings)
-        if refusal:
+        if refusal := backend.refusal(self.settings):
             raise Unsupported(refusal)
 
     def read_back(self) -> dict[str, Any]:

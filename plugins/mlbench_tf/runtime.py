@@ -29,8 +29,6 @@ from mlbench_tf import operators, shapes
 from mlbench_tf.gradients import with_gradients
 from mlbench_tf.kernels import Kernels
 
-# The first CUDA compute capability with TF32.
-AMPERE = (8, 0)
 # The operators whose last input is indices of any integer type.
 INDEXED = ("gather", "embedding", "one_hot", "softmax_with_cross_entropy")
 # How TensorFlow says that it has no kernel for a dtype, a layout or an argument.
@@ -51,10 +49,9 @@ class TensorFlowRuntime(Runtime):
         super().__init__(backend, job)
         tf.config.threading.set_intra_op_parallelism_threads(self.settings.threads)
         tf.config.threading.set_inter_op_parallelism_threads(self.settings.threads)
-        self.gpu = _select_device(self.settings.device, self.settings.shards)
-        self.ampere = self.gpu is not None and _capability(self.gpu) >= AMPERE
-        if self.settings.tf32 and not self.ampere:
-            raise Unsupported("TF32 needs a CUDA GPU of compute capability 8 or more; use tf32=false")
+        self.gpu = self._select_device()
+        details = {} if self.gpu is None else tf.config.experimental.get_device_details(self.gpu)
+        self.ampere = self.check_tf32(details.get("compute_capability", (0, 0))[0])
         tf.config.experimental.enable_tensor_float_32_execution(self.settings.tf32)
         onednn = _pywrap_util_port.IsMklEnabled()
         if self.settings.onednn not in (None, onednn):
@@ -67,6 +64,26 @@ class TensorFlowRuntime(Runtime):
         self._straight: list[Function] = []
         # The names of the inputs that are placed as int64, since a GPU's int32 tensors stay on the host.
         self._indices: set[str] = set()
+
+    def _select_device(self) -> Any:
+        """Hide every GPU but one for each shard. The one asked for becomes GPU:0, and is returned."""
+        shards = self.settings.shards
+        if self.settings.device == "cpu":
+            tf.config.set_visible_devices([], "GPU")
+            if shards > 1:
+                logical = [tf.config.LogicalDeviceConfiguration()] * shards
+                tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
+            return None
+        gpus = tf.config.list_physical_devices("GPU")
+        if not gpus:
+            hint = "It needs an NVIDIA GPU and `pip install 'tensorflow[and-cuda]'`"
+            raise Unavailable(f"TensorFlow finds no CUDA device. {hint}")
+        chosen = gpus[self.cuda_index(len(gpus), shards) :][:shards]
+        tf.config.set_visible_devices(chosen, "GPU")
+        # By default TensorFlow takes all of a GPU's memory, which would starve the other contenders.
+        for gpu in chosen:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        return chosen[0]
 
     def read_back(self) -> dict[str, Any]:
         visible = tf.config.get_visible_devices("GPU")
@@ -147,10 +164,7 @@ class TensorFlowRuntime(Runtime):
         # A GPU's own kernels transpose to NCHW, unless Tensor Cores do the work.
         tensor_cores = self.settings.tf32 or self.settings.dtype in HALVES
         native = "nhwc" if self.gpu is None or self.kernels.xla or tensor_cores else "nchw"
-        nhwc = (native if self.settings.layout == "native" else self.settings.layout) == "nhwc"
-        if layout.images(graph):
-            self.layout = "nhwc" if nhwc else "nchw"
-        return layout.arrange(graph, nhwc, filters=layout.HWIO)
+        return layout.arrange(graph, self.choose_layout(graph, native), filters=layout.HWIO)
 
     def explain(self, error: Exception) -> Failure | None:
         if isinstance(error, tf.errors.ResourceExhaustedError):
@@ -170,38 +184,6 @@ class TensorFlowRuntime(Runtime):
     def reset_device_peak(self) -> None:
         for device in tf.config.list_logical_devices("GPU"):
             tf.config.experimental.reset_memory_stats(device.name)
-
-
-def _select_device(name: str, shards: int) -> Any:
-    """Hide every GPU but one for each shard. The one asked for becomes GPU:0, and is returned."""
-    platform, _, number = name.partition(":")
-    if platform == "cpu":
-        tf.config.set_visible_devices([], "GPU")
-        if shards > 1:
-            logical = [tf.config.LogicalDeviceConfiguration()] * shards
-            tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
-        return None
-    gpus, index = tf.config.list_physical_devices("GPU"), int(number or 0)
-    if not gpus:
-        raise Unavailable(
-            "TensorFlow finds no CUDA device. It needs an NVIDIA GPU and `pip install 'tensorflow[and-cuda]'`"
-        )
-    if index >= len(gpus):
-        raise Unavailable(f"there is no {name}: TensorFlow finds {len(gpus)} CUDA device(s), numbered from 0")
-    chosen = gpus[index : index + shards]
-    if len(chosen) < shards:
-        raise Unavailable(
-            f"shards={shards}, but TensorFlow finds {len(chosen)} CUDA device(s) from {name} on"
-        )
-    tf.config.set_visible_devices(chosen, "GPU")
-    # By default TensorFlow takes all of a GPU's memory, which would starve the other contenders.
-    for gpu in chosen:
-        tf.config.experimental.set_memory_growth(gpu, True)
-    return gpus[index]
-
-
-def _capability(gpu: Any) -> tuple[int, int]:
-    return tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
 
 
 def _cause(error: Exception) -> str:

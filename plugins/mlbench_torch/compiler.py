@@ -35,9 +35,10 @@ def start(folder: str, cpu: bool) -> None:
     torch._inductor.config.compile_threads = 1
 
 
-def graphs() -> int:
-    """How many graphs have been compiled since `start`."""
-    return counters["stats"]["unique_graphs"]
+def require_graph() -> None:
+    """Raise Unsupported if no graph has been compiled since `start`."""
+    if not counters["stats"]["unique_graphs"]:
+        raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
 
 
 def _probe_cpu() -> None:

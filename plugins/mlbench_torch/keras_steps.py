@@ -70,8 +70,10 @@ class TorchSteps(Steps):
         return output.untyped_storage().data_ptr() == source.untyped_storage().data_ptr()
 
     def confirm_compiled(self) -> None:
-        if self.runtime.settings.compile == "jit" and not self.runtime.backend.part("compiler").graphs():
-            raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
+        if self.runtime.settings.compile == "jit":
+            from mlbench_torch import compiler
+
+            compiler.require_graph()
 
 
 def _loss_and_gradients(model: Any, inputs: Any, targets: Any, sources: list[Any]) -> tuple[Any, Any]:

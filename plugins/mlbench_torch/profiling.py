@@ -38,7 +38,9 @@ class TorchProfiler(Profiler):
         activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if runtime.cuda else [])]
         self._profile = torch.profiler.profile(activities=activities)
         if not self.eager:
-            runtime.backend.part("kernel_marks").install()
+            from mlbench_torch import kernel_marks
+
+            kernel_marks.install()
 
     def recording(self) -> ContextManager[Any]:
         return self._profile

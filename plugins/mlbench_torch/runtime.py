@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from mlbench.worker import (
+    HALVES,
     Backend,
     Failure,
     Function,
@@ -29,8 +30,6 @@ from mlbench_torch.operators import table
 
 MISSING_KERNEL = re.compile(r"\"[^\"\n]+\" not implemented for '(Half|BFloat16|Float|Double)'")
 NO_HOST_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory[^\n]*")
-# TF32 came with compute capability 8.0 (Ampere).
-TF32_CAPABILITY = 8
 HEAD_START_CYCLES = 100_000_000
 # The operators whose last input PyTorch takes as int64 only.
 LABELLED = ("one_hot", "softmax_with_cross_entropy")
@@ -45,7 +44,7 @@ class TorchRuntime(Runtime):
 
     def __init__(self, backend: Backend, job: Job) -> None:
         super().__init__(backend, job)
-        self.devices = _devices(self.settings.device, self.settings.shards)
+        self.devices = self._select_devices()
         self.device = self.devices[0]
         self.cuda = self.device.type == "cuda"
         self.operators = table(self.device)
@@ -60,17 +59,28 @@ class TorchRuntime(Runtime):
         torch.set_num_threads(self.settings.threads)
         torch.manual_seed(self.settings.seed)
         torch.backends.cudnn.benchmark = True
-        self._apply_tf32()
+        self.check_tf32(torch.cuda.get_device_capability()[0] if self.cuda else 0)
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.settings.tf32
         self._apply_onednn()
         if self.settings.compile == "jit":
-            self.backend.part("compiler").start(job.folder, cpu=not self.cuda)
+            from mlbench_torch import compiler
 
-    def _apply_tf32(self) -> None:
-        tf32 = self.settings.tf32
-        if tf32 and not (self.cuda and torch.cuda.get_device_capability()[0] >= TF32_CAPABILITY):
-            raise Unsupported(f"torch has no TF32 on {self.device}: it needs an Ampere GPU; use tf32=false")
-        torch.backends.cuda.matmul.allow_tf32 = tf32
-        torch.backends.cudnn.allow_tf32 = tf32
+            compiler.start(job.folder, cpu=not self.cuda)
+
+    def _select_devices(self) -> list[torch.device]:
+        """A device for each shard. The first is `settings.device`, and is made the current one."""
+        shards = self.settings.shards
+        if self.settings.device == "cpu":
+            if shards > 1:
+                raise Unavailable(
+                    f"torch has one CPU device, so shards={shards} needs device=cuda and {shards} GPUs"
+                )
+            return [torch.device("cpu")]
+        if not torch.backends.cuda.is_built():
+            raise Unavailable(f"torch {torch.__version__} was built without CUDA; install a CUDA build")
+        index = self.cuda_index(torch.cuda.device_count(), shards)
+        torch.cuda.set_device(index)
+        return [torch.device("cuda", index + shard) for shard in range(shards)]
 
     def _apply_onednn(self) -> None:
         onednn = self.settings.onednn
@@ -81,8 +91,10 @@ class TorchRuntime(Runtime):
         torch.backends.mkldnn.enabled = onednn is not False
 
     def read_back(self) -> dict[str, Any]:
-        if self._may_break and not self.backend.part("compiler").graphs():
-            raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
+        if self._may_break:
+            from mlbench_torch import compiler
+
+            compiler.require_graph()
         found = {
             "threads": torch.get_num_threads(),
             "device": str(torch.empty(0, device=self.device).device),
@@ -93,15 +105,12 @@ class TorchRuntime(Runtime):
             found["onednn"] = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
         return found
 
-    def put(self, array: np.ndarray, dtype: str) -> torch.Tensor:
-        return self._put(array, dtype, torch.contiguous_format)
-
     def place(self, array: np.ndarray, tensor: Tensor) -> torch.Tensor:
         if tensor.name in self._channels_last:
-            return self._put(array, tensor.dtype, torch.channels_last)
+            return self.put(array, tensor.dtype, torch.channels_last)
         return self.put(array, tensor.dtype)
 
-    def _put(self, array: np.ndarray, dtype: str, order: torch.memory_format) -> torch.Tensor:
+    def put(self, array: np.ndarray, dtype: str, order: Any = torch.contiguous_format) -> torch.Tensor:
         host = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         made = torch.empty(host.shape, dtype=getattr(torch, dtype), device=self.device, memory_format=order)
         return made.copy_(host)
@@ -148,22 +157,18 @@ class TorchRuntime(Runtime):
 
     def arrange(self, graph: Graph) -> Graph:
         """Shapes stay NCHW in PyTorch. NHWC is a matter of strides, which `place` sets."""
-        images = layout.images(graph)
+        # PyTorch recommends channels_last on the CPU, and on a GPU where Tensor Cores do the work.
+        tensor_cores = self.settings.tf32 or self.settings.dtype in HALVES
+        nhwc = self.choose_layout(graph, "nhwc" if tensor_cores or not self.cuda else "nchw")
+        images, order = layout.images(graph), torch.channels_last if nhwc else torch.contiguous_format
         if images:
-            self.layout = self._native_layout() if self.settings.layout == "native" else self.settings.layout
-            order = torch.channels_last if self.layout == "nhwc" else torch.contiguous_format
             keeps_order = layout.IMAGE_OPERATORS | layout.ORDER_FREE
-            strays = [node for node in graph.nodes if node.op not in keeps_order and len(node.outputs) == 1]
-            self._reordered = dict.fromkeys(images & {node.outputs[0].name for node in strays}, order)
+            others = [node for node in graph.nodes if node.op not in keeps_order and len(node.outputs) == 1]
+            self._reordered = dict.fromkeys(images & {node.outputs[0].name for node in others}, order)
         if self.layout == "nhwc":
             filters = {node.inputs[1].name for node in graph.nodes if node.op in layout.CONVOLUTIONS}
             self._channels_last = images | filters
         return _with_long_labels(graph)
-
-    def _native_layout(self) -> str:
-        """PyTorch recommends channels_last on the CPU, and on a GPU where Tensor Cores do the work."""
-        tensor_cores = self.settings.tf32 or self.settings.dtype in ("float16", "bfloat16")
-        return "nhwc" if tensor_cores or not self.cuda else "nchw"
 
     def native(self, node: Node) -> Function:
         call = super().native(node)
@@ -218,25 +223,6 @@ def _tf32() -> bool:
     if hasattr(cudnn, "conv"):
         return any(part.fp32_precision == "tf32" for part in (matmul, cudnn.conv, cudnn.rnn))
     return matmul.allow_tf32 or cudnn.allow_tf32
-
-
-def _devices(name: str, shards: int) -> list[torch.device]:
-    """A device for each shard. The first is the one that `name` means, and is made the current one."""
-    if name == "cpu":
-        if shards > 1:
-            raise Unavailable(
-                f"torch has one CPU device, so shards={shards} needs device=cuda and {shards} GPUs"
-            )
-        return [torch.device("cpu")]
-    if not torch.backends.cuda.is_built():
-        raise Unavailable(f"torch {torch.__version__} was built without CUDA; install a CUDA build")
-    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise Unavailable(f"there is no {name}: torch sees {count} CUDA devices")
-    if index + shards > count:
-        raise Unavailable(f"shards={shards}, but torch sees {count - index} CUDA device(s) from {name} on")
-    torch.cuda.set_device(index)
-    return [torch.device("cuda", index + shard) for shard in range(shards)]
 
 
 def _with_long_labels(graph: Graph) -> Graph:

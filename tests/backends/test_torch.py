@@ -119,10 +119,11 @@ def test_gradients_are_dense_unless_views_are_asked_for():
 @inside("torch", compile="jit")
 def test_jit_copies_caches_in_the_job_and_leaves_no_process():
     import psutil
+    from torch._dynamo.utils import counters
 
     runtime = start("torch", copies(), compile="jit")
     assert_copies(prepare(runtime))
-    assert runtime.backend.part("compiler").graphs() == 1
+    assert counters["stats"]["unique_graphs"] == 1
     assert runtime.read_back()["compile"] == "jit"
     assert os.listdir(os.path.join(runtime.job.folder, "inductor", "fxgraph"))
     assert not psutil.Process().children()
