@@ -1,16 +1,38 @@
-"""Shape arithmetic for backends that compose an operator from simpler calls. It takes arranged nodes."""
+"""Shape and axis arithmetic that the operator tables share. It takes arranged nodes."""
 
 from __future__ import annotations
 
-from typing import Tuple
+from typing import Any, Tuple
 
 import numpy as np
 
 from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
 
-__all__ = ["normalised", "plane", "window_counts"]
+__all__ = ["data_format", "joining", "normalised", "pad_widths", "per_axis", "plane", "window_counts"]
 
 Shape = Tuple[int, ...]
+
+
+def data_format(node: Node) -> str:
+    return "NHWC" if node.channels_last else "NCHW"
+
+
+def per_axis(node: Node, pair: Any, other: Any) -> list[Any]:
+    """A value for each of an image's four axes: `pair` for height and width, and `other` for the rest."""
+    return [other, *pair, other] if node.channels_last else [other, other, *pair]
+
+
+def pad_widths(node: Node) -> list[tuple[int, int]]:
+    """What a `pad` adds before and after each axis."""
+    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
+    return [sides.get(axis, (0, 0)) for axis in range(len(node.inputs[0].shape))]
+
+
+def joining(join: Function, node: Node) -> Function:
+    """The callable of a `concat` or `stack`, from the framework's function of (tensors, axis)."""
+    axis = node.args["axis"]
+    return lambda *parts: join(parts, axis)
 
 
 def plane(node: Node, shape: Shape) -> Shape:

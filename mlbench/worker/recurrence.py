@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
 from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
 
 __all__ = [
     "OPERATORS",
@@ -24,13 +25,13 @@ __all__ = [
     "reversible",
     "sequence_mean",
     "stepped",
+    "table",
 ]
 
 OPERATORS = ("recurrent", "masked_recurrent")
 # In the order that cuDNN, PyTorch and Paddle share: input, forget, cell, output; reset, update, new.
 GATES = {"rnn": 1, "rnn_relu": 1, "lstm": 4, "gru": 3}
 
-Function = Callable[..., Any]
 Pair = Tuple[Any, Any]
 # (step, state, sequence) -> (each step's state[0], stacked; the last state), where state = step(state, item).
 Scan = Callable[[Function, Tuple[Any, ...], Any], Pair]
@@ -95,6 +96,16 @@ class Calls:
     zeros: Function
     arange: Function
     cast: Function
+
+
+def table(calls: Calls, choose: Callable[[Layer], Kernel]) -> dict[str, Callable[[Node], Function]]:
+    """A runtime's entries for the recurrent operators. `choose` gives the kernel for a layer."""
+
+    def recurrent(node: Node) -> Function:
+        layer = Layer.of(node)
+        return operator(layer, calls, choose(layer))
+
+    return {**dict.fromkeys(OPERATORS, recurrent), "sequence_mean": lambda node: sequence_mean(node, calls)}
 
 
 def operator(layer: Layer, calls: Calls, kernel: Kernel) -> Function:

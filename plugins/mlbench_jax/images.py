@@ -13,7 +13,7 @@ from mlbench.worker import HALVES, Function, Node, geometry
 
 
 def conv2d(node: Node) -> Function:
-    image = "NHWC" if node.channels_last else "NCHW"
+    image = geometry.data_format(node)
     convolve = partial(
         lax.conv_general_dilated,
         window_strides=node.args["stride"],
@@ -27,7 +27,7 @@ def conv2d(node: Node) -> Function:
 
 def conv2d_transpose(node: Node) -> Function:
     """What `lax.conv_transpose` does, which itself has no groups."""
-    image = "NHWC" if node.channels_last else "NCHW"
+    image = geometry.data_format(node)
     groups = node.args["groups"]
     height, width, outputs, inputs = node.inputs[1].shape
     reaches = [dilation * (size - 1) for dilation, size in zip(node.args["dilation"], (height, width))]
@@ -60,8 +60,6 @@ def _with_bias(node: Node, convolve: Function) -> Function:
 
 
 def pool2d(node: Node) -> Function:
-    def spread(pair: Any, other: Any) -> tuple[Any, ...]:
-        return (other, *pair, other) if node.channels_last else (other, other, *pair)
 
     # Only Python scalars as initial values select the differentiable forms of `reduce_window`.
     start, operation = (-np.inf, lax.max) if node.args["type"] == "max" else (0.0, lax.add)
@@ -69,9 +67,9 @@ def pool2d(node: Node) -> Function:
         lax.reduce_window,
         init_value=start,
         computation=operation,
-        window_dimensions=spread(node.args["kernel"], 1),
-        window_strides=spread(node.args["stride"], 1),
-        padding=spread(node.args["padding"], (0, 0)),
+        window_dimensions=tuple(geometry.per_axis(node, node.args["kernel"], 1)),
+        window_strides=tuple(geometry.per_axis(node, node.args["stride"], 1)),
+        padding=tuple(geometry.per_axis(node, node.args["padding"], (0, 0))),
     )
     if node.args["type"] == "max":
         return reduce

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlbench.worker import Function, Node
+from mlbench.worker import Function, Node, geometry
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 
@@ -46,8 +46,8 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "softmax": lambda node: partial(jax.nn.softmax, axis=node.args["axis"]),
         "softmax_with_cross_entropy": lambda node: _cross_entropy,
         "dropout": partial(_dropout, keys=keys),
-        "reduce_sum": lambda node: partial(jnp.sum, axis=node.args["axis"], keepdims=node.args["keepdims"]),
-        "reduce_mean": lambda node: partial(jnp.mean, axis=node.args["axis"], keepdims=node.args["keepdims"]),
+        "reduce_sum": lambda node: partial(jnp.sum, **node.args),
+        "reduce_mean": lambda node: partial(jnp.mean, **node.args),
         "topk": lambda node: partial(lax.top_k, k=node.args["k"]),
         "gather": lambda node: partial(jnp.take, axis=node.args["axis"], mode="clip"),
         "embedding": lambda node: partial(jnp.take, axis=0, mode="clip"),
@@ -60,8 +60,8 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "expand": _copying(lambda node: partial(jnp.tile, reps=node.args["repeats"])),
         "slice": _copying(_slice),
         "split": _copying(_split),
-        "concat": _copying(partial(_join, jnp.concatenate)),
-        "stack": partial(_join, jnp.stack),
+        "concat": _copying(partial(geometry.joining, jnp.concatenate)),
+        "stack": partial(geometry.joining, jnp.stack),
         "pad": _copying(_pad),
         **recurrent.OPERATORS,
     }
@@ -154,14 +154,7 @@ def _split(node: Node) -> Function:
     return partial(jnp.split, indices_or_sections=cuts, axis=node.args["axis"])
 
 
-def _join(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
-
-
 def _pad(node: Node) -> Function:
-    widths = [(0, 0, 0)] * len(node.inputs[0].shape)
-    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
-        widths[axis] = (before, after, 0)
+    widths = tuple((before, after, 0) for before, after in geometry.pad_widths(node))
     zero = np.zeros((), jnp.dtype(node.inputs[0].dtype))
-    return partial(lax.pad, padding_value=zero, padding_config=tuple(widths))
+    return partial(lax.pad, padding_value=zero, padding_config=widths)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from mlbench.worker import Function, Node, recurrence
+from mlbench.worker import Function, recurrence
 
 CALLS = recurrence.Calls(
     sigmoid=jax.nn.sigmoid,
@@ -30,8 +30,8 @@ CALLS = recurrence.Calls(
 )
 
 
-def _scan(step: Function, state: tuple[Any, ...], sequence: Any) -> tuple[Any, Any]:
-    def body(state: tuple[Any, ...], item: Any) -> tuple[Any, Any]:
+def _scan(step: Function, state: tuple[Any, ...], sequence: Any) -> recurrence.Pair:
+    def body(state: tuple[Any, ...], item: Any) -> recurrence.Pair:
         state = step(state, item)
         return state, state[0]
 
@@ -39,13 +39,8 @@ def _scan(step: Function, state: tuple[Any, ...], sequence: Any) -> tuple[Any, A
     return outputs, state
 
 
-def recurrent(node: Node) -> Function:
-    layer = recurrence.Layer.of(node)
-    scan = None if layer.impl == "unrolled" else _scan
-    return recurrence.operator(layer, CALLS, recurrence.stepped(layer, CALLS, scan))
+def _kernel(layer: recurrence.Layer) -> recurrence.Kernel:
+    return recurrence.stepped(layer, CALLS, None if layer.impl == "unrolled" else _scan)
 
 
-OPERATORS = {
-    **dict.fromkeys(recurrence.OPERATORS, recurrent),
-    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
-}
+OPERATORS = recurrence.table(CALLS, _kernel)

@@ -8,7 +8,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from mlbench.worker import Function, Node
+from mlbench.worker import Function, Node, geometry
 from mlbench_numpy import arithmetic, images, recurrent
 
 
@@ -27,11 +27,6 @@ def _matmul(node: Node) -> Function:
         (True, True): lambda x, y: x.swapaxes(-1, -2) @ y.swapaxes(-1, -2),
     }
     return forms[node.args["transpose_x"], node.args["transpose_y"]]
-
-
-def _joined(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
 
 
 def _split(node: Node) -> Function:
@@ -131,8 +126,8 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "reduce_mean": lambda node: methodcaller("mean", **node.args),
     "softmax": arithmetic.softmax,
     "softmax_with_cross_entropy": arithmetic.cross_entropy,
-    "concat": partial(_joined, np.concatenate),
-    "stack": partial(_joined, np.stack),
+    "concat": partial(geometry.joining, np.concatenate),
+    "stack": partial(geometry.joining, np.stack),
     "split": _split,
     "slice": _slice,
     "pad": _pad,

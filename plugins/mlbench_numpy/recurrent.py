@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlbench.worker import Function, Node, recurrence
+from mlbench.worker import recurrence
 from mlbench_numpy import arithmetic
 
 
@@ -41,12 +41,4 @@ CALLS = recurrence.Calls(
 )
 
 
-def recurrent(node: Node) -> Function:
-    layer = recurrence.Layer.of(node)
-    return recurrence.operator(layer, CALLS, recurrence.stepped(layer, CALLS))
-
-
-OPERATORS = {
-    **dict.fromkeys(recurrence.OPERATORS, recurrent),
-    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
-}
+OPERATORS = recurrence.table(CALLS, lambda layer: recurrence.stepped(layer, CALLS))

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from mlbench.worker import Node
-from mlbench_onnx.names import ELEMENT_TYPES, node_name, value_name
+from mlbench_onnx.names import ELEMENT_TYPES, value_name
 
 
 def stored_dtype(dtype: str, opset: int) -> str:
@@ -36,7 +36,9 @@ class Builder:
         """Add a node that has `count` outputs."""
         part = len(self.nodes)
         outputs = [f"part:{self._index}.{part}.{position}" for position in range(count)]
-        name = node_name(self._node, self._index, part)
+        # Such as "stage1/block0/conv2d#3.0": part 0 of the graph's node number 3.
+        label = f"{self._node.op}#{self._index}.{part}"
+        name = f"{self._node.scope}/{label}" if self._node.scope else label
         self.nodes.append(onnx.helper.make_node(op_type, inputs, outputs, name, **attributes))
         return outputs
 

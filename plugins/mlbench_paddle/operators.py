@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
-from typing import Callable
+from typing import Any, Callable
 
 import paddle
 from paddle.nn import functional
 
-from mlbench.worker import HALVES, Function, Node
+from mlbench.worker import HALVES, Function, Node, geometry
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.
@@ -19,8 +19,9 @@ STRIDES = "FLAGS_use_stride_kernel"
 LARGEST_EPSILON = 1e-3
 
 
-def _data_format(node: Node) -> str:
-    return "NHWC" if node.channels_last else "NCHW"
+def _with(call: Function, argument: Any) -> Function:
+    """`call` with its second argument fixed."""
+    return lambda x: call(x, argument)
 
 
 def _padding(node: Node) -> list[int]:
@@ -32,13 +33,13 @@ def _padding(node: Node) -> list[int]:
 
 def conv2d(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = _padding(node), _data_format(node)
+    padding, order = _padding(node), geometry.data_format(node)
     return lambda x, w, b=None: functional.conv2d(x, w, b, stride, padding, dilation, groups, order)
 
 
 def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = [max(width, 0) for width in _padding(node)], _data_format(node)
+    padding, order = [max(width, 0) for width in _padding(node)], geometry.data_format(node)
     appended = [max(-after, 0) for _, after in node.args["padding"]]
     output_padding = appended if any(appended) else 0
     return lambda x, w, b=None: functional.conv2d_transpose(
@@ -48,7 +49,7 @@ def conv2d_transpose(node: Node) -> Function:
 
 def pool2d(node: Node) -> Function:
     kernel, stride = list(node.args["kernel"]), list(node.args["stride"])
-    padding, order = _padding(node), _data_format(node)
+    padding, order = _padding(node), geometry.data_format(node)
     pool = functional.max_pool2d if node.args["type"] == "max" else functional.avg_pool2d
     return lambda x: pool(x, kernel, stride, padding, data_format=order)
 
@@ -61,7 +62,7 @@ def matmul(node: Node) -> Function:
 
 
 def batch_norm(node: Node) -> Function:
-    epsilon, order, half = node.args["epsilon"], _data_format(node), node.inputs[0].dtype in HALVES
+    epsilon, order, half = node.args["epsilon"], geometry.data_format(node), node.inputs[0].dtype in HALVES
     # Paddle cannot do without running statistics. They play no part in the output.
     channels, dtype = node.inputs[1].shape, "float32" if half else node.inputs[0].dtype
     mean, variance = paddle.zeros(channels, dtype), paddle.ones(channels, dtype)
@@ -76,7 +77,7 @@ def batch_norm(node: Node) -> Function:
 
 
 def group_norm(node: Node) -> Function:
-    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), _data_format(node)
+    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), geometry.data_format(node)
     return lambda x, scale, bias: functional.group_norm(x, groups, epsilon, scale, bias, order)
 
 
@@ -107,17 +108,6 @@ def rms_norm(node: Node) -> Function:
     return lambda x, scale: x * paddle.rsqrt(paddle.mean(paddle.square(x), axes, True) + epsilon) * scale
 
 
-def gelu(node: Node) -> Function:
-    if node.args["approximate"]:
-        return lambda x: functional.gelu(x, True)
-    return functional.gelu
-
-
-def softmax(node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda x: functional.softmax(x, axis)
-
-
 def reduction(reduce: Function, node: Node) -> Function:
     axis, keepdims = sorted(node.args["axis"]), node.args["keepdims"]
     return lambda x: reduce(x, axis, keepdim=keepdims)
@@ -144,11 +134,6 @@ def slice_(node: Node) -> Function:
     return lambda x: paddle.slice(x, axes, starts, ends)
 
 
-def transpose(node: Node) -> Function:
-    perm = list(node.args["perm"])
-    return lambda x: paddle.transpose(x, perm)
-
-
 def reshape(node: Node) -> Function:
     shape = list(node.outputs[0].shape)
     if node.copy:
@@ -157,26 +142,13 @@ def reshape(node: Node) -> Function:
 
 
 def pad(node: Node) -> Function:
-    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
-    widths = [width for axis in range(len(node.inputs[0].shape)) for width in sides.get(axis, (0, 0))]
-    return lambda x: functional.pad(x, widths)
-
-
-def expand(node: Node) -> Function:
-    repeats = list(node.args["repeats"])
-    return lambda x: paddle.tile(x, repeats)
-
-
-def topk(node: Node) -> Function:
-    k = node.args["k"]
-    return lambda x: paddle.topk(x, k)
+    return _with(functional.pad, [width for pair in geometry.pad_widths(node) for width in pair])
 
 
 def cast(node: Node) -> Function:
     if node.copy and node.inputs[0].dtype == node.outputs[0].dtype:
         return paddle.assign
-    dtype = getattr(paddle, node.outputs[0].dtype)
-    return lambda x: paddle.cast(x, dtype)
+    return _with(paddle.cast, getattr(paddle, node.outputs[0].dtype))
 
 
 def dropout(node: Node) -> Function:
@@ -239,8 +211,8 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "tanh": lambda node: paddle.tanh,
     "silu": lambda node: functional.silu,
     "assign": lambda node: paddle.assign,
-    "gelu": gelu,
-    "softmax": softmax,
+    "gelu": lambda node: _with(functional.gelu, True) if node.args["approximate"] else functional.gelu,
+    "softmax": lambda node: _with(functional.softmax, node.args["axis"]),
     "reduce_sum": lambda node: reduction(paddle.sum, node),
     "reduce_mean": lambda node: reduction(paddle.mean, node),
     "concat": lambda node: joining(paddle.concat, node),
@@ -248,11 +220,11 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "split": split,
     "slice": slice_,
     "pad": pad,
-    "transpose": transpose,
+    "transpose": lambda node: _with(paddle.transpose, list(node.args["perm"])),
     "reshape": reshape,
     "squeeze": reshape,
-    "expand": expand,
-    "topk": topk,
+    "expand": lambda node: _with(paddle.tile, list(node.args["repeats"])),
+    "topk": lambda node: _with(paddle.topk, node.args["k"]),
     "cast": cast,
     "dropout": dropout,
     "gather": gather,

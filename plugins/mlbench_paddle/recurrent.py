@@ -9,7 +9,7 @@ import paddle
 from paddle import _C_ops
 from paddle.nn import functional
 
-from mlbench.worker import Function, Node, recurrence
+from mlbench.worker import Function, recurrence
 from mlbench.worker.recurrence import Kernel, Layer, Pair
 
 MODES = {"rnn": "RNN_TANH", "rnn_relu": "RNN_RELU", "lstm": "LSTM", "gru": "GRU"}
@@ -77,19 +77,13 @@ def _fused_each_way(layer: Layer) -> Kernel:
     return recurrence.by_direction(layer, CALLS, one_way)
 
 
-def recurrent(node: Node) -> Function:
-    layer = Layer.of(node)
+def _kernel(layer: Layer) -> Kernel:
     if layer.impl in ("unrolled", "loop"):
-        kernel = recurrence.stepped(layer, CALLS, _while_loop if layer.impl == "loop" else None)
-    elif layer.directions == 2 and layer.masked and layer.initial:
+        return recurrence.stepped(layer, CALLS, _while_loop if layer.impl == "loop" else None)
+    if layer.directions == 2 and layer.masked and layer.initial:
         # Given all three, the kernel's gradient is wrong for the backward direction (Paddle 3.3).
-        kernel = _fused_each_way(layer)
-    else:
-        kernel = _fused(layer)
-    return recurrence.operator(layer, CALLS, kernel)
+        return _fused_each_way(layer)
+    return _fused(layer)
 
 
-OPERATORS = {
-    **dict.fromkeys(recurrence.OPERATORS, recurrent),
-    "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
-}
+OPERATORS = recurrence.table(CALLS, _kernel)

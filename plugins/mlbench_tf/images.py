@@ -24,9 +24,9 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
     padding = _padding(node, node.args["padding"], x.shape, _reach(node))
     pad_first = not isinstance(padding, str) and (blocked or _needs_onednn(node, kernels))
     options = {
-        "strides": _spread(node, stride, 1),
+        "strides": geometry.per_axis(node, stride, 1),
         "padding": "VALID" if pad_first else padding,
-        "data_format": _format(node),
+        "data_format": geometry.data_format(node),
     }
     depthwise = groups > 1 and w.shape[2] == 1 and stride[0] == stride[1] and dilation == ONES
     convolve: Function
@@ -39,7 +39,7 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
             convolve = _undilated(node, partial(tf.nn.conv2d, **options))
         convolve = _by_group(node, convolve)
     else:
-        convolve = partial(tf.nn.conv2d, dilations=_spread(node, dilation, 1), **options)
+        convolve = partial(tf.nn.conv2d, dilations=geometry.per_axis(node, dilation, 1), **options)
     # Graph mode would fuse `bias_add` into a plain kernel that has no groups.
     fuse = groups == 1 or not kernels.stock(x.dtype) or not node.channels_last
     if pad_first:
@@ -55,15 +55,15 @@ def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
     crop_after = not isinstance(padding, str) and _needs_onednn(node, kernels)
     shape = [size + sum(pair) for size, pair in zip(result, padding)] if crop_after else list(result)
     options = {
-        "strides": _spread(node, node.args["stride"], 1),
+        "strides": geometry.per_axis(node, node.args["stride"], 1),
         "padding": "VALID" if crop_after else padding,
-        "data_format": _format(node),
+        "data_format": geometry.data_format(node),
     }
     if kernels.stock(node.inputs[0].dtype):
         shape[_channel(node)] //= node.args["groups"]
         convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, **options)
         return _with_bias(node, _by_group(node, _undilated(node, convolve)))
-    dilations = _spread(node, node.args["dilation"], 1)
+    dilations = geometry.per_axis(node, node.args["dilation"], 1)
     convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, dilations=dilations, **options)
     if crop_after:
         corner = [before for before, _ in padding]
@@ -109,8 +109,8 @@ def _with_bias(node: Node, convolve: Function, fuse: bool = True) -> Function:
         return convolve
     if not fuse:
         return lambda x, w, b: convolve(x, w) + b
-    data_format = _format(node)
-    return lambda x, w, b: tf.nn.bias_add(convolve(x, w), b, data_format)
+    order = geometry.data_format(node)
+    return lambda x, w, b: tf.nn.bias_add(convolve(x, w), b, order)
 
 
 def pool2d(node: Node, kernels: Kernels) -> Function:
@@ -118,9 +118,9 @@ def pool2d(node: Node, kernels: Kernels) -> Function:
     padding = _padding(node, node.args["padding"], x.shape, kernel)
     pool = partial(
         tf.nn.max_pool2d if largest else tf.nn.avg_pool2d,
-        ksize=_spread(node, kernel, 1),
-        strides=_spread(node, node.args["stride"], 1),
-        data_format=_format(node),
+        ksize=geometry.per_axis(node, kernel, 1),
+        strides=geometry.per_axis(node, node.args["stride"], 1),
+        data_format=geometry.data_format(node),
     )
     if isinstance(padding, str):
         return partial(pool, padding=padding)
@@ -133,17 +133,8 @@ def pool2d(node: Node, kernels: Kernels) -> Function:
     return lambda x: pool(tf.pad(x, padding), padding="VALID") * factors
 
 
-def _format(node: Node) -> str:
-    return "NHWC" if node.channels_last else "NCHW"
-
-
 def _channel(node: Node) -> int:
     return 3 if node.channels_last else 1
-
-
-def _spread(node: Node, pair: Any, other: Any) -> list[Any]:
-    """A value for each of an image's four axes."""
-    return [other, *pair, other] if node.channels_last else [other, other, *pair]
 
 
 def _reach(node: Node) -> tuple[int, ...]:
@@ -158,7 +149,7 @@ def _padding(node: Node, padding: Any, image: tuple[int, ...], window: tuple[int
     sides = zip(geometry.plane(node, image), node.args["stride"], window, padding)
     if all(_is_same(*side) for side in sides):
         return "SAME"
-    return [list(pair) for pair in _spread(node, padding, (0, 0))]
+    return [list(pair) for pair in geometry.per_axis(node, padding, (0, 0))]
 
 
 def _is_same(size: int, stride: int, window: int, padding: tuple[int, int]) -> bool:

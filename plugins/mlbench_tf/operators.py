@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from mlbench.worker import Function, Node
+from mlbench.worker import Function, Node, recurrence
 from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 
@@ -39,14 +39,14 @@ def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
         "softmax": _softmax,
         "softmax_with_cross_entropy": lambda node: _cross_entropy,
         "dropout": _dropout,
-        "reduce_sum": partial(_reduce, tf.reduce_sum),
-        "reduce_mean": partial(_reduce, tf.reduce_mean),
+        "reduce_sum": lambda node: partial(tf.reduce_sum, **node.args),
+        "reduce_mean": lambda node: partial(tf.reduce_mean, **node.args),
         "topk": lambda node: partial(tf.math.top_k, k=node.args["k"]),
         "gather": lambda node: partial(tf.gather, axis=node.args["axis"]),
         "embedding": lambda node: tf.gather,
         "one_hot": lambda node: partial(tf.one_hot, depth=node.args["depth"], dtype=node.outputs[0].dtype),
         "assign": lambda node: shapes.copy,
-        **recurrent.table(kernels),
+        **recurrence.table(recurrent.CALLS, partial(recurrent.choose, kernels)),
         **dict.fromkeys(shapes.CALLS, partial(shapes.moving, kernels=kernels)),
     }
 
@@ -104,7 +104,3 @@ def _cross_entropy(logits: Any, labels: Any) -> Any:
 def _dropout(node: Node) -> Function:
     # A seed starts the operator's own stream, which goes on from call to call.
     return partial(tf.nn.dropout, rate=node.args["rate"], seed=zlib.crc32(node.outputs[0].name.encode()))
-
-
-def _reduce(reduce: Function, node: Node) -> Function:
-    return partial(reduce, axis=node.args["axis"], keepdims=node.args["keepdims"])

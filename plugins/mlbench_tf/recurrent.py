@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import tensorflow as tf
 
-from mlbench.worker import Function, Node, recurrence
+from mlbench.worker import Function, recurrence
 from mlbench.worker.recurrence import Kernel, Layer, Pair
 from mlbench_tf.kernels import Kernels
 
@@ -104,17 +104,7 @@ def _cudnn(layer: Layer, gradients: bool) -> Kernel:
     return recurrence.reversible(layer, CALLS, kernel)
 
 
-def recurrent(node: Node, kernels: Kernels) -> Function:
-    layer = Layer.of(node)
+def choose(kernels: Kernels, layer: Layer) -> Kernel:
     if layer.impl == "fused":
-        kernel = _cudnn(layer, kernels.gradients) if kernels.gpu else _block_lstm(layer)
-    else:
-        kernel = recurrence.stepped(layer, CALLS, None if layer.impl == "unrolled" else _while_loop)
-    return recurrence.operator(layer, CALLS, kernel)
-
-
-def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
-    return {
-        **dict.fromkeys(recurrence.OPERATORS, partial(recurrent, kernels=kernels)),
-        "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
-    }
+        return _cudnn(layer, kernels.gradients) if kernels.gpu else _block_lstm(layer)
+    return recurrence.stepped(layer, CALLS, None if layer.impl == "unrolled" else _while_loop)

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from mlbench.worker import Function, Graph, Node, Unsupported, viewing
+from mlbench.worker import Function, Graph, Node, Unsupported, geometry, viewing
 from mlbench_tf.kernels import Kernels
 
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.
@@ -78,18 +78,6 @@ def _split(node: Node) -> Function:
     return partial(tf.split, num_or_size_splits=parts, axis=node.args["axis"])
 
 
-def _join(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
-
-
-def _pad(node: Node) -> Function:
-    widths = [(0, 0)] * len(node.inputs[0].shape)
-    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
-        widths[axis] = (before, after)
-    return partial(tf.pad, paddings=_ints(widths))
-
-
 def _squeeze(node: Node) -> Function:
     # To TensorFlow an empty list means every axis of size 1.
     return partial(tf.squeeze, axis=node.args["axis"]) if node.args["axis"] else tf.identity
@@ -107,7 +95,7 @@ CALLS: dict[str, Callable[[Node], Function]] = {
     "expand": lambda node: partial(tf.tile, multiples=_ints(node.args["repeats"])),
     "slice": _slice,
     "split": _split,
-    "concat": partial(_join, tf.concat),
-    "stack": partial(_join, tf.stack),
-    "pad": _pad,
+    "concat": partial(geometry.joining, tf.concat),
+    "stack": partial(geometry.joining, tf.stack),
+    "pad": lambda node: partial(tf.pad, paddings=_ints(geometry.pad_widths(node))),
 }

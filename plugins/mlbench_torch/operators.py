@@ -7,7 +7,7 @@ from typing import Callable
 import torch
 from torch.nn import functional
 
-from mlbench.worker import Function, Node
+from mlbench.worker import Function, Node, geometry, recurrence
 from mlbench_torch import recurrent, windows
 
 ROW_MAJOR = torch.contiguous_format
@@ -65,11 +65,6 @@ def reduction(reduce: Function, node: Node) -> Function:
     return lambda x: reduce(x, axis, keepdims)
 
 
-def joining(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
-
-
 def split(node: Node) -> Function:
     sizes, axis = node.args["sizes"], node.args["axis"]
     if len(sizes) == 1:
@@ -88,9 +83,7 @@ def slice_(node: Node) -> Function:
 
 
 def pad(node: Node) -> Function:
-    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
-    last_first = reversed(range(len(node.inputs[0].shape)))
-    widths = tuple(width for axis in last_first for width in sides.get(axis, (0, 0)))
+    widths = tuple(width for pair in reversed(geometry.pad_widths(node)) for width in pair)
     return lambda x: torch.constant_pad_nd(x, widths)
 
 
@@ -192,8 +185,8 @@ def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
         "softmax": softmax,
         "reduce_sum": lambda node: reduction(torch.sum, node),
         "reduce_mean": lambda node: reduction(torch.mean, node),
-        "concat": lambda node: joining(torch.cat, node),
-        "stack": lambda node: joining(torch.stack, node),
+        "concat": lambda node: geometry.joining(torch.cat, node),
+        "stack": lambda node: geometry.joining(torch.stack, node),
         "split": split,
         "slice": slice_,
         "pad": pad,
@@ -209,5 +202,5 @@ def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
         "one_hot": one_hot,
         "softmax_with_cross_entropy": softmax_with_cross_entropy,
         "attention": attention,
-        **recurrent.table(device),
+        **recurrence.table(recurrent.CALLS, lambda layer: recurrent.choose(device, layer)),
     }

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from mlbench.worker import Function, Node, recurrence
+from mlbench.worker import Function, recurrence
 from mlbench.worker.recurrence import Kernel, Layer, Pair
 
 FUSED = {"rnn": torch.rnn_tanh, "rnn_relu": torch.rnn_relu, "lstm": torch.lstm, "gru": torch.gru}
@@ -78,25 +78,11 @@ def _one_call(layer: Layer) -> Kernel:
     return recurrence.reversible(layer, CALLS, kernel)
 
 
-def _padded(layer: Layer) -> Kernel:
-    fused = _fused(layer, both_ways=False)
-    return recurrence.by_direction(layer, CALLS, lambda x, weights, h: fused(x, h.unsqueeze(0), weights))
-
-
-def recurrent(node: Node, device: torch.device) -> Function:
-    layer = Layer.of(node)
+def choose(device: torch.device, layer: Layer) -> Kernel:
     if layer.impl in ("unrolled", "loop"):
-        kernel = recurrence.stepped(layer, CALLS, _scanning() if layer.impl == "loop" else None)
-    elif layer.masked and device.type == "cpu":
-        # Packed sequences miss oneDNN, and each step's gradient is as large as the whole sequence's.
-        kernel = _padded(layer)
-    else:
-        kernel = _one_call(layer)
-    return recurrence.operator(layer, CALLS, kernel)
-
-
-def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
-    return {
-        **dict.fromkeys(recurrence.OPERATORS, lambda node: recurrent(node, device)),
-        "sequence_mean": lambda node: recurrence.sequence_mean(node, CALLS),
-    }
+        return recurrence.stepped(layer, CALLS, _scanning() if layer.impl == "loop" else None)
+    if layer.masked and device.type == "cpu":
+        # oneDNN takes no packed sequences, and each step's gradient is as large as the whole sequence's.
+        fused = _fused(layer, both_ways=False)
+        return recurrence.by_direction(layer, CALLS, lambda x, weights, h: fused(x, h.unsqueeze(0), weights))
+    return _one_call(layer)

@@ -39,10 +39,6 @@ def _filter(node: Node) -> dict[str, Any]:
     return {"kernel_shape": kernel, "dilations": node.args["dilation"], "group": node.args["groups"]}
 
 
-def conv2d(b: Builder, node: Node, *inputs: str) -> str:
-    return b.add("Conv", *inputs, **_window(node), **_filter(node))
-
-
 def conv2d_transpose(b: Builder, node: Node, *inputs: str) -> str:
     window = _window(node)
     # ONNX has no negative padding: what it would append is `output_padding`.
@@ -125,10 +121,6 @@ def _one_hot(b: Builder, index: str, node: Node, position: int, depth: int) -> s
     return b.cast(b.add("Equal", column, b.constant(range(depth), index_dtype)), dtype)
 
 
-def one_hot(b: Builder, node: Node, index: str) -> str:
-    return _one_hot(b, index, node, 0, node.args["depth"])
-
-
 def softmax_with_cross_entropy(b: Builder, node: Node, logits: str, labels: str) -> str:
     # ONNX Runtime has no kernel for SoftmaxCrossEntropyLoss, and expands it into more nodes than these.
     *rows, classes = node.inputs[0].shape
@@ -154,8 +146,8 @@ def attention(b: Builder, node: Node, q: str, k: str, v: str) -> str:
     return b.add("MatMul", b.add("Softmax", scores, axis=3), v)
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "conv2d": conv2d,
+OPERATORS: dict[str, Any] = {
+    "conv2d": lambda b, node, *inputs: b.add("Conv", *inputs, **_window(node), **_filter(node)),
     "conv2d_transpose": conv2d_transpose,
     "pool2d": pool2d,
     "matmul": matmul,
@@ -173,7 +165,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "reduce_sum": reduction("ReduceSum"),
     "reduce_mean": reduction("ReduceMean"),
     "dropout": dropout,
-    "one_hot": one_hot,
+    "one_hot": lambda b, node, index: _one_hot(b, index, node, 0, node.args["depth"]),
     "softmax_with_cross_entropy": softmax_with_cross_entropy,
     "attention": attention,
 }

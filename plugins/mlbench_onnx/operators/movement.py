@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any
 
-from mlbench.worker import Node
+from mlbench.worker import Node, geometry
 
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder
@@ -41,11 +41,8 @@ def slice_(b: Builder, node: Node, x: str) -> str:
 
 
 def pad(b: Builder, node: Node, x: str) -> str:
-    rank = len(node.inputs[0].shape)
-    pads = [0] * (2 * rank)
-    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
-        pads[axis], pads[rank + axis] = before, after
-    return b.add("Pad", x, b.constant(pads))
+    widths = geometry.pad_widths(node)
+    return b.add("Pad", x, b.constant([pair[side] for side in (0, 1) for pair in widths]))
 
 
 def transpose(b: Builder, node: Node, x: str) -> str:
@@ -59,43 +56,19 @@ def topk(b: Builder, node: Node, x: str) -> list[str]:
     return [values, indices if dtype == "int64" else b.cast(indices, dtype)]
 
 
-def concat(b: Builder, node: Node, *inputs: str) -> str:
-    return b.add("Concat", *inputs, axis=node.args["axis"])
-
-
-def reshape(b: Builder, node: Node, x: str) -> str:
-    return b.reshape(x, node.args["shape"])
-
-
-def expand(b: Builder, node: Node, x: str) -> str:
-    return b.add("Tile", x, b.constant(node.args["repeats"]))
-
-
-def cast(b: Builder, node: Node, x: str) -> str:
-    return b.cast(x, node.args["to"])
-
-
-def gather(b: Builder, node: Node, x: str, index: str) -> str:
-    return b.add("Gather", x, index, axis=node.args["axis"])
-
-
-def embedding(b: Builder, node: Node, table: str, index: str) -> str:
-    return b.add("Gather", table, index, axis=0)
-
-
-OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, Any] = {
     "assign": assign,
     "squeeze": squeeze,
-    "concat": concat,
+    "concat": lambda b, node, *inputs: b.add("Concat", *inputs, axis=node.args["axis"]),
     "stack": stack,
     "split": split,
     "slice": slice_,
     "pad": pad,
     "transpose": transpose,
-    "reshape": reshape,
-    "expand": expand,
+    "reshape": lambda b, node, x: b.reshape(x, node.args["shape"]),
+    "expand": lambda b, node, x: b.add("Tile", x, b.constant(node.args["repeats"])),
     "topk": topk,
-    "cast": cast,
-    "gather": gather,
-    "embedding": embedding,
+    "cast": lambda b, node, x: b.cast(x, node.args["to"]),
+    "gather": lambda b, node, x, index: b.add("Gather", x, index, axis=node.args["axis"]),
+    "embedding": lambda b, node, table, index: b.add("Gather", table, index, axis=0),
 }

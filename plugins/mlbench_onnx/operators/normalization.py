@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def rms_norm(b: Builder, node: Node, x: str, scale: str) -> str:
     return b.add("Mul", _over_rms(b, node, x, axes), scale)
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, Any] = {
     "batch_norm": batch_norm,
     "group_norm": group_norm,
     "layer_norm": layer_norm,

@@ -179,7 +179,7 @@ def _values(b: Builder, node: Node, names: Sequence[str]) -> list[Value]:
     return [Value(b, name, b.stored(tensor.dtype)) for name, tensor in zip(names, node.inputs)]
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, Any] = {
     **dict.fromkeys(recurrence.OPERATORS, recurrent),
     "sequence_mean": sequence_mean,
 }
