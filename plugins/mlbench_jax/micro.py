@@ -16,35 +16,29 @@ MULTIPLY = {"function": jnp.multiply, "operator": operator.mul, "raw_op": jax.la
 MATMUL = {"function": jnp.matmul, "operator": operator.matmul, "raw_op": jax.lax.dot}
 
 
-@runs("eager")
 def create(device: str, source: str, element: str) -> Call:
     return partial(jnp.array, micro.one_value(source, element), jnp.dtype(element))
 
 
-@runs("eager")
 def multiply(device: str, level: str) -> Call:
     x = jnp.array(micro.vector())
     return partial(MULTIPLY[level], x, x)
 
 
-@runs("eager")
 def identity(device: str) -> Call:
     return partial(jnp.copy, jnp.array(micro.vector()))
 
 
-@runs("eager")
 def identity_of_int(device: str) -> Call:
     return partial(jnp.copy, 1)
 
 
-@runs("eager")
 def gradient(device: str, of: str) -> Call:
     function = jnp.copy if of == "identity" else lambda x: x
     x, ones = jnp.array(micro.vector()), jnp.ones(2)
     return lambda: jax.vjp(function, x)[1](ones)
 
 
-@runs("eager")
 def matmul(device: str, shape: Sequence[int], level: str) -> Call:
     return partial(MATMUL[level], *map(jnp.array, micro.matrices(shape)))
 
@@ -59,7 +53,6 @@ def _with_gradient(square: Any, shape: Sequence[int]) -> Call:
     return lambda: jax.vjp(square, x)[1](ones)
 
 
-@runs("eager")
 def matmul_gradient(device: str, shape: Sequence[int]) -> Call:
     return _with_gradient(lambda x: jnp.matmul(x, x), shape)
 
@@ -79,6 +72,8 @@ def dispatch(device: str, keywords: bool = False, signature: bool = False) -> Ca
     return micro.dispatching(function, zero, keywords)
 
 
-@runs("eager")
 def variable_read(device: str, shape: Sequence[int]) -> Call:
     return partial(operator.getitem, jax.new_ref(jnp.array(micro.matrices(shape)[0])), ...)
+
+
+micro.eager_by_default(globals())

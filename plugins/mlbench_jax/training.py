@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlbench.worker import Function, Optimizer
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_jax.runtime import JaxRuntime
 
 
@@ -71,21 +71,12 @@ def updated(optimizer: Optimizer, state: Any, gradients: Sequence[Any]) -> Any:
     return weights, [list(result[1:]) for result in results], count
 
 
-class JaxTrainer(Trainer):
+class JaxTrainer(LossTrainer):
     # See `initial_state`.
     state: Any
 
-    def __init__(
-        self,
-        runtime: JaxRuntime,
-        loss: Function,
-        weights: Sequence[Any],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        self.runtime, self.args = runtime, tuple(data)
-        self.description = describe(optimizer)
+    def build(self, runtime: JaxRuntime, loss: Function, weights: Sequence[Any]) -> None:
+        self.runtime, self.description = runtime, describe(self.optimizer)
         self._differentiate = jax.value_and_grad(lambda weights, *data: loss(*weights, *data))
         self._gradients = runtime.forward(self._differentiate)
         self._initial = [np.array(weight) for weight in weights]

@@ -20,23 +20,19 @@ def _product(x: Any, y: Any) -> Any:
     return paddle.matmul(x, y)
 
 
-@runs("eager")
 def create(device: str, source: str, element: str) -> Call:
     return partial(paddle.to_tensor, micro.one_value(source, element), getattr(paddle, element))
 
 
-@runs("eager")
 def multiply(device: str, level: str) -> Call:
     x = paddle.to_tensor(micro.vector())
     return partial(MULTIPLY[level], x, x)
 
 
-@runs("eager")
 def identity(device: str, taped: bool = False) -> Call:
     return partial(paddle.assign, paddle.to_tensor(micro.vector(), stop_gradient=not taped))
 
 
-@runs("eager")
 def gradient(device: str, of: str) -> Call:
     x, ones = paddle.to_tensor(micro.vector(), stop_gradient=False), paddle.ones([2])
     if of == "identity":
@@ -44,7 +40,6 @@ def gradient(device: str, of: str) -> Call:
     return lambda: paddle.grad(x, x, ones)
 
 
-@runs("eager")
 def empty_tape(device: str) -> Call:
     def call() -> None:
         with paddle.enable_grad():
@@ -53,7 +48,6 @@ def empty_tape(device: str) -> Call:
     return call
 
 
-@runs("eager")
 def matmul(device: str, shape: Sequence[int], level: str) -> Call:
     return partial(MATMUL[level], *map(paddle.to_tensor, micro.matrices(shape)))
 
@@ -68,7 +62,6 @@ def _with_gradient(product: Any, shape: Sequence[int]) -> Call:
     return lambda: paddle.grad(product(x, x), x, ones)
 
 
-@runs("eager")
 def matmul_gradient(device: str, shape: Sequence[int]) -> Call:
     return _with_gradient(paddle.matmul, shape)
 
@@ -85,9 +78,11 @@ def dispatch(device: str, keywords: bool = False, signature: bool = False) -> Ca
     return micro.dispatching(function, partial(paddle.zeros, []), keywords)
 
 
-@runs("eager")
 def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> Call:
     start = paddle.nn.initializer.Assign(micro.matrices(shape)[0])
     variable = paddle.create_parameter(shape, "float32", default_initializer=start)
     paddle.set_grad_enabled(taped)
     return partial(paddle.matmul, variable, variable)
+
+
+micro.eager_by_default(globals())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import paddle
 
@@ -39,16 +39,9 @@ class Adapter(Module):
     def assign(self, weight: Any, value: Any) -> None:
         weight.set_value(value)
 
-    def snapshot(self) -> Callable[[], None]:
-        # Moving means are parameters that stop the gradient.
-        fixed = [weight for weight in self.weights() if weight.stop_gradient]
-        saved = [(tensor, tensor.numpy()) for tensor in (*fixed, *self.module.buffers())]
-
-        def restore() -> None:
-            for tensor, initial in saved:
-                tensor.set_value(initial)
-
-        return restore
+    def buffers(self) -> list[Any]:
+        # Moving means are parameters with stop_gradient set.
+        return [*(weight for weight in self.weights() if weight.stop_gradient), *self.module.buffers()]
 
     def train(self, training: bool) -> None:
         if training:

@@ -8,7 +8,7 @@ import paddle
 from paddle.base.framework import EagerParamBase
 
 from mlbench.worker import Function, Optimizer
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_paddle.runtime import PaddleRuntime
 
 
@@ -27,23 +27,13 @@ def _native(o: Optimizer, weights: list[Any]) -> Any:
     return optimizers.SGD(rate, weights)
 
 
-class PaddleTrainer(Trainer):
-    def __init__(
-        self,
-        runtime: PaddleRuntime,
-        loss: Function,
-        weights: Sequence[Any],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        runtime.record_gradients(True)
-        self.args = tuple(data)
+class PaddleTrainer(LossTrainer):
+    def build(self, runtime: PaddleRuntime, loss: Function, weights: Sequence[Any]) -> None:
         weights = [w if isinstance(w, EagerParamBase) else EagerParamBase.from_tensor(w) for w in weights]
         self._weights = weights
         self._initial = [weight.numpy() for weight in weights]
         self._loss = loss = runtime.compiled(loss)
-        self._native = native = _native(optimizer, weights)
+        self._native = native = _native(self.optimizer, weights)
         self.description = f"paddle.optimizer.{type(native).__name__}"
 
         def step(*data: Any) -> paddle.Tensor:

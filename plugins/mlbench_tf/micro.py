@@ -44,19 +44,16 @@ def _with_gradient(function: Any, x: Any) -> Call:
     return call
 
 
-@runs("eager")
 def create(device: str, source: str, element: str) -> Call:
     make = partial(tf.constant, micro.one_value(source, element), tf.as_dtype(element))
     return make if device == "cpu" else lambda: tf.identity(make())
 
 
-@runs("eager")
 def multiply(device: str, level: str) -> Call:
     x = _tensor(micro.vector())
     return partial(tf.raw_ops.Mul, x=x, y=x) if level == "raw_op" else partial(MULTIPLY[level], x, x)
 
 
-@runs("eager")
 def identity(device: str, level: str = "function", taped: bool = False) -> Call:
     x = _tensor(micro.vector())
     if taped:
@@ -64,17 +61,14 @@ def identity(device: str, level: str = "function", taped: bool = False) -> Call:
     return partial(tf.raw_ops.Identity, input=x) if level == "raw_op" else partial(tf.identity, x)
 
 
-@runs("eager")
 def identity_of_int(device: str) -> Call:
     return partial(tf.raw_ops.Identity, input=1)
 
 
-@runs("eager")
 def gradient(device: str, of: str) -> Call:
     return _with_gradient(tf.identity if of == "identity" else lambda x: x, _tensor(micro.vector()))
 
 
-@runs("eager")
 def empty_tape(device: str) -> Call:
     def call() -> None:
         with tf.GradientTape():
@@ -83,7 +77,6 @@ def empty_tape(device: str) -> Call:
     return call
 
 
-@runs("eager")
 def matmul(device: str, shape: Sequence[int], level: str, asynchronous: bool = False) -> Call:
     x, y = map(_tensor, micro.matrices(shape))
     tf.config.experimental.set_synchronous_execution(not asynchronous)
@@ -97,7 +90,6 @@ def compiled_matmul(device: str, shape: Sequence[int], asynchronous: bool = Fals
     return partial(tf.function(_product, autograph=False), x, y)
 
 
-@runs("eager")
 def matmul_gradient(device: str, shape: Sequence[int]) -> Call:
     return _with_gradient(lambda x: tf.matmul(x, x), _tensor(micro.matrices(shape)[0]))
 
@@ -112,9 +104,8 @@ def compiled_matmul_gradient(device: str, shape: Sequence[int], asynchronous: bo
 @runs("graph")
 def dispatch(device: str, keywords: bool = False, signature: bool = False) -> Call:
     specs = [tf.TensorSpec(()) for _ in micro.NAMES] if signature else None
-    return micro.dispatching(
-        tf.function(micro.empty, specs, autograph=False), partial(_tensor, 0.0), keywords
-    )
+    function = tf.function(micro.empty, specs, autograph=False)
+    return micro.dispatching(function, partial(_tensor, 0.0), keywords)
 
 
 def _variable(shape: Sequence[int], taped: bool) -> tf.Variable:
@@ -124,12 +115,13 @@ def _variable(shape: Sequence[int], taped: bool) -> tf.Variable:
     return variable
 
 
-@runs("eager")
 def variable_read(device: str, shape: Sequence[int], taped: bool = False) -> Call:
     return _variable(shape, taped).value
 
 
-@runs("eager")
 def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> Call:
     variable = _variable(shape, taped)
     return partial(tf.matmul, variable, variable)
+
+
+micro.eager_by_default(globals())

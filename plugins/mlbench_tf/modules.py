@@ -29,11 +29,5 @@ class Adapter(Module):
     def assign(self, weight: tf.Variable, value: Any) -> None:
         weight.assign(value)
 
-    def snapshot(self) -> Callable[[], None]:
-        saved = [(variable, variable.numpy()) for variable in self.weights() if not variable.trainable]
-
-        def restore() -> None:
-            for variable, initial in saved:
-                variable.assign(initial)
-
-        return restore
+    def buffers(self) -> list[Any]:
+        return [variable for variable in self.weights() if not variable.trainable]

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from mlbench.worker import Function, Optimizer, Unsupported
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_tf.runtime import TensorFlowRuntime
 
 # Each optimizer's kernel, and its names for the variables that it keeps beside a weight.
@@ -79,20 +79,12 @@ class Updates:
             variable.assign(tf.zeros_like(variable))
 
 
-class TensorFlowTrainer(Trainer):
-    def __init__(
-        self,
-        runtime: TensorFlowRuntime,
-        loss: Function,
-        weights: Sequence[Any],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        self.args, self.description = tuple(data), f"tf.raw_ops.{KERNELS[optimizer.name][0]}"
+class TensorFlowTrainer(LossTrainer):
+    def build(self, runtime: TensorFlowRuntime, loss: Function, weights: Sequence[Any]) -> None:
+        self.description = f"tf.raw_ops.{KERNELS[self.optimizer.name][0]}"
         self._variables = variables = [w if isinstance(w, tf.Variable) else _variable(w, w) for w in weights]
         self._initial = [variable.numpy() for variable in variables]
-        self._updates = updates = Updates(optimizer, variables)
+        self._updates = updates = Updates(self.optimizer, variables)
 
         def differentiate(*data: Any) -> tuple[Any, Any]:
             with tf.GradientTape() as tape:

@@ -34,24 +34,20 @@ def _compiled_matmul() -> Any:
     return torch.compile(lambda x, y: torch.matmul(x, y), fullgraph=True, dynamic=False)
 
 
-@runs("eager")
 def create(device: str, source: str, element: str) -> Call:
     value, dtype, where = micro.one_value(source, element), getattr(torch, element), torch.device(device)
     return partial(torch.tensor, value, dtype=dtype, device=where)
 
 
-@runs("eager")
 def multiply(device: str, level: str) -> Call:
     x = _vector(device)
     return partial(MULTIPLY[level], x, x)
 
 
-@runs("eager")
 def identity(device: str, level: str = "function", taped: bool = False) -> Call:
     return partial(IDENTITY[level], _vector(device, taped))
 
 
-@runs("eager")
 def gradient(device: str, of: str) -> Call:
     x, ones, grad = _vector(device, True), torch.ones(2, device=device), torch.autograd.grad
     if of == "identity":
@@ -59,7 +55,6 @@ def gradient(device: str, of: str) -> Call:
     return lambda: grad(x, x, ones)
 
 
-@runs("eager")
 def empty_tape(device: str) -> Call:
     def call() -> None:
         with torch.enable_grad():
@@ -68,7 +63,6 @@ def empty_tape(device: str) -> Call:
     return call
 
 
-@runs("eager")
 def matmul(device: str, shape: Sequence[int], level: str) -> Call:
     return partial(MATMUL[level], *_matrices(shape, device))
 
@@ -84,7 +78,6 @@ def _with_gradient(product: Any, device: str, shape: Sequence[int]) -> Call:
     return lambda: grad(product(x, x), x, ones)
 
 
-@runs("eager")
 def matmul_gradient(device: str, shape: Sequence[int]) -> Call:
     return _with_gradient(torch.matmul, device, shape)
 
@@ -94,8 +87,10 @@ def compiled_matmul_gradient(device: str, shape: Sequence[int]) -> Call:
     return _with_gradient(_compiled_matmul(), device, shape)
 
 
-@runs("eager")
 def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> Call:
     variable = torch.nn.Parameter(_matrices(shape, device)[0])
     torch.set_grad_enabled(taped)
     return partial(torch.matmul, variable, variable)
+
+
+micro.eager_by_default(globals())

@@ -10,7 +10,7 @@ import torch
 import torch._dynamo
 
 from mlbench.worker import Function, Optimizer, Unsupported
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_torch.runtime import TorchRuntime
 
 
@@ -31,25 +31,15 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor], sparse: bool) -> torc
     )
 
 
-class TorchTrainer(Trainer):
-    def __init__(
-        self,
-        runtime: TorchRuntime,
-        loss: Function,
-        weights: Sequence[torch.Tensor],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        runtime.record_gradients(True)
-        self.args = tuple(data)
+class TorchTrainer(LossTrainer):
+    def build(self, runtime: TorchRuntime, loss: Function, weights: Sequence[Any]) -> None:
         self._weights = weights = [weight.requires_grad_() for weight in weights]
         self._initial = [weight.detach().to("cpu", copy=True) for weight in weights]
         self._loss = loss = runtime.compiled(loss)
-        self._native = native = _native(optimizer, weights, runtime.sparse_gradients)
+        self._native = native = _native(self.optimizer, weights, runtime.sparse_gradients)
         fused = ", fused" if native.defaults.get("fused") else ""
         self.description = f"torch.optim.{type(native).__name__}{fused}"
-        self.epsilon_outside = optimizer.name == "rmsprop"
+        self.epsilon_outside = self.optimizer.name == "rmsprop"
 
         def step(*data: Any) -> torch.Tensor:
             native.zero_grad()

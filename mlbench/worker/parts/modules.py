@@ -55,9 +55,19 @@ class Module:
     def assign(self, weight: Any, value: Any) -> None:
         raise NotImplementedError
 
+    def buffers(self) -> list[Any]:
+        """The tensors that a call may change by itself, such as moving means."""
+        return []
+
     def snapshot(self) -> Callable[[], None]:
-        """What puts back all that a call changes by itself, such as moving means."""
-        return lambda: None
+        """A function that restores the buffers to their present values."""
+        saved = [(tensor, tensor.numpy()) for tensor in self.buffers()]
+
+        def restore() -> None:
+            for tensor, initial in saved:
+                self.assign(tensor, initial)
+
+        return restore
 
     def train(self, training: bool) -> None:
         """Switch between the module's training and evaluation behaviour."""

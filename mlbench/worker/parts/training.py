@@ -11,7 +11,7 @@ from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.program import leaves
 from mlbench.worker.runtime import Function, Runtime
 
-__all__ = ["STEPS", "Trainer", "TrainingPart", "evidence"]
+__all__ = ["STEPS", "LossTrainer", "Trainer", "TrainingPart", "evidence"]
 
 # Step 2 is the first to read the optimizer's state, and step 3 the first to read one that was updated twice.
 STEPS = 3
@@ -54,6 +54,22 @@ class Trainer:
 
     def reset(self) -> None:
         """Put the weights and the optimizer's state back as they were at the start."""
+        raise NotImplementedError
+
+
+class LossTrainer(Trainer):
+    """A Trainer whose constructor is `TrainingPart.trainer`. A plugin implements `build`."""
+
+    def __init__(
+        self, runtime: Any, loss: Function, weights: Sequence[Any], data: Sequence[Any], optimizer: Optimizer
+    ) -> None:
+        super().__init__(runtime, optimizer)
+        runtime.record_gradients(True)
+        self.args = tuple(data)
+        self.build(runtime, loss, weights)
+
+    def build(self, runtime: Any, loss: Function, weights: Sequence[Any]) -> None:
+        """Set `call` and `description`."""
         raise NotImplementedError
 
 
