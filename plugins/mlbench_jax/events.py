@@ -12,11 +12,6 @@ from jax.experimental.buffer_callback import buffer_callback
 HEAD_START_MICROSECONDS = 50_000
 
 
-def seconds(work: Callable[[], Any]) -> float | None:
-    """See `Runtime.device_seconds`."""
-    return _stopwatch().seconds(work)
-
-
 class _Stopwatch:
     """The events are recorded by programs of their own, which are launched in order with the work."""
 
@@ -30,6 +25,7 @@ class _Stopwatch:
         self.seconds(tuple)
 
     def seconds(self, work: Callable[[], Any]) -> float | None:
+        """See `Runtime.device_seconds`."""
         self._begin(self._token)
         work()
         self._finish(self._token).block_until_ready()
@@ -58,4 +54,4 @@ class _Stopwatch:
             raise RuntimeError(f"{name} failed with CUDA error {status}")
 
 
-_stopwatch = functools.lru_cache(maxsize=None)(_Stopwatch)
+stopwatch = functools.lru_cache(maxsize=None)(_Stopwatch)

@@ -16,10 +16,6 @@ class Keys:
         self.seed = seed
         self.key: Any = None
 
-    @property
-    def wanted(self) -> bool:
-        return self.key is not None
-
     def start(self) -> None:
         """Called when a random operator is built. Making a key compiles, so other cases go without."""
         if self.key is None:
@@ -31,7 +27,7 @@ class Keys:
 
     def jit(self, function: Function, donate_first: bool = False) -> Function:
         """`jax.jit`, with any key passed in and out. A key that was closed over would become a constant."""
-        if not self.wanted:
+        if self.key is None:
             return jax.jit(function, donate_argnums=0) if donate_first else jax.jit(function)
 
         def threaded(key: Any, *args: Any) -> Any:

@@ -179,7 +179,7 @@ class JaxRuntime(Runtime):
             from mlbench_jax import events
         except ImportError:
             return None  # Older releases of JAX do not show their stream.
-        return events.seconds(work)
+        return events.stopwatch().seconds(work)
 
 
 def _cache_compilations(folder: Path) -> None:

@@ -43,7 +43,7 @@ class Shards(shards.Shards):
 
     def _compiled(self, device: Any, function: Function) -> Function:
         keys, compiled = self.runtime.keys, self.runtime.forward(function)
-        if not keys.wanted:
+        if keys.key is None:
             return compiled
 
         def call(*inputs: Any) -> Any:

@@ -11,12 +11,14 @@ from typing import Any, Callable, Mapping
 
 import numpy as np
 import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 from mlbench.worker import (
     Backend,
     Failure,
     Graph,
     Job,
+    OutOfMemory,
     Program,
     Runtime,
     Unavailable,
@@ -25,13 +27,24 @@ from mlbench.worker import (
     values,
 )
 from mlbench_onnx import ELEMENT_TYPES, value_name
-from mlbench_onnxruntime import errors, staging
+from mlbench_onnxruntime import staging
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 BFLOAT16 = ELEMENT_TYPES["bfloat16"]
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 # ONNX Runtime puts this in the names of the casts that it adds around a float16 node without a kernel.
 INSERTED_CAST = b"InsertedPrecisionFreeCast_"
+
+NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(|Failed to find kernel for ([\w.]+)\(")
+# The opset itself does not allow the operator this type.
+NO_TYPE = re.compile(r"Type 'tensor\((\w+)\)' of input parameter .* of operator \((\w+)\) .* is invalid")
+TOO_NEW = re.compile(
+    r"Unsupported model IR version: \d+|Current official support for domain .* till opset \d+"
+)
+ON_CPU = "fallback to CPU EP has been explicitly disabled"
+NO_MEMORY = re.compile(r"Failed to allocate memory for requested buffer|std::bad_alloc|out of memory")
+# Running with an I/O binding reports every failure as a RuntimeError.
+ERRORS = (state.Fail, state.NotImplemented, state.InvalidGraph, state.RuntimeException, RuntimeError)
 
 
 class OrtRuntime(Runtime):
@@ -55,7 +68,7 @@ class OrtRuntime(Runtime):
             ort.preload_dlls()
         try:
             self.put(np.zeros(1, np.float32), "float32")
-        except (RuntimeError, errors.state.Fail) as error:
+        except (RuntimeError, state.Fail) as error:
             raise Unavailable(f"onnxruntime cannot use {self.settings.device}: {error}") from error
 
     def read_back(self) -> dict[str, Any]:
@@ -103,7 +116,20 @@ class OrtRuntime(Runtime):
             self._binding.synchronize_outputs()
 
     def explain(self, error: Exception) -> Failure | None:
-        return errors.explain(error, self.settings)
+        if not isinstance(error, ERRORS):
+            return None
+        message, dtype, device = str(error), self.settings.dtype, self.settings.device
+        if found := NO_KERNEL.search(message):
+            return Unsupported(f"onnxruntime has no {found[1] or found[2]} kernel for {dtype} on {device}")
+        if found := NO_TYPE.search(message):
+            return Unsupported(f"ONNX's {found[2]} does not take {found[1]} in this model's opset")
+        if found := TOO_NEW.search(message):
+            return Unsupported(f"the model is newer than this onnxruntime; upgrade it ({found[0]})")
+        if ON_CPU in message:
+            return Unsupported(f"onnxruntime would run part of this on the CPU and not on {device}")
+        if NO_MEMORY.search(message):
+            return OutOfMemory(f"onnxruntime ran out of memory on {device}; use smaller shapes")
+        return None
 
     def session(self, graph: Graph) -> Program:
         for key in ("shards", "batches_per_step"):

@@ -14,9 +14,7 @@ from tensorflow.tsl.profiler.protobuf import xplane_pb2
 from mlbench.worker.parts.profiling import (
     BACKWARD,
     OPTIMIZER,
-    TAG,
     WRAPPER,
-    XLA_GRADIENT,
     Event,
     Profiler,
     XlaInstruction,
@@ -71,8 +69,7 @@ class TensorFlowProfiler(Profiler):
         recorded = list(_recorded(space))
         for _, event, stats in recorded:
             _describe(event, stats)
-            if TAG.search(event.name) or XLA_GRADIENT.search(event.name):
-                event.scope = reader.scope(event.name)
+            event.scope = reader.scope(event.name)
         return reader.events(recorded)
 
 
@@ -104,11 +101,8 @@ def _recorded(space: Any) -> Iterator[tuple[str, Event, dict[str, Any]]]:
             for each in line.events:
                 start = line.timestamp_ns + each.offset_ps // 1000
                 name = plane.event_metadata[each.metadata_id].name
-                yield (
-                    plane.name,
-                    Event(name, thread, start, start + each.duration_ps // 1000),
-                    _stats(plane, each),
-                )
+                event = Event(name, thread, start, start + each.duration_ps // 1000)
+                yield plane.name, event, _stats(plane, each)
 
 
 def _modules(space: Any) -> Iterator[Any]:

@@ -12,16 +12,7 @@ from torch._C._profiler import _RecordFunctionFast
 from torch.profiler import ProfilerActivity
 
 from mlbench.worker import Function
-from mlbench.worker.parts.profiling import (
-    DEVICE,
-    OPTIMIZER,
-    STEP,
-    WRAPPER,
-    Event,
-    Profiler,
-    in_order,
-    read_trace,
-)
+from mlbench.worker.parts.profiling import DEVICE, OPTIMIZER, STEP, WRAPPER, Event, Profiler, read_trace
 from mlbench_torch.runtime import TorchRuntime
 
 AUTOGRAD = "autograd::engine::evaluate_function: "
@@ -64,7 +55,6 @@ class TorchProfiler(Profiler):
         path = os.path.join(self.folder, "trace.json")
         self._profile.export_chrome_trace(path)
         recorded = [entry for entry in read_trace(path) if entry[1] not in LEFT_OUT]
-        recorded.sort(key=lambda entry: in_order(entry[0]))
         # The operators so far, by the numbers that their gradients and their kernels refer to.
         forward: dict[int, Event] = {}
         launches: dict[int, Event] = {}

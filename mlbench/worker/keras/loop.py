@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.keras.training import Training, compiled
+from mlbench.worker.keras.training import Training, compiled, one_or_all
 from mlbench.worker.outcomes import Mismatch, Unsupported
 from mlbench.worker.parts.keras_steps import DEFAULT_SAMPLES, Steps
 from mlbench.worker.program import Program, leaves
@@ -95,7 +95,7 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
 def _fit(steps: Steps, size: int, batches: int) -> Program:
     training = Training(steps)
-    targets = training.targets[0] if len(training.targets) == 1 else tuple(training.targets)
+    targets = one_or_all(training.targets)
 
     def call(inputs: Any, targets: Any) -> Any:
         watch = Stopwatch(training.model, batches, steps.runtime.wait)

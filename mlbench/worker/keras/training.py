@@ -36,10 +36,10 @@ class Host(keras.Model):
         if self.kept is None:
             return result
         outputs = leaves(result)
-        return _one_or_all([outputs[index] for index in self.kept])
+        return one_or_all([outputs[index] for index in self.kept])
 
 
-def _one_or_all(items: list[Any]) -> Any:
+def one_or_all(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
@@ -76,7 +76,7 @@ class Training:
             raise Unsupported(f"the epsilon of {optimizer.name} underflows in float16; use optimizer=sgd")
         self.targets = [values.target(settings.seed, i, *subject.outputs[i]) for i in subject.float_outputs]
         losses = [keras.losses.MeanSquaredError() for _ in self.targets]
-        self.model = model = compiled(subject, _native(optimizer), _one_or_all(losses))
+        self.model = model = compiled(subject, _native(optimizer), one_or_all(losses))
         self.args = self.place()
         # The step shows no outputs and the loss casts them, so a trace has to tell what they are.
         symbols = keras.tree.map_structure(_symbol, self.args[0][0])
@@ -95,7 +95,7 @@ class Training:
         subject = self.subject
         dtypes = [subject.outputs[index][1] for index in subject.float_outputs]
         targets = list(map(subject.runtime.put, self.targets, dtypes))
-        return (((subject.place(), _one_or_all(targets)),),)
+        return (((subject.place(), one_or_all(targets)),),)
 
     def reset(self) -> None:
         self.steps.store()

@@ -29,8 +29,7 @@ def repeat(runtime: Runtime, program: Program, trainer: Trainer | None = None) -
     count = program.batches_per_call = runtime.settings.batches_per_step
     if count == 1:
         return
-    obstacle = device_loop_obstacle(runtime)
-    if obstacle:
+    if obstacle := device_loop_obstacle(runtime):
         program.call = _on_host(program.call, len(program.args), count)
         program.details["loop"] = f"on the host, since {obstacle}"
         return

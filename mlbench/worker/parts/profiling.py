@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, ContextManager, Protocol
 
 from mlbench.worker.profiling.chrome import read_trace
-from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, STEP, WRAPPER, Event, in_order
-from mlbench.worker.profiling.scopes import TAG, Scopes
-from mlbench.worker.profiling.xla import XLA_GRADIENT, XlaInstruction, XlaReader
+from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, STEP, WRAPPER, Event
+from mlbench.worker.profiling.scopes import Scopes
+from mlbench.worker.profiling.xla import XlaInstruction, XlaReader
 from mlbench.worker.runtime import Function, Runtime
 
 __all__ = [
@@ -15,15 +15,12 @@ __all__ = [
     "DEVICE",
     "OPTIMIZER",
     "STEP",
-    "TAG",
     "WRAPPER",
-    "XLA_GRADIENT",
     "Event",
     "Profiler",
     "ProfilingPart",
     "XlaInstruction",
     "XlaReader",
-    "in_order",
     "read_trace",
 ]
 

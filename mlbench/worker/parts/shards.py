@@ -115,9 +115,8 @@ class Shards(Placement):
         program.settings["shards"] = len(devices)
         for shard, (part, device) in enumerate(zip(self.parts, devices)):
             first, last = (node.scope or node.op for node in (part.nodes[0], part.nodes[-1]))
-            program.details[f"shard {shard}"] = (
-                f"{device}: {first if first == last else f'{first} to {last}'}"
-            )
+            span = first if first == last else f"{first} to {last}"
+            program.details[f"shard {shard}"] = f"{device}: {span}"
         if devices[0].startswith("cpu"):
             program.notes.append(SHARED_CORES)
 

@@ -13,15 +13,17 @@ from mlbench.worker.profiling.events import Event, in_order
 MOST_EVENTS = 50_000
 
 
-def read_trace(path: str, zero: int = 0) -> Iterator[tuple[Event, str, dict[str, Any]]]:
-    """A framework's complete events, each with its category and arguments. Its clock starts at `zero`."""
+def read_trace(path: str, zero: int = 0) -> list[tuple[Event, str, dict[str, Any]]]:
+    """A trace's complete events in order, each with its category and arguments. Times count from `zero`."""
     with open(path, encoding="utf-8", errors="replace") as file:
         trace = json.load(file)
+    found = []
     for entry in trace["traceEvents"] if isinstance(trace, dict) else trace:
         if entry.get("ph") == "X":
             start = zero + round(entry["ts"] * 1000)
             event = Event(entry["name"], f"thread {entry['tid']}", start, start + round(entry["dur"] * 1000))
-            yield event, entry.get("cat", ""), entry.get("args", {})
+            found.append((event, entry.get("cat", ""), entry.get("args", {})))
+    return sorted(found, key=lambda entry: in_order(entry[0]))
 
 
 def fitting(steps: list[Step]) -> list[Step]:
@@ -38,17 +40,14 @@ def write(path: str, steps: list[Step], readable: Callable[[str], str]) -> None:
     """Of a step that has too many events by itself, the longest are written."""
     events = [event for step in steps for event in step.events]
     kept = heapq.nlargest(MOST_EVENTS, events, key=lambda event: event.end - event.start)
-    title = (
-        "mlbench" if len(kept) == len(events) else f"mlbench: the {len(kept)} longest of {len(events)} events"
-    )
-    entries = [_naming("process_name", 0, title)]
+    cut = f": the {len(kept)} longest of {len(events)} events" if len(kept) < len(events) else ""
+    entries = [_naming("process_name", 0, f"mlbench{cut}")]
     tracks: dict[tuple[Hashable, int], int] = {}
     for event, lane in _in_lanes([step.mark for step in steps] + kept):
         if (event.thread, lane) not in tracks:
             tracks[event.thread, lane] = len(tracks) + 1
-            entries.append(
-                _naming("thread_name", len(tracks), f"{event.thread}{' (overlapping)' * bool(lane)}")
-            )
+            name = f"{event.thread} (overlapping)" if lane else f"{event.thread}"
+            entries.append(_naming("thread_name", len(tracks), name))
         facts = {"operator": event.operator, "scope": event.scope}
         entries.append(
             {
