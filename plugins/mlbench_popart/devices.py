@@ -21,9 +21,9 @@ class Ipus:
     """Attached for as long as it lives."""
 
     def __init__(self, job: Job) -> None:
-        settings = job.settings
-        count = power_of_two(settings.shards) * settings.group(Ipu).replicas
-        if settings.group(Ipu).simulate:
+        ipu = job.settings.group(Ipu)
+        count = power_of_two(job.settings.shards) * ipu.replicas
+        if ipu.simulate:
             self.device = popart.DeviceManager().createIpuModelDevice({"numIPUs": count, **SIMULATED})
             return
         # Contenders that hold IPUs say so with a shared lock on their comparison's folder.

@@ -24,7 +24,7 @@ def briefly(job: Job, **ipu: Any) -> Job:
 
 def outputs(runtime: Runtime, timed: Compiled, device: Any) -> dict[str, np.ndarray]:
     shown = timed
-    if runtime.settings.group(Ipu).data == "synthetic":
+    if timed.ipu.data == "synthetic":
         shown = Compiled(briefly(runtime.job, data="streamed"), device)
         shown.run()
     found = []
@@ -50,18 +50,12 @@ class Steps(training.Trainer):
         self._at = 0
 
     def evidence(self, timed: Compiled, device: Any) -> dict[str, np.ndarray]:
-        self._record(Compiled(self._job(), device, self._gradient_names(timed)))
+        job = briefly(self.runtime.job, data="streamed", pipeline=False)
+        self._record(Compiled(job, device, _gradient_names(timed)))
         found = training.evidence(self.runtime, self, [tensor.name for tensor in trained(timed.graph)])
-        if self.runtime.settings.group(Ipu).data == "streamed":
+        if timed.ipu.data == "streamed":
             found["looped"] = _first_losses(timed)
         return found
-
-    def _job(self) -> Job:
-        return briefly(self.runtime.job, data="streamed", pipeline=False)
-
-    @staticmethod
-    def _gradient_names(compiled: Compiled) -> list[str]:
-        return [popart.reservedGradientPrefix() + value_name(tensor) for tensor in trained(compiled.graph)]
 
     def _record(self, shown: Compiled) -> None:
         tensors = trained(shown.graph)
@@ -80,7 +74,7 @@ class Steps(training.Trainer):
         self._losses: list[np.ndarray] = []
         for _ in range(training.STEPS):
             shown.run()
-            named = zip(self._gradient_names(shown), tensors)
+            named = zip(_gradient_names(shown), tensors)
             self._gradients.append([of_last_replica(name, tensor.shape) for name, tensor in named])
             self._losses.append(of_last_replica(value_name(shown.graph.outputs[0]), ()))
             self._weights.append(weights())
@@ -97,6 +91,10 @@ class Steps(training.Trainer):
 
     def reset(self) -> None:
         self._at = 0
+
+
+def _gradient_names(compiled: Compiled) -> list[str]:
+    return [popart.reservedGradientPrefix() + value_name(tensor) for tensor in trained(compiled.graph)]
 
 
 def _first_losses(timed: Compiled) -> np.ndarray:

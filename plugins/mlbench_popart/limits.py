@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Graph, Settings
+from mlbench.worker import Graph, Settings, layout
 from mlbench_popart.settings import Ipu
 
 FLOATS = ("float32", "float16")
-CONVOLUTIONS = ("conv2d", "conv2d_transpose")
 CONVOLUTION_KEYS = ("available_memory", "partials", "dithering")
 
 
@@ -50,6 +49,7 @@ def of_settings(settings: Settings) -> str | None:
 
 
 def of_graph(graph: Graph, settings: Settings) -> str | None:
+    ipu = settings.group(Ipu)
     for node in graph.nodes:
         for tensor in (*node.inputs, *node.outputs):
             if tensor.is_float and tensor.dtype not in FLOATS:
@@ -59,11 +59,11 @@ def of_graph(graph: Graph, settings: Settings) -> str | None:
             return f"an IPU has no int64, which {node.op} gives here; use int32"
         if node.op == "conv2d_transpose" and node.args["dilation"] != (1, 1):
             return "PopART's transposed convolution has no dilation"
-    if not any(node.op in CONVOLUTIONS for node in graph.nodes):
+    if not any(node.op in layout.CONVOLUTIONS for node in graph.nodes):
         for key in CONVOLUTION_KEYS:
-            if getattr(settings.group(Ipu), key) is not None:
+            if getattr(ipu, key) is not None:
                 return f"ipu.{key} is for convolutions, and this benchmark has none; leave it unset"
-    if settings.group(Ipu).pipeline and settings.group(Ipu).sharding == "manual":
+    if ipu.pipeline and ipu.sharding == "manual":
         for tensor in graph.inputs:
             if len({node.shard for node in graph.nodes if tensor in node.inputs}) > 1:
                 return f"{tensor.name} feeds several shards, which a pipeline forbids; use ipu.pipeline=false"

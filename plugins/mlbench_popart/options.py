@@ -40,15 +40,15 @@ def session_options(settings: Settings, graph: Graph) -> Any:
         options.accumulationAndReplicationReductionType = popart.ReductionType.Mean
     if ipu.data == "synthetic":
         options.syntheticDataMode = popart.SyntheticDataMode.Zeros
-    options.convolutionOptions = _convolutions(settings, graph)
+    options.convolutionOptions = _convolutions(ipu, graph)
     # A node that took only constants would be computed while compiling, and never be timed.
     weights = set(graph.weights)
     options.constantWeights = not any({t.name for t in node.inputs} <= weights for node in graph.nodes)
     return options
 
 
-def _convolutions(settings: Settings, graph: Graph) -> dict[str, str]:
-    ipu, memory = settings.group(Ipu), settings.group(Ipu).available_memory
+def _convolutions(ipu: Ipu, graph: Graph) -> dict[str, str]:
+    memory = ipu.available_memory
     blocks = {"/".join(node.scope.split("/")[:2]) for node in graph.nodes if node.scope.startswith("stage")}
     if memory is None and blocks == RESNET_18_BLOCKS:
         memory = RESNET_18_MEMORY
@@ -61,12 +61,12 @@ def _convolutions(settings: Settings, graph: Graph) -> dict[str, str]:
     return {key: str(value) for key, value in chosen.items() if value is not None}
 
 
-def read_back(settings: Settings, options: Any) -> dict[str, Any]:
+def read_back(ipu: Ipu, options: Any) -> dict[str, Any]:
     """The `ipu` group as the options hold it."""
     convolutions = options.convolutionOptions
     memory, dithering = map(convolutions.get, ("availableMemoryProportion", "enableConvDithering"))
     return {
-        **asdict(settings.group(Ipu)),
+        **asdict(ipu),
         "sharding": "auto" if options.virtualGraphMode == popart.VirtualGraphMode.Auto else "manual",
         "pipeline": options.enablePipelining,
         "recompute": options.autoRecomputation != popart.RecomputationType.NoRecompute,

@@ -20,6 +20,7 @@ class PopArtRuntime(Runtime):
         super().__init__(backend, job)
         if refusal := backend.refusal(self.settings):
             raise Unsupported(refusal)
+        self.ipu = self.settings.group(Ipu)
 
     def read_back(self) -> dict[str, Any]:
         # The host's threads only compile and feed, and nothing but the affinity limits them.
@@ -41,18 +42,17 @@ class PopArtRuntime(Runtime):
         settings = self.settings
         steps = evidence.Steps(self) if settings.mode == "train" else None
         ipus = self._ipus = Ipus(self.job)
+        device = ipus.device
         # The first process compiles, and the later ones load its result.
         cache = os.path.join(self.job.folder, "engines")
-        timed = Compiled(self.job, ipus.device, enableEngineCaching=True, cachePath=cache)
+        timed = Compiled(self.job, device, enableEngineCaching=True, cachePath=cache)
 
         def examine(_: Any) -> dict[str, np.ndarray]:
             if settings.shards > 1:
                 shards.describe(timed, program)
-            found = (
-                steps.evidence(timed, ipus.device) if steps else evidence.outputs(self, timed, ipus.device)
-            )
-            if settings.group(Ipu).report:
-                self._report(ipus.device)
+            found = steps.evidence(timed, device) if steps else evidence.outputs(self, timed, device)
+            if self.ipu.report:
+                self._report(device)
             # Another session may have taken its place on the device.
             timed.session.weightsFromHost()
             return found
@@ -62,10 +62,10 @@ class PopArtRuntime(Runtime):
             (timed.stepio,),
             examine,
             compile_seconds=timed.compile_seconds,
-            batches_per_call=settings.batches_per_step * settings.group(Ipu).replicas,
+            batches_per_call=settings.batches_per_step * self.ipu.replicas,
             # The host's copy is still that of the start, the optimizer's state included.
             reset=timed.session.weightsFromHost if steps else None,
-            settings={"ipu": {**options.read_back(settings, timed.options), "simulate": ipus.simulated}},
+            settings={"ipu": {**options.read_back(self.ipu, timed.options), "simulate": ipus.simulated}},
             details={"device": ipus.describe()},
             unranked=self._unranked(ipus),
         )
@@ -76,11 +76,9 @@ class PopArtRuntime(Runtime):
         settings = self.settings
         if ipus.simulated:
             return "this is the time of Poplar's simulator on the host, not of an IPU"
-        if settings.group(Ipu).data == "synthetic":
+        if self.ipu.data == "synthetic":
             return "with synthetic data nothing is moved to or from the host"
-        shared = settings.group(Ipu).replicas * (
-            settings.batches_per_step if options.accumulates(settings) else 1
-        )
+        shared = self.ipu.replicas * (settings.batches_per_step if options.accumulates(settings) else 1)
         if settings.mode == "train" and shared > 1:
             return f"it updates the weights once per {shared} batches, and not after each"
         return None
@@ -88,7 +86,7 @@ class PopArtRuntime(Runtime):
     def _remark(self, program: Program, timed: Compiled, steps: evidence.Steps | None) -> None:
         if self.settings.batches_per_step > 1:
             program.details["loop"] = "on the device, in PopART's step"
-        if self.settings.group(Ipu).data == "synthetic":
+        if self.ipu.data == "synthetic":
             program.notes.append(
                 "the timed session runs on zeros and returns nothing, so the check is of a streamed session "
                 "of the same model"

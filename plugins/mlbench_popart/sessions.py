@@ -20,6 +20,7 @@ class Compiled:
     def __init__(self, job: Job, device: Any, anchors: Sequence[str] = (), **more_options: Any) -> None:
         assert job.graph is not None
         self.job, self.graph, settings = job, job.graph, job.settings
+        self.ipu = settings.group(Ipu)
         self.options = options.session_options(settings, self.graph)
         for key, value in more_options.items():
             setattr(self.options, key, value)
@@ -48,7 +49,7 @@ class Compiled:
             self.session.setRandomSeed(int(values.generator(settings.seed, "dropout").randint(2**31)))
         self.session.weightsFromHost()
         self.anchors = self.session.initAnchorArrays()
-        self.feed = {} if settings.group(Ipu).data == "synthetic" else self._feed()
+        self.feed = {} if self.ipu.data == "synthetic" else self._feed()
         self.stepio = popart.PyStepIO(self.feed, self.anchors)
 
     def run(self) -> None:
@@ -56,8 +57,8 @@ class Compiled:
 
     def _feed(self) -> dict[str, np.ndarray]:
         """The same batch for every iteration and replica, each in memory of its own."""
-        settings, feed = self.job.settings, {}
-        leading = [count for count in (settings.batches_per_step, settings.group(Ipu).replicas) if count > 1]
+        feed = {}
+        leading = [count for count in (self.job.settings.batches_per_step, self.ipu.replicas) if count > 1]
         for tensor in self.graph.inputs:
             if tensor.name not in self.graph.weights:
                 batches = np.broadcast_to(self.job.array(tensor.name), (*leading, *tensor.shape))
