@@ -1,17 +1,42 @@
-"""Shape and axis arithmetic that the operator tables share. It takes arranged nodes."""
+"""Helpers for operator tables: building their entries, and shape arithmetic on arranged nodes."""
 
 from __future__ import annotations
 
-from typing import Any, Tuple
+from typing import Any, Callable, Dict, Tuple
 
 import numpy as np
 
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
 
-__all__ = ["data_format", "joining", "normalised", "pad_widths", "per_axis", "plane", "window_counts"]
+__all__ = [
+    *("Table", "by_name", "fixed", "joining", "with_argument"),
+    *("data_format", "normalised", "pad_widths", "per_axis", "plane", "window_counts"),
+]
 
 Shape = Tuple[int, ...]
+# See `Runtime.operators`.
+Table = Dict[str, Callable[[Node], Function]]
+
+
+def by_name(*entries: Function) -> dict[str, Function]:
+    """The entries that are named after their operators."""
+    return {entry.__name__: entry for entry in entries}
+
+
+def fixed(**calls: Function) -> Table:
+    """The entries of operators whose callable is the same for every node."""
+    return dict.fromkeys(calls, lambda node: calls[node.op])
+
+
+def with_argument(call: Function, argument: Any) -> Function:
+    return lambda x: call(x, argument)
+
+
+def joining(join: Function, node: Node) -> Function:
+    """A `concat` or `stack`, from the framework's function of (tensors, axis)."""
+    axis = node.args["axis"]
+    return lambda *parts: join(parts, axis)
 
 
 def data_format(node: Node) -> str:
@@ -27,12 +52,6 @@ def pad_widths(node: Node) -> list[tuple[int, int]]:
     """What a `pad` adds before and after each axis."""
     sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
     return [sides.get(axis, (0, 0)) for axis in range(len(node.inputs[0].shape))]
-
-
-def joining(join: Function, node: Node) -> Function:
-    """The callable of a `concat` or `stack`, from the framework's function of (tensors, axis)."""
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
 
 
 def plane(node: Node, shape: Shape) -> Shape:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
+from mlbench.worker.geometry import Table
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
 
@@ -98,7 +99,7 @@ class Calls:
     cast: Function
 
 
-def table(calls: Calls, choose: Callable[[Layer], Kernel]) -> dict[str, Callable[[Node], Function]]:
+def table(calls: Calls, choose: Callable[[Layer], Kernel]) -> Table:
     """A runtime's entries for the recurrent operators. `choose` gives the kernel for a layer."""
 
     def recurrent(node: Node) -> Function:

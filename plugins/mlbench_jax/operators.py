@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from mlbench.worker import Function, Node, geometry
+from mlbench.worker import Function, Node
+from mlbench.worker.geometry import Table, by_name, fixed, joining, pad_widths
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 
@@ -21,30 +22,19 @@ CUDNN_DEPTH_STEP = 8
 Entry = Callable[[Node], Function]
 
 
-def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
+def table(keys: Keys, cudnn_depth: int, gradients: bool) -> Table:
     standardize = partial(norms.standardize, gradients=gradients)
     return {
-        "conv2d": images.conv2d,
-        "conv2d_transpose": images.conv2d_transpose,
-        "pool2d": images.pool2d,
+        **by_name(images.conv2d, images.conv2d_transpose, images.pool2d, norms.rms_norm),
         "matmul": _matmul,
-        "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
+        **fixed(fc=lambda x, w, b: jnp.matmul(x, w) + b, assign=jnp.copy),
         "attention": partial(_attention, cudnn=cudnn_depth, gradients=gradients),
-        "batch_norm": standardize,
-        "group_norm": standardize,
-        "layer_norm": standardize,
-        "rms_norm": norms.rms_norm,
-        "elementwise_add": lambda node: jnp.add,
-        "elementwise_sub": lambda node: jnp.subtract,
-        "elementwise_mul": lambda node: jnp.multiply,
-        "abs": lambda node: jnp.abs,
-        "relu": lambda node: jax.nn.relu,
-        "sigmoid": lambda node: jax.nn.sigmoid,
-        "tanh": lambda node: jnp.tanh,
-        "silu": lambda node: jax.nn.silu,
+        **dict.fromkeys(("batch_norm", "group_norm", "layer_norm"), standardize),
+        **fixed(elementwise_add=jnp.add, elementwise_sub=jnp.subtract, elementwise_mul=jnp.multiply),
+        **fixed(abs=jnp.abs, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid, tanh=jnp.tanh, silu=jax.nn.silu),
         "gelu": lambda node: partial(jax.nn.gelu, approximate=node.args["approximate"]),
         "softmax": lambda node: partial(jax.nn.softmax, axis=node.args["axis"]),
-        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        **fixed(softmax_with_cross_entropy=_cross_entropy),
         "dropout": partial(_dropout, keys=keys),
         "reduce_sum": lambda node: partial(jnp.sum, **node.args),
         "reduce_mean": lambda node: partial(jnp.mean, **node.args),
@@ -52,7 +42,6 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "gather": lambda node: partial(jnp.take, axis=node.args["axis"], mode="clip"),
         "embedding": lambda node: partial(jnp.take, axis=0, mode="clip"),
         "one_hot": _one_hot,
-        "assign": lambda node: jnp.copy,
         "cast": _copying(lambda node: partial(lax.convert_element_type, new_dtype=node.args["to"])),
         "reshape": _copying(lambda node: partial(lax.reshape, new_sizes=node.args["shape"])),
         "squeeze": _copying(lambda node: partial(lax.squeeze, dimensions=node.args["axis"])),
@@ -60,8 +49,8 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "expand": _copying(lambda node: partial(jnp.tile, reps=node.args["repeats"])),
         "slice": _copying(_slice),
         "split": _copying(_split),
-        "concat": _copying(partial(geometry.joining, jnp.concatenate)),
-        "stack": partial(geometry.joining, jnp.stack),
+        "concat": _copying(partial(joining, jnp.concatenate)),
+        "stack": partial(joining, jnp.stack),
         "pad": _copying(_pad),
         **recurrent.OPERATORS,
     }
@@ -155,6 +144,6 @@ def _split(node: Node) -> Function:
 
 
 def _pad(node: Node) -> Function:
-    widths = tuple((before, after, 0) for before, after in geometry.pad_widths(node))
+    widths = tuple((before, after, 0) for before, after in pad_widths(node))
     zero = np.zeros((), jnp.dtype(node.inputs[0].dtype))
     return partial(lax.pad, padding_value=zero, padding_config=widths)

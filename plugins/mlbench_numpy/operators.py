@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 from operator import itemgetter, methodcaller
-from typing import Callable, Sequence
+from typing import Sequence
 
 import numpy as np
 
-from mlbench.worker import Function, Node, geometry
+from mlbench.worker import Function, Node
+from mlbench.worker.geometry import Table, by_name, fixed, joining
 from mlbench_numpy import arithmetic, images, recurrent
 
 
@@ -99,35 +100,21 @@ def _one_hot(node: Node) -> Function:
     return call
 
 
-OPERATORS: dict[str, Callable[[Node], Function]] = {
-    "conv2d": images.conv2d,
-    "conv2d_transpose": images.conv2d_transpose,
-    "pool2d": images.pool2d,
+OPERATORS: Table = {
+    **by_name(images.conv2d, images.conv2d_transpose, images.pool2d),
     "matmul": _matmul,
-    "fc": lambda node: arithmetic.fc,
-    "attention": arithmetic.attention,
-    "batch_norm": arithmetic.batch_norm,
-    "group_norm": arithmetic.group_norm,
-    "layer_norm": arithmetic.layer_norm,
-    "rms_norm": arithmetic.rms_norm,
-    "elementwise_add": lambda node: np.add,
-    "elementwise_sub": lambda node: np.subtract,
-    "elementwise_mul": lambda node: np.multiply,
-    "abs": lambda node: np.abs,
+    **fixed(fc=arithmetic.fc, assign=methodcaller("copy"), embedding=partial(np.ndarray.take, axis=0)),
+    **by_name(arithmetic.attention, arithmetic.gelu, arithmetic.dropout, arithmetic.softmax),
+    **by_name(arithmetic.batch_norm, arithmetic.group_norm, arithmetic.layer_norm, arithmetic.rms_norm),
+    **fixed(elementwise_add=np.add, elementwise_sub=np.subtract, elementwise_mul=np.multiply),
+    **fixed(abs=np.abs, tanh=np.tanh, sigmoid=arithmetic.sigmoid, silu=arithmetic.silu),
     "relu": lambda node: partial(np.maximum, np.dtype(node.inputs[0].dtype).type(0)),
-    "sigmoid": lambda node: arithmetic.sigmoid,
-    "tanh": lambda node: np.tanh,
-    "silu": lambda node: arithmetic.silu,
-    "gelu": arithmetic.gelu,
-    "assign": lambda node: methodcaller("copy"),
     "cast": lambda node: methodcaller("astype", node.args["to"], copy=node.copy),
-    "dropout": arithmetic.dropout,
     "reduce_sum": lambda node: partial(arithmetic.summing(node), **node.args),
     "reduce_mean": lambda node: methodcaller("mean", **node.args),
-    "softmax": arithmetic.softmax,
     "softmax_with_cross_entropy": arithmetic.cross_entropy,
-    "concat": partial(geometry.joining, np.concatenate),
-    "stack": partial(geometry.joining, np.stack),
+    "concat": partial(joining, np.concatenate),
+    "stack": partial(joining, np.stack),
     "split": _split,
     "slice": _slice,
     "pad": _pad,
@@ -136,7 +123,6 @@ OPERATORS: dict[str, Callable[[Node], Function]] = {
     "squeeze": _reshape,
     "expand": _expand,
     "gather": lambda node: partial(np.ndarray.take, axis=node.args["axis"]),
-    "embedding": lambda node: partial(np.ndarray.take, axis=0),
     "one_hot": _one_hot,
     "topk": _topk,
     **recurrent.OPERATORS,

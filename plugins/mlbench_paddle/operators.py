@@ -5,23 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
-from typing import Any, Callable
 
 import paddle
 from paddle.nn import functional
 
-from mlbench.worker import HALVES, Function, Node, geometry
+from mlbench.worker import HALVES, Function, Node
+from mlbench.worker.geometry import Table, by_name, data_format, fixed, pad_widths, with_argument
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.
 STRIDES = "FLAGS_use_stride_kernel"
 # Paddle's layer_norm refuses a larger one.
 LARGEST_EPSILON = 1e-3
-
-
-def _with(call: Function, argument: Any) -> Function:
-    """`call` with its second argument fixed."""
-    return lambda x: call(x, argument)
 
 
 def _padding(node: Node) -> list[int]:
@@ -33,13 +28,13 @@ def _padding(node: Node) -> list[int]:
 
 def conv2d(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = _padding(node), geometry.data_format(node)
+    padding, order = _padding(node), data_format(node)
     return lambda x, w, b=None: functional.conv2d(x, w, b, stride, padding, dilation, groups, order)
 
 
 def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = [max(width, 0) for width in _padding(node)], geometry.data_format(node)
+    padding, order = [max(width, 0) for width in _padding(node)], data_format(node)
     appended = [max(-after, 0) for _, after in node.args["padding"]]
     output_padding = appended if any(appended) else 0
     return lambda x, w, b=None: functional.conv2d_transpose(
@@ -49,7 +44,7 @@ def conv2d_transpose(node: Node) -> Function:
 
 def pool2d(node: Node) -> Function:
     kernel, stride = list(node.args["kernel"]), list(node.args["stride"])
-    padding, order = _padding(node), geometry.data_format(node)
+    padding, order = _padding(node), data_format(node)
     pool = functional.max_pool2d if node.args["type"] == "max" else functional.avg_pool2d
     return lambda x: pool(x, kernel, stride, padding, data_format=order)
 
@@ -62,7 +57,7 @@ def matmul(node: Node) -> Function:
 
 
 def batch_norm(node: Node) -> Function:
-    epsilon, order, half = node.args["epsilon"], geometry.data_format(node), node.inputs[0].dtype in HALVES
+    epsilon, order, half = node.args["epsilon"], data_format(node), node.inputs[0].dtype in HALVES
     # Paddle cannot do without running statistics. They play no part in the output.
     channels, dtype = node.inputs[1].shape, "float32" if half else node.inputs[0].dtype
     mean, variance = paddle.zeros(channels, dtype), paddle.ones(channels, dtype)
@@ -77,7 +72,7 @@ def batch_norm(node: Node) -> Function:
 
 
 def group_norm(node: Node) -> Function:
-    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), geometry.data_format(node)
+    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), data_format(node)
     return lambda x, scale, bias: functional.group_norm(x, groups, epsilon, scale, bias, order)
 
 
@@ -106,6 +101,10 @@ def rms_norm(node: Node) -> Function:
         return lambda x, scale: functional.rms_norm(x, shape, scale, epsilon)[0]
     axes = list(range(-len(shape), 0))
     return lambda x, scale: x * paddle.rsqrt(paddle.mean(paddle.square(x), axes, True) + epsilon) * scale
+
+
+def gelu(node: Node) -> Function:
+    return with_argument(functional.gelu, True) if node.args["approximate"] else functional.gelu
 
 
 def reduction(reduce: Function, node: Node) -> Function:
@@ -142,13 +141,13 @@ def reshape(node: Node) -> Function:
 
 
 def pad(node: Node) -> Function:
-    return _with(functional.pad, [width for pair in geometry.pad_widths(node) for width in pair])
+    return with_argument(functional.pad, [width for pair in pad_widths(node) for width in pair])
 
 
 def cast(node: Node) -> Function:
     if node.copy and node.inputs[0].dtype == node.outputs[0].dtype:
         return paddle.assign
-    return _with(paddle.cast, getattr(paddle, node.outputs[0].dtype))
+    return with_argument(paddle.cast, getattr(paddle, node.outputs[0].dtype))
 
 
 def dropout(node: Node) -> Function:
@@ -192,45 +191,24 @@ def attention(node: Node) -> Function:
     return lambda q, k, v: fused(q * factor, k, v, is_causal=causal)
 
 
-OPERATORS: dict[str, Callable[[Node], Function]] = {
-    "conv2d": conv2d,
-    "conv2d_transpose": conv2d_transpose,
-    "pool2d": pool2d,
-    "matmul": matmul,
-    "fc": lambda node: functional.linear,
-    "batch_norm": batch_norm,
-    "group_norm": group_norm,
-    "layer_norm": layer_norm,
-    "rms_norm": rms_norm,
-    "elementwise_add": lambda node: paddle.add,
-    "elementwise_sub": lambda node: paddle.subtract,
-    "elementwise_mul": lambda node: paddle.multiply,
-    "abs": lambda node: paddle.abs,
-    "relu": lambda node: functional.relu,
-    "sigmoid": lambda node: functional.sigmoid,
-    "tanh": lambda node: paddle.tanh,
-    "silu": lambda node: functional.silu,
-    "assign": lambda node: paddle.assign,
-    "gelu": lambda node: _with(functional.gelu, True) if node.args["approximate"] else functional.gelu,
-    "softmax": lambda node: _with(functional.softmax, node.args["axis"]),
+OPERATORS: Table = {
+    **by_name(conv2d, conv2d_transpose, pool2d, matmul, attention),
+    **by_name(batch_norm, group_norm, layer_norm, rms_norm),
+    **fixed(elementwise_add=paddle.add, elementwise_sub=paddle.subtract, elementwise_mul=paddle.multiply),
+    **fixed(abs=paddle.abs, tanh=paddle.tanh, assign=paddle.assign),
+    **fixed(relu=functional.relu, sigmoid=functional.sigmoid, silu=functional.silu, fc=functional.linear),
+    **by_name(gelu, dropout, one_hot),
+    "softmax": lambda node: with_argument(functional.softmax, node.args["axis"]),
     "reduce_sum": lambda node: reduction(paddle.sum, node),
     "reduce_mean": lambda node: reduction(paddle.mean, node),
     "concat": lambda node: joining(paddle.concat, node),
     "stack": lambda node: joining(paddle.stack, node),
-    "split": split,
+    **by_name(split, pad, reshape, cast, gather),
     "slice": slice_,
-    "pad": pad,
-    "transpose": lambda node: _with(paddle.transpose, list(node.args["perm"])),
-    "reshape": reshape,
+    "transpose": lambda node: with_argument(paddle.transpose, list(node.args["perm"])),
     "squeeze": reshape,
-    "expand": lambda node: _with(paddle.tile, list(node.args["repeats"])),
-    "topk": lambda node: _with(paddle.topk, node.args["k"]),
-    "cast": cast,
-    "dropout": dropout,
-    "gather": gather,
-    "embedding": lambda node: embedding,
-    "one_hot": one_hot,
-    "softmax_with_cross_entropy": lambda node: softmax_with_cross_entropy,
-    "attention": attention,
+    "expand": lambda node: with_argument(paddle.tile, list(node.args["repeats"])),
+    "topk": lambda node: with_argument(paddle.topk, node.args["k"]),
+    **fixed(embedding=embedding, softmax_with_cross_entropy=softmax_with_cross_entropy),
     **recurrent.OPERATORS,
 }

@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import zlib
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.geometry import Table, by_name, fixed
 from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 
 
-def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
+def table(kernels: Kernels) -> Table:
     return {
         "conv2d": partial(images.conv2d, kernels=kernels),
         "conv2d_transpose": partial(images.conv2d_transpose, kernels=kernels),
@@ -23,29 +24,20 @@ def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
         "matmul": _matmul,
         "fc": _fc,
         "attention": _attention,
-        "batch_norm": norms.batch_norm,
+        **by_name(norms.batch_norm, norms.rms_norm),
         "group_norm": norms.standardize,
         "layer_norm": norms.standardize,
-        "rms_norm": norms.rms_norm,
-        "elementwise_add": lambda node: tf.add,
-        "elementwise_sub": lambda node: tf.subtract,
-        "elementwise_mul": lambda node: tf.multiply,
-        "abs": lambda node: tf.abs,
-        "relu": lambda node: tf.nn.relu,
-        "sigmoid": lambda node: tf.sigmoid,
-        "tanh": lambda node: tf.tanh,
-        "silu": lambda node: tf.nn.silu,
+        **fixed(elementwise_add=tf.add, elementwise_sub=tf.subtract, elementwise_mul=tf.multiply),
+        **fixed(abs=tf.abs, relu=tf.nn.relu, sigmoid=tf.sigmoid, tanh=tf.tanh, silu=tf.nn.silu),
         "gelu": _gelu,
         "softmax": _softmax,
-        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        **fixed(softmax_with_cross_entropy=_cross_entropy, embedding=tf.gather, assign=shapes.copy),
         "dropout": _dropout,
         "reduce_sum": lambda node: partial(tf.reduce_sum, **node.args),
         "reduce_mean": lambda node: partial(tf.reduce_mean, **node.args),
         "topk": lambda node: partial(tf.math.top_k, k=node.args["k"]),
         "gather": lambda node: partial(tf.gather, axis=node.args["axis"]),
-        "embedding": lambda node: tf.gather,
         "one_hot": lambda node: partial(tf.one_hot, depth=node.args["depth"], dtype=node.outputs[0].dtype),
-        "assign": lambda node: shapes.copy,
         **recurrence.table(recurrent.CALLS, partial(recurrent.choose, kernels)),
         **dict.fromkeys(shapes.CALLS, partial(shapes.moving, kernels=kernels)),
     }

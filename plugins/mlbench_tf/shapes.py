@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 import tensorflow as tf
 
-from mlbench.worker import Function, Graph, Node, Unsupported, geometry, viewing
+from mlbench.worker import Function, Graph, Node, Unsupported, viewing
+from mlbench.worker.geometry import Table, joining, pad_widths
 from mlbench_tf.kernels import Kernels
 
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.
@@ -87,7 +88,7 @@ def _ints(values: Any) -> Any:
     return tf.constant(values, tf.int32)
 
 
-CALLS: dict[str, Callable[[Node], Function]] = {
+CALLS: Table = {
     "cast": lambda node: partial(tf.cast, dtype=tf.as_dtype(node.args["to"])),
     "reshape": lambda node: partial(tf.reshape, shape=_ints(node.args["shape"])),
     "squeeze": _squeeze,
@@ -95,7 +96,7 @@ CALLS: dict[str, Callable[[Node], Function]] = {
     "expand": lambda node: partial(tf.tile, multiples=_ints(node.args["repeats"])),
     "slice": _slice,
     "split": _split,
-    "concat": partial(geometry.joining, tf.concat),
-    "stack": partial(geometry.joining, tf.stack),
-    "pad": lambda node: partial(tf.pad, paddings=_ints(geometry.pad_widths(node))),
+    "concat": partial(joining, tf.concat),
+    "stack": partial(joining, tf.stack),
+    "pad": lambda node: partial(tf.pad, paddings=_ints(pad_widths(node))),
 }

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Callable
-
 import torch
 from torch.nn import functional
 
-from mlbench.worker import Function, Node, geometry, recurrence
+from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.geometry import Table, by_name, fixed, joining, pad_widths, with_argument
 from mlbench_torch import recurrent, windows
 
 ROW_MAJOR = torch.contiguous_format
@@ -55,11 +54,6 @@ def gelu(node: Node) -> Function:
     return functional.gelu
 
 
-def softmax(node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda x: torch.softmax(x, axis)
-
-
 def reduction(reduce: Function, node: Node) -> Function:
     axis, keepdims = node.args["axis"], node.args["keepdims"]
     return lambda x: reduce(x, axis, keepdims)
@@ -83,7 +77,7 @@ def slice_(node: Node) -> Function:
 
 
 def pad(node: Node) -> Function:
-    widths = tuple(width for pair in reversed(geometry.pad_widths(node)) for width in pair)
+    widths = tuple(width for pair in reversed(pad_widths(node)) for width in pair)
     return lambda x: torch.constant_pad_nd(x, widths)
 
 
@@ -105,11 +99,6 @@ def reshape(node: Node) -> Function:
 def expand(node: Node) -> Function:
     repeats = node.args["repeats"]
     return lambda x: x.repeat(repeats)
-
-
-def topk(node: Node) -> Function:
-    k = node.args["k"]
-    return lambda x: torch.topk(x, k)
 
 
 def cast(node: Node) -> Function:
@@ -160,47 +149,25 @@ def attention(node: Node) -> Function:
     return lambda q, k, v: fused(q, k, v, is_causal=causal, scale=scale)
 
 
-def table(device: torch.device) -> dict[str, Callable[[Node], Function]]:
+def table(device: torch.device) -> Table:
     """The entry for each operator. Constants that an entry needs are kept on `device`."""
     return {
-        "conv2d": windows.conv2d,
-        "conv2d_transpose": windows.conv2d_transpose,
+        **by_name(windows.conv2d, windows.conv2d_transpose),
         "pool2d": lambda node: windows.pool2d(node, device),
-        "matmul": matmul,
-        "fc": fc,
-        "batch_norm": batch_norm,
-        "group_norm": group_norm,
-        "layer_norm": layer_norm,
-        "rms_norm": rms_norm,
-        "elementwise_add": lambda node: torch.add,
-        "elementwise_sub": lambda node: torch.sub,
-        "elementwise_mul": lambda node: torch.mul,
-        "abs": lambda node: torch.abs,
-        "relu": lambda node: torch.relu,
-        "sigmoid": lambda node: torch.sigmoid,
-        "tanh": lambda node: torch.tanh,
-        "silu": lambda node: functional.silu,
-        "assign": lambda node: torch.clone,
-        "gelu": gelu,
-        "softmax": softmax,
+        **by_name(matmul, fc, attention),
+        **by_name(batch_norm, group_norm, layer_norm, rms_norm),
+        **fixed(elementwise_add=torch.add, elementwise_sub=torch.sub, elementwise_mul=torch.mul),
+        **fixed(abs=torch.abs, relu=torch.relu, sigmoid=torch.sigmoid, tanh=torch.tanh, silu=functional.silu),
+        **fixed(assign=torch.clone, embedding=torch.embedding),
+        **by_name(gelu, dropout, one_hot, softmax_with_cross_entropy),
+        "softmax": lambda node: with_argument(torch.softmax, node.args["axis"]),
         "reduce_sum": lambda node: reduction(torch.sum, node),
         "reduce_mean": lambda node: reduction(torch.mean, node),
-        "concat": lambda node: geometry.joining(torch.cat, node),
-        "stack": lambda node: geometry.joining(torch.stack, node),
-        "split": split,
+        "concat": lambda node: joining(torch.cat, node),
+        "stack": lambda node: joining(torch.stack, node),
+        **by_name(split, pad, transpose, reshape, expand, cast, gather),
         "slice": slice_,
-        "pad": pad,
-        "transpose": transpose,
-        "reshape": reshape,
         "squeeze": reshape,
-        "expand": expand,
-        "topk": topk,
-        "cast": cast,
-        "dropout": dropout,
-        "gather": gather,
-        "embedding": lambda node: torch.embedding,
-        "one_hot": one_hot,
-        "softmax_with_cross_entropy": softmax_with_cross_entropy,
-        "attention": attention,
+        "topk": lambda node: with_argument(torch.topk, node.args["k"]),
         **recurrence.table(recurrent.CALLS, lambda layer: recurrent.choose(device, layer)),
     }

@@ -5,13 +5,6 @@ It returns the name of the output, or a list of them, and each must come from a 
 
 from __future__ import annotations
 
-from typing import Any, Callable
-
 from mlbench_onnx.operators import arithmetic, movement, normalization, recurrent
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    **arithmetic.OPERATORS,
-    **movement.OPERATORS,
-    **normalization.OPERATORS,
-    **recurrent.OPERATORS,
-}
+OPERATORS = {**arithmetic.OPERATORS, **movement.OPERATORS, **normalization.OPERATORS, **recurrent.OPERATORS}

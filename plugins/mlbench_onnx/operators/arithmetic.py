@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import numpy as np
 
 from mlbench.worker import Node
+from mlbench.worker.geometry import by_name
 from mlbench_onnx.names import ELEMENT_TYPES
 
 if TYPE_CHECKING:
@@ -148,10 +149,7 @@ def attention(b: Builder, node: Node, q: str, k: str, v: str) -> str:
 
 OPERATORS: dict[str, Any] = {
     "conv2d": lambda b, node, *inputs: b.add("Conv", *inputs, **_window(node), **_filter(node)),
-    "conv2d_transpose": conv2d_transpose,
-    "pool2d": pool2d,
-    "matmul": matmul,
-    "fc": fc,
+    **by_name(conv2d_transpose, pool2d, matmul, fc, attention),
     "elementwise_add": plain("Add"),
     "elementwise_sub": plain("Sub"),
     "elementwise_mul": plain("Mul"),
@@ -159,13 +157,8 @@ OPERATORS: dict[str, Any] = {
     "relu": plain("Relu"),
     "sigmoid": plain("Sigmoid"),
     "tanh": plain("Tanh"),
-    "silu": silu,
-    "gelu": gelu,
-    "softmax": softmax,
+    **by_name(silu, gelu, softmax, dropout, softmax_with_cross_entropy),
     "reduce_sum": reduction("ReduceSum"),
     "reduce_mean": reduction("ReduceMean"),
-    "dropout": dropout,
     "one_hot": lambda b, node, index: _one_hot(b, index, node, 0, node.args["depth"]),
-    "softmax_with_cross_entropy": softmax_with_cross_entropy,
-    "attention": attention,
 }

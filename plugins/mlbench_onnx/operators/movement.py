@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from mlbench.worker import Node, geometry
+from mlbench.worker import Node
+from mlbench.worker.geometry import by_name, pad_widths
 
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder
@@ -41,7 +42,7 @@ def slice_(b: Builder, node: Node, x: str) -> str:
 
 
 def pad(b: Builder, node: Node, x: str) -> str:
-    widths = geometry.pad_widths(node)
+    widths = pad_widths(node)
     return b.add("Pad", x, b.constant([pair[side] for side in (0, 1) for pair in widths]))
 
 
@@ -57,17 +58,11 @@ def topk(b: Builder, node: Node, x: str) -> list[str]:
 
 
 OPERATORS: dict[str, Any] = {
-    "assign": assign,
-    "squeeze": squeeze,
+    **by_name(assign, squeeze, stack, split, pad, transpose, topk),
     "concat": lambda b, node, *inputs: b.add("Concat", *inputs, axis=node.args["axis"]),
-    "stack": stack,
-    "split": split,
     "slice": slice_,
-    "pad": pad,
-    "transpose": transpose,
     "reshape": lambda b, node, x: b.reshape(x, node.args["shape"]),
     "expand": lambda b, node, x: b.add("Tile", x, b.constant(node.args["repeats"])),
-    "topk": topk,
     "cast": lambda b, node, x: b.cast(x, node.args["to"]),
     "gather": lambda b, node, x, index: b.add("Gather", x, index, axis=node.args["axis"]),
     "embedding": lambda b, node, table, index: b.add("Gather", table, index, axis=0),

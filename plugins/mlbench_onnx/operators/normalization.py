@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import TYPE_CHECKING, Sequence
 
 import numpy as np
 
 from mlbench.worker import Node
+from mlbench.worker.geometry import by_name
 
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder
@@ -86,9 +87,4 @@ def rms_norm(b: Builder, node: Node, x: str, scale: str) -> str:
     return b.add("Mul", _over_rms(b, node, x, axes), scale)
 
 
-OPERATORS: dict[str, Any] = {
-    "batch_norm": batch_norm,
-    "group_norm": group_norm,
-    "layer_norm": layer_norm,
-    "rms_norm": rms_norm,
-}
+OPERATORS = by_name(batch_norm, group_norm, layer_norm, rms_norm)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, partialmethod
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 import numpy as np
@@ -39,20 +39,11 @@ class Value:
     def named(self, name: str) -> Value:
         return Value(self.builder, name, self.dtype)
 
-    def __add__(self, other: Value | int) -> Value:
-        return self.apply("Add", other)
-
-    def __sub__(self, other: Value | int) -> Value:
-        return self.apply("Sub", other)
-
-    def __mul__(self, other: Value | int) -> Value:
-        return self.apply("Mul", other)
-
-    def __truediv__(self, other: Value | int) -> Value:
-        return self.apply("Div", other)
-
-    def __lt__(self, other: Value | int) -> Value:
-        return self.apply("Less", other)
+    __add__ = partialmethod(apply, "Add")
+    __sub__ = partialmethod(apply, "Sub")
+    __mul__ = partialmethod(apply, "Mul")
+    __truediv__ = partialmethod(apply, "Div")
+    __lt__ = partialmethod(apply, "Less")
 
     def reshape(self, shape: Sequence[int]) -> Value:
         return replace(self.named(self.builder.reshape(self.name, shape)), rows=shape[0])
@@ -179,7 +170,4 @@ def _values(b: Builder, node: Node, names: Sequence[str]) -> list[Value]:
     return [Value(b, name, b.stored(tensor.dtype)) for name, tensor in zip(names, node.inputs)]
 
 
-OPERATORS: dict[str, Any] = {
-    **dict.fromkeys(recurrence.OPERATORS, recurrent),
-    "sequence_mean": sequence_mean,
-}
+OPERATORS = {**dict.fromkeys(recurrence.OPERATORS, recurrent), "sequence_mean": sequence_mean}
