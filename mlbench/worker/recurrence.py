@@ -246,7 +246,7 @@ def flipping(layer: Layer, calls: Calls, lengths: Any) -> Function:
     if lengths is None:
         return calls.flip
     steps, batch = layer.steps, layer.batch
-    source = lengths - 1 - _times(calls, layer.steps, lengths)
+    source = lengths - 1 - _times(calls, steps, lengths)
     source = source + calls.cast(source < 0, lengths) * steps
     rows = calls.reshape(source * batch + calls.arange(batch, lengths), (steps * batch,))
     return lambda x: calls.reshape(

@@ -100,14 +100,11 @@ class JaxSteps(Steps):
         return call
 
     def differentiate_inputs(self, model: Any) -> Function:
-        subject, floats = self.subject, self.subject.floats
-        dtypes = list(subject.dtypes.values())
+        floats = self.subject.floats
         # As part of the state, the gradients are results of the compiled step.
         kept = [
-            model.add_weight(
-                shape=subject.arrays[i].shape, initializer="zeros", dtype=dtypes[i], trainable=False
-            )
-            for i in floats
+            model.add_weight(shape=shape, initializer="zeros", dtype=dtype, trainable=False)
+            for shape, dtype in self.subject.float_inputs.values()
         ]
         positions = {id(variable): index for index, variable in enumerate(model.non_trainable_variables)}
 

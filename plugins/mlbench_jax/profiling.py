@@ -21,6 +21,7 @@ CALLED = re.compile(r"(?:calls|body|condition|to_apply)=%([\w.-]+)")
 
 class JaxProfiler(Profiler):
     runtime: JaxRuntime
+    mark = staticmethod(jax.profiler.TraceAnnotation)
 
     def __init__(self, runtime: JaxRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
@@ -33,9 +34,6 @@ class JaxProfiler(Profiler):
         options.python_tracer_level = 0
         options.enable_hlo_proto = False
         return jax.profiler.trace(self.folder, profiler_options=options)
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        return jax.profiler.TraceAnnotation(name)
 
     def scope(self, tag: str) -> ContextManager[Any]:
         return self.mark(tag) if self.eager else jax.named_scope(tag)

@@ -36,6 +36,5 @@ def _blas_threads() -> int | None:
         from threadpoolctl import threadpool_info
     except ImportError:
         return None
-    return max(
-        (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=None
-    )
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return max((pool["num_threads"] for pool in pools), default=None)

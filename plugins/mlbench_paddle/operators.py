@@ -137,7 +137,7 @@ def reshape(node: Node) -> Function:
     shape = list(node.outputs[0].shape)
     if node.copy:
         return lambda x: paddle.assign(paddle.reshape(x, shape))
-    return lambda x: paddle.reshape(x, shape)
+    return with_argument(paddle.reshape, shape)
 
 
 def pad(node: Node) -> Function:

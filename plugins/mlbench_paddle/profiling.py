@@ -19,6 +19,8 @@ WRAPPERS = re.compile(r"Dy2St|run_program|RunProgram|(while|if)(_instruction)?$"
 
 
 class PaddleProfiler(Profiler):
+    mark = staticmethod(RecordEvent)
+
     def __init__(self, runtime: PaddleRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         targets = [ProfilerTarget.CPU, *([ProfilerTarget.GPU] if runtime.cuda else [])]
@@ -29,9 +31,6 @@ class PaddleProfiler(Profiler):
 
     def recording(self) -> ContextManager[Any]:
         return self._profiler
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        return RecordEvent(name)
 
     def events(self) -> list[Event]:
         roots = self._profiler.profiler_result.get_data()

@@ -99,7 +99,7 @@ class PaddleRuntime(Runtime):
             paddle.device.synchronize()
 
     def record_gradients(self, record: bool) -> None:
-        """Turn autograd on or off for the process. It is on until `forward` is called."""
+        """Autograd is on until `forward` is called."""
         paddle.set_grad_enabled(record)
 
     def compiled(self, function: Function) -> Function:

@@ -42,9 +42,8 @@ class TensorFlowSteps(Steps):
 
     def differentiate_inputs(self, model: Any) -> Function:
         subject = self.subject
-        dtypes = list(subject.dtypes.values())
         # Assigning to a variable keeps a gradient from being pruned, and copies nothing.
-        kept = [tf.Variable(tf.zeros(subject.arrays[i].shape, dtypes[i])) for i in subject.floats]
+        kept = [tf.Variable(tf.zeros(shape, dtype)) for shape, dtype in subject.float_inputs.values()]
 
         def train_step(batch: Any) -> dict[str, Any]:
             loss, gradients = _loss_and_gradients(model, batch, [batch[0][i] for i in subject.floats])

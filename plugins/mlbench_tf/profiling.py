@@ -41,6 +41,8 @@ class _EveryKernel:
 
 
 class TensorFlowProfiler(Profiler):
+    mark = staticmethod(tf.profiler.experimental.Trace)
+
     def __init__(self, runtime: TensorFlowRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         Updates.apply = self.scoped(Updates.apply, OPTIMIZER)  # type: ignore[method-assign]
@@ -51,9 +53,6 @@ class TensorFlowProfiler(Profiler):
     def recording(self) -> ContextManager[Any]:
         options = None if self.eager else tf.profiler.experimental.ProfilerOptions(_EveryKernel())
         return tf.profiler.experimental.Profile(self.folder, options)
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        return tf.profiler.experimental.Trace(name)
 
     @contextlib.contextmanager
     def scope(self, tag: str) -> Iterator[None]:

@@ -24,6 +24,9 @@ LEFT_OUT = ("Trace", "gpu_user_annotation")
 
 
 class TorchProfiler(Profiler):
+    # record_function costs more than a small operator does.
+    mark = staticmethod(_RecordFunctionFast)
+
     def __init__(self, runtime: TorchRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if runtime.cuda else [])]
@@ -35,10 +38,6 @@ class TorchProfiler(Profiler):
 
     def recording(self) -> ContextManager[Any]:
         return self._profile
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        # record_function costs more than a small operator does.
-        return _RecordFunctionFast(name)
 
     def scoped(self, call: Function, name: str) -> Function:
         if self.eager:

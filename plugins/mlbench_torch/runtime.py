@@ -128,7 +128,7 @@ class TorchRuntime(Runtime):
                 torch.cuda.synchronize(device)
 
     def record_gradients(self, record: bool) -> None:
-        """Turn autograd on or off for the process. It is on until `forward` is called."""
+        """Autograd is on until `forward` is called."""
         _autograd_off.close()
         if not record:
             # A compiled graph skips autograd's bookkeeping anyway, and no_grad is the mode it supports best.

@@ -26,9 +26,7 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor], sparse: bool) -> torc
         return torch.optim.Adadelta(weights, o.learning_rate, rho=o.decay, eps=o.epsilon)
     # On the CPU the fused kernel leaves half-precision weights as they were.
     fused = all(weight.is_cuda or weight.dtype in (torch.float32, torch.float64) for weight in weights)
-    return torch.optim.SGD(
-        weights, o.learning_rate, momentum=o.momentum, fused=(fused and not sparse) or None
-    )
+    return torch.optim.SGD(weights, o.learning_rate, o.momentum, fused=(fused and not sparse) or None)
 
 
 class TorchTrainer(LossTrainer):

@@ -98,7 +98,7 @@ def _infer(steps: Steps) -> Program:
 
 def _grad(steps: Steps) -> Program:
     subject, runtime = steps.subject, steps.runtime
-    names = [*(list(subject.dtypes)[index] for index in subject.floats), *subject.trainable]
+    names = [*subject.float_inputs, *subject.trainable]
 
     def cotangent(index: int) -> Any:
         shape, dtype = subject.outputs[index]

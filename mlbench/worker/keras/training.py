@@ -129,8 +129,8 @@ class Training:
         found = {"loss": subject.host(self.call(*self.args)["loss"])}
         self.steps.store()
         if self._input_gradients:
-            names = [list(subject.dtypes)[index] for index in subject.floats]
-            found.update((f"grad.{n}", subject.host(g)) for n, g in zip(names, self._input_gradients()))
+            for name, gradient in zip(subject.float_inputs, self._input_gradients()):
+                found[f"grad.{name}"] = subject.host(gradient)
         return found
 
     def _weight_gradients(self) -> Any:

@@ -27,14 +27,10 @@ def module(backend: Backend, part: type) -> str:
     return f"{type(backend).__module__}.{name(part)}"
 
 
-def members(part: type) -> list[str]:
-    declared = {**vars(part), **getattr(part, "__annotations__", {})}
-    return [member for member in declared if not member.startswith("_")]
-
-
 def load(backend: Backend, part: type[Part]) -> Part:
     """Raises Unsupported where the plugin lacks the part."""
     found = backend.part(name(part))
-    if lacking := [member for member in members(part) if not hasattr(found, member)]:
+    declared = {**vars(part), **getattr(part, "__annotations__", {})}
+    if lacking := [member for member in declared if not (member.startswith("_") or hasattr(found, member))]:
         raise Failure(f"{module(backend, part)} is no {part.__name__}: it lacks {', '.join(lacking)}")
     return found

@@ -31,6 +31,9 @@ class Subject:
         self.arrays = [runtime.job.array(name) for name in dtypes]
         # The positions of the inputs that can be differentiated.
         self.floats = [index for index, dtype in enumerate(dtypes.values()) if dtype in FLOATS]
+        # Their shapes and dtypes, by name.
+        inputs = zip(dtypes.items(), self.arrays)
+        self.float_inputs = {name: (array.shape, dtype) for (name, dtype), array in inputs if dtype in FLOATS}
         self._nest = _nest(layer, as_list)
         self.outputs = self._build()
         self.float_outputs = [index for index, (_, dtype) in enumerate(self.outputs) if dtype in FLOATS]
