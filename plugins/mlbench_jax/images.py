@@ -1,7 +1,5 @@
 """Convolution and pooling. Filters arrive as HWIO, and those of a transposed convolution as HWOI."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

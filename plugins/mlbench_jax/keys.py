@@ -1,7 +1,5 @@
 """Random keys that differ from call to call, under `jax.jit` too."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax

@@ -1,7 +1,5 @@
 """The set-up functions of `eager_overhead`. The runtime has made `device` the default one."""
 
-from __future__ import annotations
-
 import operator
 from functools import partial
 from typing import Any, Sequence

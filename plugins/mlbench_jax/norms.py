@@ -1,7 +1,5 @@
 """Normalisations. JAX has no fused calls for them: XLA fuses the formulas."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

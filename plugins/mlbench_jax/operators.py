@@ -1,7 +1,5 @@
 """From mlbench's operators to JAX's calls."""
 
-from __future__ import annotations
-
 import itertools
 from functools import partial
 from typing import Any, Callable

@@ -1,7 +1,5 @@
 """Recurrent layers in NumPy, which has only Python's loop."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

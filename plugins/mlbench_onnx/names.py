@@ -1,7 +1,5 @@
 """What an exported model calls things."""
 
-from __future__ import annotations
-
 from mlbench.worker import Tensor
 
 # The numbers of ONNX's TensorProto.DataType.

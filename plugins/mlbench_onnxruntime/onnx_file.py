@@ -1,7 +1,5 @@
 """Running a user's .onnx file as it is."""
 
-from __future__ import annotations
-
 from mlbench.worker import Program
 from mlbench.worker.parts.onnx_file import OnnxFile
 from mlbench_onnxruntime.runtime import OrtRuntime

@@ -1,7 +1,5 @@
 """Turning a function into a static graph with paddle.jit.to_static."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 

@@ -1,7 +1,5 @@
 """Getting the IPUs that a case needs, or Poplar's model of them."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import weakref

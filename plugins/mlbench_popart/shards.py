@@ -1,7 +1,5 @@
 """Reading from a compiled session which IPUs its operations are on."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 

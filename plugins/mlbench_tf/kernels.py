@@ -1,7 +1,5 @@
 """Which of TensorFlow's sets of kernels will run a case. They differ in what they can do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

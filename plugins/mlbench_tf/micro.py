@@ -1,7 +1,5 @@
 """The set-up functions of `eager_overhead`. The runtime has hidden every GPU but `device`."""
 
-from __future__ import annotations
-
 import contextlib
 import operator
 from functools import partial

@@ -1,7 +1,5 @@
 """Normalisations."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

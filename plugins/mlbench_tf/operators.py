@@ -1,7 +1,5 @@
 """From mlbench's operators to TensorFlow's calls."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from functools import partial

@@ -1,7 +1,5 @@
 """Operators that only move data, and when TensorFlow answers them with a view of their input."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any

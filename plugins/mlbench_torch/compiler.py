@@ -1,7 +1,5 @@
 """Setting up torch.compile. Importing the compiler takes seconds, so only `compile=jit` imports this."""
 
-from __future__ import annotations
-
 import os
 
 import torch

@@ -1,7 +1,5 @@
 """PyTorch's call for each operator. An entry decides everything when it is built, not when it is called."""
 
-from __future__ import annotations
-
 import torch
 from torch.nn import functional
 

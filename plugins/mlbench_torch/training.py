@@ -1,7 +1,5 @@
 """An optimizer step, with torch.optim."""
 
-from __future__ import annotations
-
 from typing import Any, Sequence
 
 import torch

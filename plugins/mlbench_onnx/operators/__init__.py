@@ -3,8 +3,6 @@
 It returns the name of the output, or a list of them, and each must come from a node that it added.
 """
 
-from __future__ import annotations
-
 from mlbench_onnx.operators import arithmetic, movement, normalization, recurrent
 
 OPERATORS = {**arithmetic.OPERATORS, **movement.OPERATORS, **normalization.OPERATORS, **recurrent.OPERATORS}
