@@ -1,4 +1,4 @@
-"""What a plugin says about its framework without importing it."""
+"""A plugin's description of its framework. It does not import the framework."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ class Backend:
     runtime_class: str | None = None
     # What `pip install` takes to get them.
     packages: tuple[str, ...] = ()
-    # The values of `compile` that it has. The first is what `auto` means.
+    # The supported values of `compile`. `auto` means the first.
     compile: tuple[str, ...] = ("eager",)
     modes: tuple[str, ...] = ("infer",)
     devices: tuple[str, ...] = ("cpu",)
-    # The operators that it has. None is all of them.
+    # The supported operators. None means all.
     operators: Collection[str] | None = None
     # The settings that its runtime applies, or raises Unsupported for. A case that sets any other is refused.
     # Never add to this default: a backend must not claim a setting that is newer than it is.
@@ -47,11 +47,11 @@ class Backend:
     # Settings of its own, as dataclasses of `setting` fields. The field `b` of a class `A` is the key `a.b`,
     # which `Settings.group(A)` reads. The files in the package's `conf/a/` are presets for `a=`.
     setting_groups: tuple[type, ...] = ()
-    # What KERAS_BACKEND calls it, if Keras runs on it.
+    # Its KERAS_BACKEND name, if Keras runs on it.
     keras: str | None = None
     # False where a process that has imported the framework cannot be forked.
     forks: bool = True
-    # What `mlbench doctor` says of it, whether or not it is installed.
+    # A warning that `mlbench doctor` prints, whether or not it is installed.
     caveat: str | None = None
 
     def start(self, job: Job) -> Runtime:
@@ -66,7 +66,7 @@ class Backend:
         return {}
 
     def preload(self, job: Job) -> tuple[str, ...]:
-        """Modules to import before the fork. One that is imported after it is paid for by every process."""
+        """Modules to import before the fork. Any other is imported again by every process."""
         return (*self.modules, self.runtime_class.partition(":")[0]) if self.runtime_class else self.modules
 
     def stage(self, job: Job) -> None:
@@ -86,7 +86,7 @@ class Backend:
         for key, value, offered in offers:
             if value not in offered:
                 return f"{self.name} has no {key}={value}; use {key}={' or '.join(offered)}"
-        # NVIDIA's libraries obey this over any framework's switch, which would still read back as on.
+        # This overrides any framework's TF32 switch, which would still read back as on.
         if settings.tf32 and settings.device != "cpu" and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
             return "NVIDIA_TF32_OVERRIDE=0 turns TF32 off; unset it or use tf32=false"
         return None

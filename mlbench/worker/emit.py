@@ -1,4 +1,4 @@
-"""Turning a graph into one plain function, so that no interpreter of ours runs while it is timed."""
+"""Turning a graph into one plain function, so that timing includes no graph interpreter."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ REDUCTIONS = {"reduce_sum", "reduce_mean"}
 
 
 def stored(array: np.ndarray, tensor: Tensor) -> np.ndarray:
-    """Values in the written layout, put in the tensor's own."""
+    """Convert values from the written layout to the tensor's axis order."""
     return array if tensor.order is None else np.ascontiguousarray(array.transpose(tensor.order))
 
 
@@ -49,7 +49,7 @@ def _passes_images(node: Node) -> bool:
 
 
 def images(graph: Graph) -> set[str]:
-    """The tensors that image operators take or give, and those tied to them by order-free operators."""
+    """The tensors that image operators take or give, and those linked to them by ORDER_FREE operators."""
     found = {t.name for node in graph.nodes if _takes_image(node) for t in (node.inputs[0], *node.outputs)}
     ties = [
         {tensor.name for tensor in (*node.inputs, *node.outputs) if len(tensor.shape) == 4}
@@ -125,7 +125,7 @@ def _moves(tensor: Tensor, home: Tensor, order: Order, user: Node) -> list[Node]
 
 
 def _merged(nodes: list[Node], added: set[str], graph: Graph) -> tuple[Node, ...]:
-    """The nodes with each transpose that was `added` made one with any transpose next to it."""
+    """The nodes with each `added` transpose merged with any adjacent transpose."""
     transposes: dict[str, Node] = {}
     merged, bypassed = [], set()
     for node in nodes:

@@ -46,7 +46,7 @@ def eager_by_default(namespace: dict[str, Any]) -> None:
 
 
 def one_value(source: str, element: str) -> Any:
-    """What a tensor is created from: a `list` or an `array`."""
+    """The value to create a tensor from: a `list` or an `array`."""
     array = np.full((1, 1), 3, element)
     return array.tolist() if source == "list" else array
 

@@ -1,4 +1,4 @@
-"""A recurrent layer, written once over a framework's own calls, so that every backend runs it alike.
+"""A recurrent layer, built from a framework's own calls in the same way on every backend.
 
 The input's projection is one product, taken before the loop. No step is masked: every sequence runs to the
 end, and then its padding is zeroed and its final state is picked out.
@@ -56,7 +56,7 @@ class Layer:
     # Whether it takes h0, and whether it takes lengths.
     initial: bool
     masked: bool
-    # The `rnn_impl` that the case's job chose. None in a graph that is not part of one.
+    # The job's `rnn_impl`. None in a graph that belongs to no job.
     impl: str | None
 
     @classmethod
@@ -110,7 +110,7 @@ def table(calls: Calls, choose: Callable[[Layer], Kernel]) -> Table:
 
 
 def operator(layer: Layer, calls: Calls, kernel: Kernel) -> Function:
-    """The node's callable: `kernel`, given the inputs that the node leaves out."""
+    """The node's callable: `kernel`, with defaults for h0 and lengths."""
     initial, masked, shape = layer.initial, layer.masked, (layer.directions, layer.batch, layer.hidden)
 
     def recurrent(x: Any, w: Any, r: Any, b: Any, *rest: Any) -> Pair:
@@ -155,7 +155,7 @@ def stepped(layer: Layer, calls: Calls, scan: Scan | None = None) -> Kernel:
 
 
 def _cell(layer: Layer, calls: Calls) -> Function:
-    """A function of the recurrent weights and their bias that gives the step."""
+    """A function that takes the recurrent weights and bias, and returns the step function."""
     sigmoid, tanh, addmm, split = calls.sigmoid, calls.tanh, calls.addmm, calls.split
     activation = calls.relu if layer.cell == "rnn_relu" else tanh
 
@@ -194,7 +194,7 @@ def _unrolled(calls: Calls) -> Scan:
 
 
 def by_direction(layer: Layer, calls: Calls, one_way: OneWay) -> Kernel:
-    """The whole operator from something that knows neither lengths nor directions."""
+    """The whole operator from a forward-only kernel that takes no lengths."""
     backwards = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}[layer.direction]
 
     def kernel(x: Any, w: Any, r: Any, b: Any, h0: Any, lengths: Any) -> Pair:

@@ -32,7 +32,7 @@ class Runtime:
     operators: Mapping[str, Callable[[Node], Function]] = {}
     # The layout that `arrange` gave the graph's images, for the record. None without images.
     layout: str | None = None
-    # A kind's `prepare` sets this where not every contender of the workload must give the same results.
+    # A kind's `prepare` sets this if only some of the workload's contenders must agree.
     peers = PeerGroup()
 
     def __init__(self, backend: Backend, job: Job) -> None:
@@ -132,18 +132,18 @@ class Runtime:
         return None
 
     def reset_device_peak(self) -> None:
-        """Start `device_peak` afresh, where the framework can."""
+        """Reset `device_peak`, where the framework can."""
 
     def device_seconds(self, work: Callable[[], Any]) -> float | None:
-        """The time between two device events around `work`, which is queued while the device is held up.
+        """The time between two device events around `work`, which is queued while the device is kept busy.
 
-        None where there are no events, or if the device got going first: it may have waited for the host.
+        None where there are no events, or if the device started before `work` was queued and may have idled.
         """
         return None
 
 
 def fetch_outputs(runtime: Runtime, graph: Graph, result: Any) -> dict[str, np.ndarray]:
-    """The evidence of a call that gave the outputs of an arranged graph."""
+    """An arranged graph's outputs as host arrays, for checking."""
     pairs = enumerate(zip(leaves(result), graph.outputs))
     return {f"out.{index}": fetch(runtime, native, tensor) for index, (native, tensor) in pairs}
 

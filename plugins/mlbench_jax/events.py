@@ -1,4 +1,4 @@
-"""CUDA events on JAX's stream. JAX has none of its own, but shows the stream to a callback."""
+"""CUDA events on JAX's stream. JAX has none of its own, but exposes the stream to a callback."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class _Stopwatch:
         self._elapsed: float | None = None
         self._token = jax.numpy.zeros(1)
         self._begin, self._finish = self._program(self._on_begin), self._program(self._on_finish)
-        # Compiling them would use up the head start.
+        # Compile them now: in a measurement, that would outlast the delay.
         self.seconds(tuple)
 
     def seconds(self, work: Callable[[], Any]) -> float | None:

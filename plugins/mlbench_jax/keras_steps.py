@@ -1,4 +1,4 @@
-"""Keras on JAX. Its compiled calls are pure, so each hands its state on to the next, as in Keras's loops."""
+"""Keras on JAX. Its compiled calls are pure, so each passes its state to the next, as in Keras's loops."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mlbench.worker.parts.keras_steps import Steps
 
 
 class JaxSteps(Steps):
-    # Lists of Keras's variables, and in the same nest their current values.
+    # Lists of Keras's variables, and their current values in the same structure.
     variables: tuple[list[Any], ...] = ()
     state: Any = ()
 

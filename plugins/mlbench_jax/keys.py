@@ -15,7 +15,7 @@ class Keys:
         self.key: Any = None
 
     def start(self) -> None:
-        """Called when a random operator is built. Making a key compiles, so other cases go without."""
+        """Called when a random operator is built. Making a key compiles, so other cases make none."""
         if self.key is None:
             self.key = jax.random.PRNGKey(self.seed)
 

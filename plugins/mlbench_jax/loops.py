@@ -14,19 +14,19 @@ DESCRIPTION = "lax.scan"
 
 
 def _scan(runtime: JaxRuntime, step: Function, state: Any, args: Sequence[Any], count: int) -> Any:
-    """`step(state, *args)` gives the next state, and something that is kept of every batch."""
+    """`step(state, *args)` gives the next state, and a value to stack for each batch."""
     keys = runtime.keys
 
     def body(carry: Any, _: None) -> Any:
         state, turn, keys.key = carry
-        # XLA would compute once what is the same in every turn. It cannot see through a barrier, and this
-        # one cannot leave the loop because the turn passes through it.
+        # The barrier stops XLA from hoisting loop-invariant work. Passing the counter through it keeps
+        # the barrier itself in the loop.
         turn, batch = lax.optimization_barrier((turn, args))
         state, kept = step(state, *batch)
         return (state, turn + 1, keys.key), kept
 
     (state, turns, keys.key), kept = lax.scan(body, (state, jnp.int32(0), keys.key), length=count)
-    # The turns must be returned, or XLA would drop them from the barrier.
+    # The counter must be returned, or XLA would drop it from the barrier.
     return state, (kept, turns)
 
 

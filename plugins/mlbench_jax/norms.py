@@ -9,7 +9,7 @@ from jax import lax
 
 from mlbench.worker import HALVES, Function, Node, geometry
 
-# Among fewer values than this, the variance is too often small enough to be lost in E[x^2] - E[x]^2.
+# With fewer values than this, cancellation in E[x^2] - E[x]^2 too often loses the variance.
 FEWEST_FOR_ONE_PASS = 32
 
 
@@ -26,7 +26,7 @@ def standardize(node: Node, gradients: bool) -> Function:
         variance = lax.square(centred).mean(axes, keepdims=True)
         return centred * (lax.rsqrt(variance + epsilon) * scale) + bias
 
-    # JAX's own call is the faster one going forward, and the slower one to differentiate.
+    # JAX's own call has the faster forward pass, but the slower gradient.
     few = math.prod(shape[axis] for axis in axes) < FEWEST_FOR_ONE_PASS
     normalize = two_passes if gradients or few else one_pass
 

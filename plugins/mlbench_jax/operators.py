@@ -55,7 +55,7 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> Table:
 
 
 def _copying(entry: Entry) -> Entry:
-    """For an operator that changes nothing if it keeps shape and dtype. JAX then returns its very input."""
+    """For an operator that changes nothing if it keeps shape and dtype. JAX then returns the input itself."""
 
     def build(node: Node) -> Function:
         source, result = node.inputs[0], node.outputs[0]

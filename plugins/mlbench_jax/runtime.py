@@ -31,7 +31,7 @@ from mlbench_jax import operators
 from mlbench_jax.keys import Keys
 
 WIDE = ("float64", "int64")
-# The deepest heads that cuDNN's fused attention takes, from each compute capability on.
+# The largest head depth that cuDNN's fused attention takes, from each compute capability on.
 CUDNN_DEPTHS = ((9.0, 256), (8.0, 128))
 # JAX imports these when it first compiles, which every forked process would pay for.
 LAZY_IMPORTS = (
@@ -113,7 +113,7 @@ class JaxRuntime(Runtime):
         return array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
 
     def wait(self, result: Any) -> None:
-        # A device runs its programs in the order of their dispatch, so the last one's end is the end of all.
+        # A device runs its programs in the order of their dispatch, so waiting for the last is enough.
         jax.block_until_ready(result)
 
     def forward(self, function: Function) -> Function:
@@ -163,7 +163,7 @@ class JaxRuntime(Runtime):
         return None
 
     def device_peak(self) -> int | None:
-        """The allocator's own peak is the autotuner's, and cannot be reset. A compiled call's is known."""
+        """From the executables' statistics: the allocator's peak includes autotuning and cannot be reset."""
         if not self.on_gpu or self.settings.compile != "jit" or self.job.kind == "micro":
             return None
         used = jax.devices("cuda")[self.device.id :][: self.settings.shards]
@@ -178,7 +178,7 @@ class JaxRuntime(Runtime):
         try:
             from mlbench_jax import events
         except ImportError:
-            return None  # Older releases of JAX do not show their stream.
+            return None  # Older releases of JAX do not expose their stream.
         return events.stopwatch().seconds(work)
 
 

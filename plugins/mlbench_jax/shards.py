@@ -100,7 +100,7 @@ class Shards(shards.Shards):
 
 
 class _Halves:
-    """A part's forward pass, which also gives what its backward pass needs, and that backward pass."""
+    """A part's forward and backward passes. The forward pass also returns the residuals."""
 
     def __init__(self, function: Function, part: Graph, chosen: list[int]) -> None:
         self.function, self.chosen = function, chosen

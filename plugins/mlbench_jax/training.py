@@ -41,7 +41,7 @@ def _adadelta(o: Optimizer, count: Any, g: Any, square: Any, moved: Any) -> tupl
     return move, square, o.decay * moved + (1 - o.decay) * move * move
 
 
-# Each rule gives what the learning rate multiplies, then its new slots; and it has so many slots.
+# (rule, number of slots). A rule returns the update before the learning rate, then its new slots.
 RULES: dict[str, tuple[Function, int]] = {
     "sgd": (_sgd, 0),
     "momentum": (_momentum, 1),

@@ -24,7 +24,7 @@ def _taps(
 
 
 def _padder(node: Node, fill: float = 0.0) -> Function:
-    """np.pad does the same, with tens of microseconds of its own."""
+    """np.pad does the same, with tens of microseconds of overhead."""
     (top, bottom), (left, right) = node.args["padding"]
     batch, channels, height, width = node.inputs[0].shape
     shape = (batch, channels, top + height + bottom, left + width + right)

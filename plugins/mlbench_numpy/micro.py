@@ -1,4 +1,4 @@
-"""The set-up functions of `eager_overhead`. NumPy is the floor that the frameworks are held against."""
+"""The set-up functions of `eager_overhead`. NumPy is the baseline for the frameworks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an exported model calls things."""
+"""The names and element types in an exported model."""
 
 from mlbench.worker import Tensor
 
@@ -7,5 +7,5 @@ ELEMENT_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "float64":
 
 
 def value_name(tensor: Tensor) -> str:
-    """A graph's tensor in the model. No name that the exporter makes up has this prefix."""
+    """A tensor's name in the model. No generated name has this prefix."""
     return f"tensor:{tensor.name}"

@@ -1,4 +1,4 @@
-"""What the backends that export a graph in the controller, for their worker to run, do alike."""
+"""Shared by the backends whose controller exports a graph for the worker to run."""
 
 from __future__ import annotations
 

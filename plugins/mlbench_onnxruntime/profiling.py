@@ -30,7 +30,7 @@ class OrtProfiler(Profiler):
         self._marks: list[Event] = []
         create = ort.InferenceSession.__init__
 
-        # On the class, which reaches the session of a graph and that of a saved model alike.
+        # Patch the class, to cover the sessions of both graphs and saved models.
         def profiled(
             session: Any, path_or_bytes: Any, sess_options: Any = None, *args: Any, **named: Any
         ) -> None:
@@ -47,7 +47,7 @@ class OrtProfiler(Profiler):
 
     @contextlib.contextmanager
     def mark(self, name: str) -> Iterator[None]:
-        """ONNX Runtime takes no marks, but its clock is the system's."""
+        """ONNX Runtime has no user marks, but it uses the system clock."""
         start = time.time_ns()
         yield
         end = time.time_ns()

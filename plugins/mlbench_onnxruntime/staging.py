@@ -7,7 +7,7 @@ from dataclasses import replace
 from mlbench.worker import Graph, Job
 from mlbench_onnx.staging import exported, model_path
 
-# A newer opset shuts out older releases, and its CUDA kernels come late. So it is used only for the
+# Older releases reject a newer opset, and its CUDA kernels lag behind. So it is used only for the
 # operators that it fuses.
 OPSET = 20
 NEWER_OPSETS = {"attention": 23, "rms_norm": 23}

@@ -22,7 +22,7 @@ class Paddle(Backend):
         if job.settings.device == "cpu":
             # A GPU build would take the GPU as it is imported, which is before the fork.
             return {"CUDA_VISIBLE_DEVICES": ""}
-        # Not every cuDNN and cuBLAS call of Paddle's asks its own switches, but all of them obey this.
+        # Some of Paddle's cuDNN and cuBLAS calls ignore its TF32 switches, but all follow this.
         return {} if job.settings.tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
 
     def preload(self, job: Job) -> tuple[str, ...]:

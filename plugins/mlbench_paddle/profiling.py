@@ -26,7 +26,7 @@ class PaddleProfiler(Profiler):
         targets = [ProfilerTarget.CPU, *([ProfilerTarget.GPU] if runtime.cuda else [])]
         # By default it writes a trace to the working folder, with its starts cut to whole microseconds.
         self._profiler = NativeProfiler(targets=targets, on_trace_ready=lambda _: None)
-        # Tensor.backward has an event of its own, and this has none.
+        # Tensor.backward has an event of its own, but paddle.grad has none.
         paddle.grad = self.scoped(paddle.grad, BACKWARD)
 
     def recording(self) -> ContextManager[Any]:

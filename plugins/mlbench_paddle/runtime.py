@@ -36,7 +36,7 @@ MISSING_KERNELS = (
     re.compile(r"Check data type error for op: (?P<op>\w+), input: \w+, \w+\.dtype: (?P<dtype>b?float16),"),
 )
 NO_MEMORY = re.compile(r"Fail to alloc memory of \d+ size|Out of memory error on GPU \d+")
-# Paddle has a setter for its threads but no getter, so the library that it sets is asked.
+# Paddle has a setter for its threads but no getter, so the threading library is queried.
 THREAD_GETTERS = ("omp_get_max_threads", "openblas_get_num_threads")
 
 
@@ -70,7 +70,7 @@ class PaddleRuntime(Runtime):
         self.check_tf32(paddle.device.cuda.get_device_capability()[0] if self.cuda else 0)
         core.set_cublas_switch(tf32)
         core.set_cudnn_switch(tf32)
-        # Newer CUDA builds go by these, and the others refuse them.
+        # Newer CUDA builds use these flags, and other builds reject them.
         for flag in ("FLAGS_cublas_allow_tf32", "FLAGS_cudnn_allow_tf32"):
             with contextlib.suppress(ValueError):
                 paddle.set_flags({flag: tf32})
@@ -91,7 +91,7 @@ class PaddleRuntime(Runtime):
     def get(self, tensor: Any) -> np.ndarray:
         if not isinstance(tensor, paddle.Tensor):
             return np.asarray(tensor)
-        # Paddle hands bfloat16 to NumPy as its bits.
+        # Paddle converts bfloat16 to NumPy as raw bits.
         return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()
 
     def wait(self, result: Any) -> None:

@@ -13,7 +13,7 @@ from mlbench_paddle.runtime import PaddleRuntime
 
 
 def _native(o: Optimizer, weights: list[Any]) -> Any:
-    """With one kernel call for all the weights, where the optimizer has that."""
+    """Updates all the weights in one kernel call, where the optimizer supports it."""
     rate, optimizers = o.learning_rate, paddle.optimizer
     merged = all(weight.dtype != paddle.float64 for weight in weights)
     if o.name == "momentum":
@@ -55,7 +55,7 @@ class PaddleTrainer(LossTrainer):
     def reset(self) -> None:
         for weight, initial in zip(self._weights, self._initial):
             weight.set_value(initial)
-        # Adam keeps the powers of its betas, which start at the first.
+        # Adam keeps the powers of its betas, which start at beta ** 1.
         starts = {"beta1_pow": self.optimizer.momentum, "beta2_pow": self.optimizer.decay}
         for name, slot in self._native.state_dict().items():
             slot.fill_(next((start for key, start in starts.items() if key in name), 0.0))

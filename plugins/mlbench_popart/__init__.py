@@ -35,12 +35,12 @@ class PopArt(Backend):
 
     def __init__(self) -> None:
         self._found = sdk_found()
-        # A backend counts as installed when all its modules are found, which a namesake must not achieve.
+        # A backend counts as installed when all its modules are found, which PyPI's popart must not.
         self.modules = ("popart",) if self._found else ("popart", NATIVE)
 
     def refusal(self, settings: Settings) -> str | None:
         if not self._found:
-            # The missing SDK is the better reason. A worker that does have it asks again.
+            # Report the missing SDK, not the device. A worker that has the SDK checks again.
             settings = replace(settings, device="ipu")
         return super().refusal(settings) or limits.of_settings(settings)
 

@@ -16,7 +16,7 @@ SIMULATED = {"ipuVersion": "ipu2", "tilesPerIPU": 1472}
 
 
 class Ipus:
-    """Attached for as long as it lives."""
+    """The device stays attached while this object exists."""
 
     def __init__(self, job: Job) -> None:
         ipu = job.settings.group(Ipu)
@@ -24,7 +24,7 @@ class Ipus:
         if ipu.simulate:
             self.device = popart.DeviceManager().createIpuModelDevice({"numIPUs": count, **SIMULATED})
             return
-        # Contenders that hold IPUs say so with a shared lock on their comparison's folder.
+        # A contender that holds IPUs takes a shared lock on its comparison's folder.
         rivals = os.open(os.path.dirname(job.folder), os.O_RDONLY)
         weakref.finalize(self, os.close, rivals)
         self.device = _acquire(count, rivals)

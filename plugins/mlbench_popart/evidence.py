@@ -1,4 +1,4 @@
-"""What a case is checked by. Where the timed session cannot show it, another one of the same model does."""
+"""The arrays that check a case. Those that the timed session cannot return come from a second session."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ def outputs(runtime: Runtime, timed: Compiled, device: Any) -> dict[str, np.ndar
 
 
 class Steps(training.Trainer):
-    """The first steps, recorded in a session that takes one a call and also returns its gradients.
+    """The first steps, recorded in a session that takes one step per call and also returns its gradients.
 
-    They are played back, since PopART shows a gradient only by applying it.
+    They are played back, since PopART computes a gradient only in a step that applies it.
     """
 
     def __init__(self, runtime: Runtime) -> None:

@@ -1,4 +1,4 @@
-"""What PopART cannot do, as far as that is known without it."""
+"""What PopART cannot do, as far as is known without importing it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ CONVOLUTION_KEYS = ("available_memory", "partials", "dithering")
 
 
 def power_of_two(count: int) -> int:
-    """The least that is no smaller than `count`. IPUs come only in such groups."""
+    """`count` rounded up to a power of two. IPUs come only in such groups."""
     return 1 << (count - 1).bit_length()
 
 
@@ -54,7 +54,7 @@ def of_graph(graph: Graph, settings: Settings) -> str | None:
         for tensor in (*node.inputs, *node.outputs):
             if tensor.is_float and tensor.dtype not in FLOATS:
                 return f"an IPU has no {tensor.dtype}, which {node.op} has here; use float32 or float16"
-        # Indices lose nothing as int32, but an int64 result would be other work.
+        # Indices lose nothing as int32, but an int64 result would be a different workload.
         if node.outputs[0].dtype == "int64":
             return f"an IPU has no int64, which {node.op} gives here; use int32"
         if node.op == "conv2d_transpose" and node.args["dilation"] != (1, 1):

@@ -12,7 +12,7 @@ from mlbench_popart.settings import Ipu
 
 # Graphcore's own benchmark gives ResNet-18's convolutions this share of a tile's memory.
 RESNET_18_MEMORY = 0.4
-# No other size has these blocks.
+# No other ResNet has exactly these blocks.
 RESNET_18_BLOCKS = {f"stage{stage}/block{block}" for stage in range(4) for block in range(2)}
 
 

@@ -63,7 +63,7 @@ class PopArtRuntime(Runtime):
             examine,
             compile_seconds=timed.compile_seconds,
             batches_per_call=settings.batches_per_step * self.ipu.replicas,
-            # The host's copy is still that of the start, the optimizer's state included.
+            # The host still holds the initial weights and optimizer state.
             reset=timed.session.weightsFromHost if steps else None,
             settings={"ipu": {**options.read_back(self.ipu, timed.options), "simulate": ipus.simulated}},
             details={"device": ipus.describe()},

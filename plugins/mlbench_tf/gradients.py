@@ -35,7 +35,7 @@ def with_gradients(
         gradients = tape.gradient(
             [flat[position] for position in floats], sources, cotangents, unconnected_gradients="zero"
         )
-        # A gather's gradient is only a note of its indices until it is summed, as other frameworks must.
+        # A gather's gradient is sparse (IndexedSlices). Make it dense, as it is in the other frameworks.
         gradients = [tf.convert_to_tensor(g) if type(g) is tf.IndexedSlices else g for g in gradients]
         if to_copy is None:
             to_copy = _possible_views(gradients, cotangents)
@@ -48,7 +48,7 @@ def with_gradients(
 
 def _possible_views(gradients: list[Any], cotangents: list[Any]) -> list[int]:
     if not tf.executing_eagerly():
-        # A graph has no addresses yet, but there a copy costs nothing if its source is new memory.
+        # A graph has no addresses yet, but there copying a freshly allocated tensor is free.
         return list(range(len(gradients)))
     return [i for i, gradient in enumerate(gradients) if any(lies_in(gradient, c) for c in cotangents)]
 
@@ -59,6 +59,6 @@ def lies_in(tensor: Any, other: Any) -> bool:
 
 
 def _address(tensor: Any) -> int:
-    """Only DLPack tells it for every device and dtype. It is the first field of the capsule's struct."""
+    """Only DLPack gives the address for every device and dtype. It is the struct's first field."""
     capsule = tf.experimental.dlpack.to_dlpack(tensor)
     return _capsule_pointer(capsule, b"dltensor")[0]

@@ -19,7 +19,7 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
     x, w = node.inputs[:2]
     stride, dilation, groups = node.args["stride"], node.args["dilation"], node.args["groups"]
     stock_backward = kernels.stock(x.dtype) and kernels.gradients
-    # These go by the undilated kernels, over blocks of the image.
+    # tf.nn.convolution runs these with the undilated kernels, on blocks of the image.
     blocked = stock_backward and dilation != ONES and stride == ONES
     padding = _padding(node, node.args["padding"], x.shape, _reach(node))
     pad_first = not isinstance(padding, str) and (blocked or _needs_onednn(node, kernels))
@@ -72,7 +72,7 @@ def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
 
 
 def _needs_onednn(node: Node, kernels: Kernels) -> bool:
-    """Whether only oneDNN can do all of this. It leaves operators with explicit padding to the others."""
+    """Whether only oneDNN's kernel supports the node. oneDNN is not used with explicit padding."""
     plain = node.channels_last and node.args.get("groups", 1) == 1 and node.args.get("dilation", ONES) == ONES
     return not plain and kernels.by_onednn(node.inputs[0].dtype)
 
@@ -128,7 +128,7 @@ def pool2d(node: Node, kernels: Kernels) -> Function:
         return lambda x: pool(tf.pad(x, padding, constant_values=-np.inf), padding="VALID")
     if largest:
         return partial(pool, padding=padding)
-    # The zeros count towards this mean, which a factor for each window undoes.
+    # The zeros count towards this mean, so a factor for each window corrects it.
     factors = tf.constant(np.prod(kernel) / geometry.window_counts(node), x.dtype)
     return lambda x: pool(tf.pad(x, padding), padding="VALID") * factors
 
@@ -153,7 +153,7 @@ def _padding(node: Node, padding: Any, image: tuple[int, ...], window: tuple[int
 
 
 def _is_same(size: int, stride: int, window: int, padding: tuple[int, int]) -> bool:
-    """Whether as many windows start at the same places. Padding that no window reaches does not count."""
+    """Whether SAME gives the same windows. Padding that no window reaches does not count."""
     count = -(-size // stride)
     total = max((count - 1) * stride + window - size, 0)
     return padding[0] == total // 2 and (size + sum(padding) - window) // stride + 1 == count

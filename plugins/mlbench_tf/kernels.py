@@ -20,5 +20,5 @@ class Kernels:
         return self.onednn and not (self.gpu or self.xla) and dtype == "float32"
 
     def stock(self, dtype: str) -> bool:
-        """Whether it may fall to the plain CPU kernels, which have no groups or dilation going backward."""
+        """Whether the plain CPU kernels may run it. Their gradients support no groups or dilation."""
         return not (self.gpu or self.xla or self.by_onednn(dtype))

@@ -21,8 +21,8 @@ def _loop(runtime: TensorFlowRuntime, step: Function, first: Function, count: in
         def body(turn: Any, ticket: Any, state: Any) -> Any:
             batch = args
             if runtime.kernels.xla:
-                # XLA would compute once what is the same in every turn. It cannot see through a barrier, and
-                # this one cannot leave the loop. Passing `turn` itself through would hide the loop's length.
+                # The barrier stops XLA from hoisting loop-invariant work, and a second counter, `ticket`,
+                # keeps it in the loop. Passing `turn` through it would hide the trip count.
                 ticket, *batch = xla.optimization_barrier(ticket, *args)
                 ticket += 1
             with tf.control_dependencies([turn]):

@@ -13,7 +13,7 @@ from mlbench.worker.micro import Call, runs
 MULTIPLY = {"function": tf.multiply, "operator": operator.mul}
 MATMUL = {"function": tf.matmul, "operator": operator.matmul}
 
-# Holds a tape open for the whole process, so that no timed call enters or leaves it.
+# Keeps a tape open for the whole process, so that no timed call enters or leaves it.
 _open_tapes = contextlib.ExitStack()
 
 

@@ -15,7 +15,7 @@ def batch_norm(node: Node) -> Function:
     data_format = "NHWC" if node.channels_last or len(shape) == 2 else "NCHW"
     empty = tf.constant([], tf.float32)
 
-    # The raw operator, because `fused_batch_norm` raises a small epsilon without a word.
+    # The raw operator, because `fused_batch_norm` raises a small epsilon silently.
     def fused(x: Any, scale: Any, bias: Any) -> Any:
         return tf.raw_ops.FusedBatchNormV3(
             x=x,
@@ -38,7 +38,7 @@ def batch_norm(node: Node) -> Function:
 
 
 def standardize(node: Node) -> Function:
-    """Batch, group and layer normalisation. `tf.nn.moments` and its companion make more passes than this."""
+    """Batch, group and layer normalisation. `tf.nn.moments` with `batch_normalization` makes more passes."""
     shape, axes, weights = geometry.normalised(node)
     original, epsilon = node.inputs[0].shape, node.args["epsilon"]
 

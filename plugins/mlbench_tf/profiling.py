@@ -26,7 +26,7 @@ from mlbench_tf.training import Updates
 # A kernel's event is named "node:Type".
 KERNEL = re.compile(r"[^\s:]+:(\w+)")
 CONTROL_FLOW = re.compile(r"(Stateless|Stateful)?(While|If|Case|PartitionedCall)|_?Xla(Launch|Run)")
-# What the executor does between kernels: scheduling them, passing tensors on, and counting a loop's turns.
+# What the executor does between kernels: scheduling them, passing tensors on, and counting loop iterations.
 EXECUTOR = "(graph executor)"
 
 

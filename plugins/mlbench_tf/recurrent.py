@@ -56,7 +56,7 @@ def _while_loop(step: Function, state: tuple[Any, ...], sequence: Any) -> Pair:
 
 
 def _block_lstm(layer: Layer) -> Kernel:
-    """BlockLSTMV2 has our order of gates, but its gradient is registered as that of BlockLSTM's order."""
+    """BlockLSTMV2 has our order of gates, but its registered gradient assumes BlockLSTM's order."""
 
     def reordered(x: Any) -> Any:
         i, f, g, o = tf.split(x, 4)

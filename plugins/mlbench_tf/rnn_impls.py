@@ -10,7 +10,7 @@ def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
     eager = settings.compile == "eager"
     loop = {"loop": "tf.while_loop is Python's loop unless compile=graph or jit" if eager else None}
     fused = {"fused": _why_not_fused(layer, settings)}
-    # On the CPU BlockLSTM is behind the loop, most of all in its gradient.
+    # On the CPU BlockLSTM is slower than the loop, especially in its gradient.
     return {**(loop if settings.device == "cpu" else fused), **loop, **fused, "unrolled": None}
 
 

@@ -187,7 +187,7 @@ class TensorFlowRuntime(Runtime):
 
 
 def _cause(error: Exception) -> str:
-    """The kernel's own words, without the stack of the graph that comes before them."""
+    """The kernel's message, without the graph's stack trace before it."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
     told = [line for line in lines if not line.startswith(("Graph execution", "Detected at", "Hint:"))]
     return re.sub(r"\{\{.*?\}\} ?", "", (told or [type(error).__name__])[0])

@@ -1,4 +1,4 @@
-"""Operators that only move data, and when TensorFlow answers them with a view of their input."""
+"""Operators that only move data, and when TensorFlow returns a view of their input."""
 
 import math
 from functools import partial
@@ -25,9 +25,9 @@ def _copy_gradient(operation: Any, cotangent: Any) -> Any:
 
 
 def moving(node: Node, kernels: Kernels) -> Function:
-    """The native call, followed by a copy if one is owed and the call may make none."""
+    """The native call, followed by a copy if the node needs one and the call may return a view."""
     call = CALLS[node.op](node)
-    # The graph optimiser can make a view of anything, but there a copy takes over memory that is already new.
+    # The graph optimiser can turn any of these into a view, but in a graph a needless copy is free.
     if not node.copy or kernels.xla or (kernels.compile == "eager" and not is_view(node)):
         return call
     if len(node.outputs) > 1:

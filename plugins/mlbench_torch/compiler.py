@@ -40,9 +40,9 @@ def require_graph() -> None:
 
 
 def _probe_cpu() -> None:
-    """Let Inductor build the test programs that tell it the CPU's instructions.
+    """Have Inductor build the test programs that detect the CPU's instruction set.
 
-    That is a cost per machine, not per case, so it is paid while the cache is still the user's own.
+    That is a cost per machine, not per case, so it runs before the cache moves to the case's folder.
     """
     try:
         cpu_vec_isa.pick_vec_isa()

@@ -17,7 +17,7 @@ def with_gradients(
 ) -> Function:
     """What `Runtime.backward` returns, for a function of `count` arguments.
 
-    Autograd answers a sum with a broadcast and a reshape with the cotangent's own memory, moving no data.
+    The gradient of a sum is a broadcast, and that of a reshape is a view of the cotangent: no data moves.
     Unless `views` are allowed, the first call finds such gradients and every call makes them dense.
     """
     grad, tensor = torch.autograd.grad, torch.Tensor

@@ -12,7 +12,7 @@ from mlbench.worker import Function, Unsupported
 from mlbench.worker.parts.keras_steps import Steps
 from mlbench.worker.parts.keras_subject import Subject
 
-# Holds Keras on the runtime's device for the whole process. By itself it takes a GPU if there is one.
+# Keeps Keras on the runtime's device for the whole process. By default it uses a GPU if there is one.
 _device = contextlib.ExitStack()
 
 

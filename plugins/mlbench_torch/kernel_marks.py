@@ -45,7 +45,7 @@ def _marked(wrapper: Any, name: str, nodes: list[Any]) -> Iterator[None]:
     # A library call's `origins` also has the views and copies that feed it, whatever their scope.
     own = getattr(nodes[0].node, "fx_node", None)
     origins = [own] if own is not None and _tag(own) else utils.aggregate_origins(nodes)
-    # In a loop's body they also have whatever led to the loop. With no tag, a mark has the loop's scope.
+    # In a loop body, origins include nodes from outside it. An untagged mark gets the loop's scope.
     origins = [origin for origin in origins if origin.graph is V.graph.graph]
     words = [name, *sorted(set(filter(None, map(_tag, origins))))]
     mark = f"mlbench_mark{next(_serial)}"

@@ -23,7 +23,7 @@ class Adapter(Module):
         tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
         runtime.sparse_gradients = any(isinstance(m, tables) and m.sparse for m in module.modules())
         self._recurrences = [(m, m.dropout) for m in module.modules() if isinstance(m, torch.nn.RNNBase)]
-        # Not every module survives channels_last (`view` fails on it), so `native` leaves it as it was built.
+        # channels_last breaks some modules (`view` fails on it), so `native` leaves the module as built.
         self.layout = "nhwc" if runtime.settings.layout == "nhwc" else "nchw"
         dtype = getattr(torch, runtime.settings.dtype)
         # `module.to(dtype)` would cast complex buffers too, and drop their imaginary parts.

@@ -54,7 +54,7 @@ class TorchProfiler(Profiler):
         path = os.path.join(self.folder, "trace.json")
         self._profile.export_chrome_trace(path)
         recorded = [entry for entry in read_trace(path) if entry[1] not in LEFT_OUT]
-        # The operators so far, by the numbers that their gradients and their kernels refer to.
+        # Operators by sequence number (for their gradients) and by external id (for their kernels).
         forward: dict[int, Event] = {}
         launches: dict[int, Event] = {}
         backward_until = 0
@@ -72,7 +72,7 @@ class TorchProfiler(Profiler):
                 event.backward = event.start < backward_until
                 if event.operator and "External id" in args:
                     launches[args["External id"]] = event
-                # Operators repeat a number until one of them makes a node of the backward graph.
+                # The sequence number advances only when an operator adds a backward node.
                 if "Sequence number" in args and not args.get("Fwd thread id"):
                     forward[args["Sequence number"]] = event
         return [event for event, _, _ in recorded]

@@ -34,12 +34,12 @@ HEAD_START_CYCLES = 100_000_000
 # The operators whose last input PyTorch takes as int64 only.
 LABELLED = ("one_hot", "softmax_with_cross_entropy")
 
-# Holds autograd off for the whole process, so that no timed call enters or leaves a context.
+# Keeps autograd off for the whole process, so that no timed call enters or leaves a context.
 _autograd_off = contextlib.ExitStack()
 
 
 class TorchRuntime(Runtime):
-    # Whether the user's module has any.
+    # Whether the user's module has sparse gradients.
     sparse_gradients = False
 
     def __init__(self, backend: Backend, job: Job) -> None:
@@ -218,7 +218,7 @@ class TorchRuntime(Runtime):
 
 
 def _tf32() -> bool:
-    """Reading `allow_tf32` raises once any code has used its successor."""
+    """Reading `allow_tf32` raises once any code has set `fp32_precision`."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     if hasattr(cudnn, "conv"):
         return any(part.fp32_precision == "tf32" for part in (matmul, cudnn.conv, cudnn.rnn))

@@ -36,7 +36,7 @@ def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = node.args["stride"], node.args["dilation"], node.args["groups"]
     even, added, kept = [], [], []
     for axis, (before, after) in enumerate(node.args["padding"]):
-        # output_padding gives back less than one stride at the end. Any other difference is sliced off.
+        # output_padding adds less than one stride at the end. Any other difference is sliced off.
         even.append(before if before - after < stride[axis] else max(after, 0))
         added.append(max(even[-1] - after, 0))
         kept.append((before - even[-1], even[-1] - added[-1] - after))

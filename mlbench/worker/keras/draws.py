@@ -18,7 +18,7 @@ def draws(
 ) -> dict[str, np.ndarray]:
     """For each array that `observe` gives, `draws.<name>`: a row of STATISTICS for each of DRAWS calls.
 
-    There are none if all calls give the same: a recurrent layer draws masks even where it applies none.
+    It is empty if all calls agree: a recurrent layer draws masks even where it applies none.
     """
     rows: dict[str, list[list[float]]] = {}
     for _ in range(DRAWS):

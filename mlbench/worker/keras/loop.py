@@ -16,7 +16,7 @@ from mlbench.worker.program import Program, leaves
 
 
 class Stopwatch(keras.callbacks.CallbackList):
-    """A list and no callback, since a callback's batch hook makes Keras wait for the logs of every batch."""
+    """Not a Callback, since a callback's batch hook makes Keras wait for the logs of every batch."""
 
     def __init__(self, model: Any, batches: int, wait: Any) -> None:
         super().__init__(add_history=True, model=model)
@@ -83,7 +83,7 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         found = last_batch(result[1])
-        # A data loader draws random numbers of its own, so ask about a call without one.
+        # A data loader draws random numbers of its own, so test a call that uses none.
         steps.rewind()
         model.predict_on_batch(batch)
         if steps.drew_random_numbers():
@@ -103,6 +103,6 @@ def _fit(steps: Steps, size: int, batches: int) -> Program:
         steps.load()
         return watch, None
 
-    # The evidence is of the train function that `fit` calls for each batch.
+    # The check covers the train function that `fit` calls for each batch.
     data = _repeated((tuple(steps.subject.arrays), targets), batches)
     return Program(call, data, training.evidence, reset=training.reset, details=dict(training.details))

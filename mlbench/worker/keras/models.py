@@ -75,7 +75,7 @@ def prepare(
 
 
 def _allow_jit(subject: Subject) -> list[str]:
-    """Keras answers `jit_compile=True` with a warning and no compiler if any layer says that it cannot."""
+    """Keras ignores `jit_compile=True`, with a warning, if any layer has `supports_jit` off."""
     opposed = [layer for layer in subject.layers() if not layer.supports_jit]
     for layer in opposed:
         layer.supports_jit = True

@@ -1,4 +1,4 @@
-"""Keras's own train step, with its own optimizers, and the evidence that the step is right."""
+"""Keras's own train step, with its own optimizers, and the arrays that check it."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def compiled(subject: Subject, optimizer: Any = None, loss: Any = None) -> Any:
 
 def _native(o: Optimizer) -> Any:
     if o.name == "adam":
-        # Keras adds epsilon before it corrects for the bias. With this, its first step is everyone's.
+        # Keras adds epsilon before it corrects for the bias. This makes its first step match the others'.
         epsilon = o.epsilon * math.sqrt(1 - o.decay)
         return keras.optimizers.Adam(o.learning_rate, o.momentum, o.decay, epsilon)
     if o.name == "rmsprop":
@@ -78,7 +78,7 @@ class Training:
         losses = [keras.losses.MeanSquaredError() for _ in self.targets]
         self.model = model = compiled(subject, _native(optimizer), one_or_all(losses))
         self.args = self.place()
-        # The step shows no outputs and the loss casts them, so a trace has to tell what they are.
+        # The step returns no outputs and the loss casts them, so their dtypes come from a trace.
         symbols = keras.tree.map_structure(_symbol, self.args[0][0])
         traced = keras.Operation.compute_output_spec(model, symbols[0], training=True)
         subject.check_dtypes([output.dtype for output in leaves(traced)])
@@ -108,7 +108,7 @@ class Training:
         self.steps.rewind()
 
     def evidence(self, _: Any) -> dict[str, np.ndarray]:
-        """Of a first step taken afresh, as `mlbench.worker.parts.training.evidence` names it.
+        """The arrays of a first step, named as in `mlbench.worker.parts.training.evidence`.
 
         `state.<name>` is a weight that the step changed by other means, such as a moving mean.
         """
@@ -144,7 +144,7 @@ class Training:
         return observe
 
     def _update(self, shown: dict[str, np.ndarray], random: bool) -> dict[str, np.ndarray]:
-        """What the timed step makes of the weights whose gradients were `shown`."""
+        """The weight updates of the timed step. `shown` holds the loss and gradients from before it."""
         subject = self.subject
         weights = list(subject.weights.values())
         before = subject.read(weights)

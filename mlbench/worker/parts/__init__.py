@@ -1,6 +1,6 @@
 """The optional parts of a plugin. Each is a module in the plugin's package that satisfies a Protocol here.
 
-The Protocol, such as `training.TrainingPart`, stands in the module of the same name as the plugin's.
+The Protocol, such as `training.TrainingPart`, is in the module with the same name as the plugin's.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ def name(part: type) -> str:
 
 
 def has(backend: Backend, part: type) -> bool:
-    """It imports nothing of the part, so the controller may ask."""
+    """This does not import the part, so the controller may call it."""
     return backend.has_part(name(part))
 
 

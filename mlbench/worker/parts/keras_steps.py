@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["KerasStepsPart", "Steps"]
 
-# What `loop=keras` goes through unless `num_samples` is set, as in Keras's own layer benchmark.
+# The default `num_samples` of `loop=keras`, as in Keras's own layer benchmark.
 DEFAULT_SAMPLES = 1000
 
 
@@ -54,25 +54,25 @@ class Steps:
         raise NotImplementedError
 
     def store(self) -> None:
-        """Write the state that the compiled calls hold, if they do, to Keras's variables."""
+        """Write any state that the compiled calls hold to Keras's variables."""
 
     def load(self) -> None:
         """The reverse of `store`."""
 
     def drew_random_numbers(self) -> bool:
-        """Whether any call so far did."""
+        """Whether any call so far has drawn random numbers."""
         self.store()
         return self.subject.seeds_advanced()
 
     def rewind(self) -> None:
-        """Put back the framework's own generator, if Keras draws from it."""
+        """Reset the framework's own generator, if Keras draws from it."""
 
     def is_view(self, output: Any, source: Any) -> bool:
         """Whether an output lies in an input's memory."""
         raise NotImplementedError
 
     def confirm_compiled(self) -> None:
-        """After the first call: raise Unsupported if the compiler left it all to run eagerly."""
+        """After the first call: raise Unsupported if nothing was compiled."""
 
 
 class KerasStepsPart(Protocol):

@@ -17,9 +17,9 @@ from mlbench.worker.runtime import Function, Runtime
 
 __all__ = ["Subject"]
 
-# Seeded weights that multiply or divide, by the end of their name. The others are normal about zero.
+# Ranges for weights that multiply or divide, by name suffix. The others are normal with mean 0.
 RANGES = {"variance": (0.5, 1.5), "gamma": (0.8, 1.2), "scale": (0.8, 1.2), "alpha": (0.1, 0.4)}
-# The deviation of biases, and of other vectors.
+# The standard deviation of biases and other vectors.
 BIAS_SCALE = 0.1
 DEPTHWISE = (keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D)
 
@@ -121,7 +121,7 @@ class Subject:
 
 
 def _nest(layer: Any, as_list: bool) -> Function | None:
-    """What makes the layer's one argument of the inputs. None where they are its arguments."""
+    """A function that packs the inputs into one argument. None if they are passed separately."""
     if isinstance(layer, keras.Function) and keras.tree.is_nested(layer.input):
         structure = layer.input
         if isinstance(structure, list) and not any(map(keras.tree.is_nested, structure)):

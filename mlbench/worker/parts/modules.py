@@ -18,13 +18,13 @@ VECTORS = (0.5, 1.0)
 
 
 class Module:
-    """A plugin subclasses it. This class itself stands for a callable that shows no weights."""
+    """A plugin subclasses it. The base class wraps a callable with no visible weights."""
 
     # The class of the framework's modules.
     native: Any = ()
     # The values of `layout` that it applies.
     layouts: tuple[str, ...] = ("native",)
-    # For the record: how its images lie in memory, if that is known.
+    # For the record: the memory layout of its images, if known.
     layout: str | None = None
 
     def __init__(self, runtime: Runtime, module: Any) -> None:

@@ -26,7 +26,7 @@ __all__ = [
 
 
 class Profiler:
-    """A plugin subclasses it. It is made before the program is built, and may alter that."""
+    """A plugin subclasses it. It is created before the program, and may instrument it."""
 
     warm_up_seconds = 0.5
 
@@ -46,7 +46,7 @@ class Profiler:
         raise NotImplementedError
 
     def scope(self, tag: str) -> ContextManager[Any]:
-        """Whatever makes the operators that are called or traced inside it carry the tag."""
+        """A context that tags the operators called or traced inside it."""
         return self.mark(tag)
 
     def events(self) -> list[Event]:

@@ -43,13 +43,13 @@ def names(tensors: Sequence[Tensor]) -> list[str]:
 
 
 def parts(graph: Graph) -> list[Graph]:
-    """Each shard's nodes as a graph, which gives what later shards or the caller need."""
+    """Each shard's nodes as a graph, whose outputs are what later shards or the caller need."""
     groups = [tuple(nodes) for _, nodes in itertools.groupby(graph.nodes, lambda node: node.shard)]
     found, needed = [], set(graph.outputs)
     for nodes in reversed(groups):
         made = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
         taken = tuple(dict.fromkeys(t for node in nodes for t in node.inputs if t not in made))
-        # A part that gives only integers, which a loss leaves out, still has to run.
+        # A part with only integer outputs, which the loss ignores, must still run.
         found.append(Graph(taken, nodes, tuple(t for t in made if t in needed) or nodes[-1].outputs))
         needed.update(taken)
     return found[::-1]
@@ -59,7 +59,7 @@ class Shards(Placement):
     """A plugin subclasses it, and supplies the first four methods."""
 
     def find_devices(self, count: int) -> list[Any]:
-        """So many distinct devices, starting from the runtime's own. Raises Unavailable."""
+        """`count` distinct devices, starting from the runtime's own. Raises Unavailable."""
         raise NotImplementedError
 
     def mover(self, device: Any) -> Function:
@@ -95,7 +95,7 @@ class Shards(Placement):
         return schedule.function(names(self.graph.inputs), names(outputs or self.graph.outputs))
 
     def brought(self, schedule: Schedule, shard: int) -> list[str]:
-        """Schedule the transfers that a part needs, and name its inputs as they then are."""
+        """Schedule the transfers that a part needs, and return the names of its inputs on its device."""
         found = []
         for name in names(self.parts[shard].inputs):
             found.append(name if self.homes[name] == shard else f"{name}@shard{shard}")
@@ -104,7 +104,7 @@ class Shards(Placement):
         return found
 
     def witness(self, function: Function) -> Function:
-        """`function` compiled as the timed one is, as far as that could move its parts."""
+        """`function` compiled like the timed one, where compiling could affect device placement."""
         return function
 
     def describe(self, program: Program) -> None:

@@ -1,4 +1,4 @@
-"""The part `training`: a whole optimizer step in a framework, and the evidence that it is the right one."""
+"""The part `training`: a whole optimizer step in a framework, and the arrays that check it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ __all__ = ["STEPS", "LossTrainer", "Trainer", "TrainingPart", "evidence"]
 
 # Step 2 is the first to read the optimizer's state, and step 3 the first to read one that was updated twice.
 STEPS = 3
-# The steps are followed on this many values of each weight. An optimizer treats all values alike.
+# This many values of each weight are checked at every step. An optimizer treats all values alike.
 SAMPLE = 4096
 
 
@@ -80,7 +80,7 @@ class TrainingPart(Protocol):
         """A Trainer whose step minimises `loss(*weights, *data)`, compiled as `settings.compile` says."""
 
     def mean_squared_error(self, a: Any, b: Any) -> Any:
-        """Of two native tensors, differentiably."""
+        """The differentiable mean squared error of two native tensors."""
 
 
 def evidence(
@@ -90,10 +90,10 @@ def evidence(
     fetch: Callable[[int, Any], np.ndarray] | None = None,
     snapshot: Callable[[], Callable[[], None]] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Take the first steps afresh, and leave the trainer reset.
+    """Run the first steps from the initial state, and leave the trainer reset.
 
-    `fetch(index, native)` gives a weight or its gradient in the written layout. `snapshot()` gives what
-    undoes a forward pass, in a model that has other state than its weights. The arrays are:
+    `fetch(index, native)` gives a weight or its gradient in the written layout. `snapshot()` returns a
+    function that undoes a forward pass, for a model with state besides its weights. The arrays are:
 
     - `loss`, `grad.<name>` and `update.<name>`: of the first step
     - `losses`: of every step

@@ -1,4 +1,4 @@
-"""Giving every instant of a step to an operator and a scope, so that each table adds up to the step."""
+"""Attributing all of a step's time to operators and scopes, so that each table sums to the step's time."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from mlbench.worker.profiling.events import BETWEEN, DEVICE, NO_SCOPE, STEP, Eve
 @dataclass
 class Step:
     mark: Event
-    # Those that started during it, in order.
+    # The events that started during it, in order.
     events: list[Event] = field(default_factory=list)
 
 
@@ -41,7 +41,7 @@ def nanoseconds(steps: Iterable[Step]) -> tuple[dict[str, float], dict[str, floa
 
 
 def _stretches(step: Step) -> Iterator[tuple[int, list[tuple[str, str | None]]]]:
-    """The step, cut wherever an event starts or ends: each piece's length and whose it is."""
+    """The step, cut wherever an event starts or ends: each piece's length and (operator, scope) pairs."""
     changes = [(step.mark.end, False, -1)]
     for index, event in enumerate(step.events):
         if (event.operator or event.scope or event.origin or event.backward) and event.end > event.start:
@@ -65,11 +65,11 @@ class _Threads:
         self._running: dict[Hashable, list[Event]] = {}
 
     def enter(self, event: Event) -> None:
-        """This also settles the event's scope."""
+        """This also sets the event's scope."""
         if event.scope is None and event.origin is not None:
             event.scope = event.origin.scope
         elif event.scope is None and event.rank != DEVICE:
-            # A pool's thread works for the caller, who waits. A device lags behind the caller.
+            # A pool thread inherits the blocked caller's scope. A device runs asynchronously, so it cannot.
             event.scope = self._scope(event.thread) or self._scope(self._caller)
         if event.backward:
             event.scope = backward(event.scope)

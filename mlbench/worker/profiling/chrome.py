@@ -37,7 +37,7 @@ def fitting(steps: list[Step]) -> list[Step]:
 
 
 def write(path: str, steps: list[Step], readable: Callable[[str], str]) -> None:
-    """Of a step that has too many events by itself, the longest are written."""
+    """If one step has more than MOST_EVENTS events, only the longest are written."""
     events = [event for step in steps for event in step.events]
     kept = heapq.nlargest(MOST_EVENTS, events, key=lambda event: event.end - event.start)
     cut = f": the {len(kept)} longest of {len(events)} events" if len(kept) < len(events) else ""
@@ -69,7 +69,7 @@ def _naming(what: str, track: int, name: str) -> dict[str, Any]:
 
 
 def _in_lanes(events: list[Event]) -> Iterator[tuple[Event, int]]:
-    """Perfetto drops an event that overlaps another on its track without nesting, so those move aside."""
+    """Perfetto drops events that overlap on one track without nesting, so those get extra tracks."""
     threads: dict[Hashable, list[list[int]]] = {}
     for event in sorted(events, key=in_order):
         lanes = threads.setdefault(event.thread, [])

@@ -1,4 +1,4 @@
-"""What every profiler's output is read into."""
+"""The event format that every profiler's output is converted to."""
 
 from __future__ import annotations
 
@@ -8,27 +8,27 @@ from typing import Hashable
 # The mark around each step.
 STEP = "mlbench step"
 
-# Names for time that has no better one.
+# Labels for time outside any operator or graph scope.
 BETWEEN = "(between operators)"
 NO_SCOPE = "(no scope)"
 OPTIMIZER = "(optimizer)"
 BACKWARD = "(backward)"
 
-# An instant belongs to the highest rank that is running. A loop or a call only waits for what it contains,
-# which may be on another thread, and the host only feeds a device that is busy.
+# Time is attributed to the running events of highest rank. A loop or call only waits for its body, which
+# may run on another thread. While a device is busy, the host only queues work for it.
 WRAPPER, HOST, DEVICE = range(3)
 
 
 @dataclass(eq=False)
 class Event:
-    """A stretch of time, in nanoseconds. One with no operator and no scope is only drawn in the trace."""
+    """An interval, in nanoseconds. One with no operator and no scope is only drawn in the trace."""
 
     name: str
     thread: Hashable
     start: int
     end: int
     operator: str | None = None
-    # Without one, it has that of its origin, or else of what encloses it.
+    # Defaults to the origin's scope, or else the enclosing event's.
     scope: str | None = None
     rank: int = HOST
     # The earlier event that caused it: a kernel's launch, or the operator of which this is the gradient.

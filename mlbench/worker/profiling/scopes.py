@@ -1,4 +1,4 @@
-"""Naming a graph's nodes, and finding those names again in what a framework makes of them."""
+"""Naming a graph's nodes, and finding those names in a framework's profile."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from mlbench.worker.graph import Graph, Node
 from mlbench.worker.profiling import events
 
 TAG = re.compile(r"mlbench_scope_(\d+)_")
-# Of the scopes that share a kernel. More would not fit on a line.
+# The most scopes to name for one fused kernel. More would not fit on a line.
 MOST_NAMED = 3
 
 
 class Scopes:
-    """Frameworks restrict and rewrite names, so they are given tags that every one of them leaves alone."""
+    """Frameworks restrict and rewrite names, so scopes are passed as tags that none of them alters."""
 
     def __init__(self, graph: Graph | None) -> None:
         nodes = graph.nodes if graph else ()

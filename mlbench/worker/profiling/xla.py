@@ -1,4 +1,4 @@
-"""Reading the profiler that TensorFlow and JAX share, and the instructions of their compiler."""
+"""Reading the XSpace profiles of TensorFlow and JAX, and their XLA instructions."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class XlaReader:
         self._modules: dict[str, list[dict[str, XlaInstruction]]] = {}
 
     def add_module(self, module: str, instructions: Sequence[XlaInstruction]) -> None:
-        """What XLA made up, such as a loop's copies, is given the source of what it holds or is held by."""
+        """Instructions that XLA added, such as a loop's copies, take the source of a callee or caller."""
         callers = {name: each for each in instructions for name in each.calls}
         held = {each.computation: each.source for each in instructions if TAG.search(each.source)}
         found = {}
@@ -52,7 +52,7 @@ class XlaReader:
         return self._scopes.find(source, backward=bool(XLA_GRADIENT.search(source)))
 
     def events(self, recorded: Iterable[tuple[str, Event, Mapping[str, Any]]]) -> list[Event]:
-        """`recorded` has each event between the name of its plane and its statistics."""
+        """`recorded` holds (plane name, event, statistics) triples."""
         found, pool = [], _Pool()
         programs: dict[tuple[str, Any], list[tuple[str, Event]]] = {}
         for plane, event, stats in sorted(recorded, key=lambda entry: in_order(entry[1])):
@@ -92,11 +92,11 @@ class XlaReader:
 class _Pool:
     """On the CPU a large instruction hands its work to the thread pool, and its own event ends at once.
 
-    Instants say when a task was queued, started and stopped, and when the instruction was really done.
+    Instant events say when a task was queued, started and stopped, and when the instruction was really done.
     """
 
     def __init__(self) -> None:
-        # By the numbers that link instants to their causes.
+        # Keyed by the ids that link instant events to their causes.
         self._instructions: dict[Any, Event] = {}
         self._queued: dict[Any, Event] = {}
         # By thread: its latest instruction, and the task that it is running for some instruction.
