@@ -1,16 +1,57 @@
-"""Shape arithmetic for backends that compose an operator from simpler calls. It takes arranged nodes."""
+"""Helpers for operator tables: building their entries, and shape arithmetic on arranged nodes."""
 
 from __future__ import annotations
 
-from typing import Tuple
+from typing import Any, Callable, Dict, Tuple
 
 import numpy as np
 
 from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
 
-__all__ = ["normalised", "plane", "window_counts"]
+__all__ = [
+    *("Table", "by_name", "fixed", "joining", "with_argument"),
+    *("data_format", "normalised", "pad_widths", "per_axis", "plane", "window_counts"),
+]
 
 Shape = Tuple[int, ...]
+# See `Runtime.operators`.
+Table = Dict[str, Callable[[Node], Function]]
+
+
+def by_name(*entries: Function) -> dict[str, Function]:
+    """The entries that are named after their operators."""
+    return {entry.__name__: entry for entry in entries}
+
+
+def fixed(**calls: Function) -> Table:
+    """The entries of operators whose callable is the same for every node."""
+    return dict.fromkeys(calls, lambda node: calls[node.op])
+
+
+def with_argument(call: Function, argument: Any) -> Function:
+    return lambda x: call(x, argument)
+
+
+def joining(join: Function, node: Node) -> Function:
+    """A `concat` or `stack`, from the framework's function of (tensors, axis)."""
+    axis = node.args["axis"]
+    return lambda *parts: join(parts, axis)
+
+
+def data_format(node: Node) -> str:
+    return "NHWC" if node.channels_last else "NCHW"
+
+
+def per_axis(node: Node, pair: Any, other: Any) -> list[Any]:
+    """A value for each of an image's four axes: `pair` for height and width, and `other` for the rest."""
+    return [other, *pair, other] if node.channels_last else [other, other, *pair]
+
+
+def pad_widths(node: Node) -> list[tuple[int, int]]:
+    """What a `pad` adds before and after each axis."""
+    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
+    return [sides.get(axis, (0, 0)) for axis in range(len(node.inputs[0].shape))]
 
 
 def plane(node: Node, shape: Shape) -> Shape:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Callable, Sequence, TypeVar
 
 import numpy as np
 
 from mlbench.worker import values
 
-__all__ = ["NAMES", "Call", "dispatching", "empty", "matrices", "one_value", "runs", "vector"]
+__all__ = [
+    "NAMES",
+    "Call",
+    "dispatching",
+    "eager_by_default",
+    "empty",
+    "matrices",
+    "one_value",
+    "runs",
+    "vector",
+]
 
 Call = Callable[[], Any]
 Setup = TypeVar("Setup", bound=Callable[..., Call])
@@ -27,8 +38,15 @@ def runs(compile: str) -> Callable[[Setup], Setup]:
     return mark
 
 
+def eager_by_default(namespace: dict[str, Any]) -> None:
+    """Mark the functions that a module has defined without `runs` as eager."""
+    for value in namespace.values():
+        if inspect.isfunction(value) and value.__globals__ is namespace:
+            vars(value).setdefault("runs", "eager")
+
+
 def one_value(source: str, element: str) -> Any:
-    """What a tensor is created from: a `list` or an `array`."""
+    """The value to create a tensor from: a `list` or an `array`."""
     array = np.full((1, 1), 3, element)
     return array.tolist() if source == "list" else array
 

@@ -1,4 +1,4 @@
-"""A recurrent layer, written once over a framework's own calls, so that every backend runs it alike.
+"""A recurrent layer, built from a framework's own calls in the same way on every backend.
 
 The input's projection is one product, taken before the loop. No step is masked: every sequence runs to the
 end, and then its padding is zeroed and its final state is picked out.
@@ -9,7 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
+from mlbench.worker.geometry import Table
 from mlbench.worker.graph import Node
+from mlbench.worker.runtime import Function
 
 __all__ = [
     "OPERATORS",
@@ -24,13 +26,13 @@ __all__ = [
     "reversible",
     "sequence_mean",
     "stepped",
+    "table",
 ]
 
 OPERATORS = ("recurrent", "masked_recurrent")
 # In the order that cuDNN, PyTorch and Paddle share: input, forget, cell, output; reset, update, new.
 GATES = {"rnn": 1, "rnn_relu": 1, "lstm": 4, "gru": 3}
 
-Function = Callable[..., Any]
 Pair = Tuple[Any, Any]
 # (step, state, sequence) -> (each step's state[0], stacked; the last state), where state = step(state, item).
 Scan = Callable[[Function, Tuple[Any, ...], Any], Pair]
@@ -54,7 +56,7 @@ class Layer:
     # Whether it takes h0, and whether it takes lengths.
     initial: bool
     masked: bool
-    # The `rnn_impl` that the case's job chose. None in a graph that is not part of one.
+    # The job's `rnn_impl`. None in a graph that belongs to no job.
     impl: str | None
 
     @classmethod
@@ -97,8 +99,18 @@ class Calls:
     cast: Function
 
 
+def table(calls: Calls, choose: Callable[[Layer], Kernel]) -> Table:
+    """A runtime's entries for the recurrent operators. `choose` gives the kernel for a layer."""
+
+    def recurrent(node: Node) -> Function:
+        layer = Layer.of(node)
+        return operator(layer, calls, choose(layer))
+
+    return {**dict.fromkeys(OPERATORS, recurrent), "sequence_mean": lambda node: sequence_mean(node, calls)}
+
+
 def operator(layer: Layer, calls: Calls, kernel: Kernel) -> Function:
-    """The node's callable: `kernel`, given the inputs that the node leaves out."""
+    """The node's callable: `kernel`, with defaults for h0 and lengths."""
     initial, masked, shape = layer.initial, layer.masked, (layer.directions, layer.batch, layer.hidden)
 
     def recurrent(x: Any, w: Any, r: Any, b: Any, *rest: Any) -> Pair:
@@ -143,7 +155,7 @@ def stepped(layer: Layer, calls: Calls, scan: Scan | None = None) -> Kernel:
 
 
 def _cell(layer: Layer, calls: Calls) -> Function:
-    """A function of the recurrent weights and their bias that gives the step."""
+    """A function that takes the recurrent weights and bias, and returns the step function."""
     sigmoid, tanh, addmm, split = calls.sigmoid, calls.tanh, calls.addmm, calls.split
     activation = calls.relu if layer.cell == "rnn_relu" else tanh
 
@@ -182,7 +194,7 @@ def _unrolled(calls: Calls) -> Scan:
 
 
 def by_direction(layer: Layer, calls: Calls, one_way: OneWay) -> Kernel:
-    """The whole operator from something that knows neither lengths nor directions."""
+    """The whole operator from a forward-only kernel that takes no lengths."""
     backwards = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}[layer.direction]
 
     def kernel(x: Any, w: Any, r: Any, b: Any, h0: Any, lengths: Any) -> Pair:
@@ -234,7 +246,7 @@ def flipping(layer: Layer, calls: Calls, lengths: Any) -> Function:
     if lengths is None:
         return calls.flip
     steps, batch = layer.steps, layer.batch
-    source = lengths - 1 - _times(calls, layer.steps, lengths)
+    source = lengths - 1 - _times(calls, steps, lengths)
     source = source + calls.cast(source < 0, lengths) * steps
     rows = calls.reshape(source * batch + calls.arange(batch, lengths), (steps * batch,))
     return lambda x: calls.reshape(

@@ -1,4 +1,4 @@
-"""CUDA events on JAX's stream. JAX has none of its own, but shows the stream to a callback."""
+"""CUDA events on JAX's stream. JAX has none of its own, but exposes the stream to a callback."""
 
 from __future__ import annotations
 
@@ -12,11 +12,6 @@ from jax.experimental.buffer_callback import buffer_callback
 HEAD_START_MICROSECONDS = 50_000
 
 
-def seconds(work: Callable[[], Any]) -> float | None:
-    """See `Runtime.device_seconds`."""
-    return _stopwatch().seconds(work)
-
-
 class _Stopwatch:
     """The events are recorded by programs of their own, which are launched in order with the work."""
 
@@ -26,10 +21,11 @@ class _Stopwatch:
         self._elapsed: float | None = None
         self._token = jax.numpy.zeros(1)
         self._begin, self._finish = self._program(self._on_begin), self._program(self._on_finish)
-        # Compiling them would use up the head start.
+        # Compile them now: in a measurement, that would outlast the delay.
         self.seconds(tuple)
 
     def seconds(self, work: Callable[[], Any]) -> float | None:
+        """See `Runtime.device_seconds`."""
         self._begin(self._token)
         work()
         self._finish(self._token).block_until_ready()
@@ -58,4 +54,4 @@ class _Stopwatch:
             raise RuntimeError(f"{name} failed with CUDA error {status}")
 
 
-_stopwatch = functools.lru_cache(maxsize=None)(_Stopwatch)
+stopwatch = functools.lru_cache(maxsize=None)(_Stopwatch)

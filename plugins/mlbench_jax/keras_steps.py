@@ -1,4 +1,4 @@
-"""Keras on JAX. Its compiled calls are pure, so each hands its state on to the next, as in Keras's loops."""
+"""Keras on JAX. Its compiled calls are pure, so each passes its state to the next, as in Keras's loops."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mlbench.worker.parts.keras_steps import Steps
 
 
 class JaxSteps(Steps):
-    # Lists of Keras's variables, and in the same nest their current values.
+    # Lists of Keras's variables, and their current values in the same structure.
     variables: tuple[list[Any], ...] = ()
     state: Any = ()
 
@@ -100,14 +100,11 @@ class JaxSteps(Steps):
         return call
 
     def differentiate_inputs(self, model: Any) -> Function:
-        subject, floats = self.subject, self.subject.floats
-        dtypes = list(subject.dtypes.values())
+        floats = self.subject.floats
         # As part of the state, the gradients are results of the compiled step.
         kept = [
-            model.add_weight(
-                shape=subject.arrays[i].shape, initializer="zeros", dtype=dtypes[i], trainable=False
-            )
-            for i in floats
+            model.add_weight(shape=shape, initializer="zeros", dtype=dtype, trainable=False)
+            for shape, dtype in self.subject.float_inputs.values()
         ]
         positions = {id(variable): index for index, variable in enumerate(model.non_trainable_variables)}
 

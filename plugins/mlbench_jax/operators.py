@@ -1,7 +1,5 @@
 """From mlbench's operators to JAX's calls."""
 
-from __future__ import annotations
-
 import itertools
 from functools import partial
 from typing import Any, Callable
@@ -12,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from mlbench.worker import Function, Node
+from mlbench.worker.geometry import Table, by_name, fixed, joining, pad_widths
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 
@@ -21,38 +20,26 @@ CUDNN_DEPTH_STEP = 8
 Entry = Callable[[Node], Function]
 
 
-def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
+def table(keys: Keys, cudnn_depth: int, gradients: bool) -> Table:
     standardize = partial(norms.standardize, gradients=gradients)
     return {
-        "conv2d": images.conv2d,
-        "conv2d_transpose": images.conv2d_transpose,
-        "pool2d": images.pool2d,
+        **by_name(images.conv2d, images.conv2d_transpose, images.pool2d, norms.rms_norm),
         "matmul": _matmul,
-        "fc": lambda node: lambda x, w, b: jnp.matmul(x, w) + b,
+        **fixed(fc=lambda x, w, b: jnp.matmul(x, w) + b, assign=jnp.copy),
         "attention": partial(_attention, cudnn=cudnn_depth, gradients=gradients),
-        "batch_norm": standardize,
-        "group_norm": standardize,
-        "layer_norm": standardize,
-        "rms_norm": norms.rms_norm,
-        "elementwise_add": lambda node: jnp.add,
-        "elementwise_sub": lambda node: jnp.subtract,
-        "elementwise_mul": lambda node: jnp.multiply,
-        "abs": lambda node: jnp.abs,
-        "relu": lambda node: jax.nn.relu,
-        "sigmoid": lambda node: jax.nn.sigmoid,
-        "tanh": lambda node: jnp.tanh,
-        "silu": lambda node: jax.nn.silu,
+        **dict.fromkeys(("batch_norm", "group_norm", "layer_norm"), standardize),
+        **fixed(elementwise_add=jnp.add, elementwise_sub=jnp.subtract, elementwise_mul=jnp.multiply),
+        **fixed(abs=jnp.abs, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid, tanh=jnp.tanh, silu=jax.nn.silu),
         "gelu": lambda node: partial(jax.nn.gelu, approximate=node.args["approximate"]),
         "softmax": lambda node: partial(jax.nn.softmax, axis=node.args["axis"]),
-        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        **fixed(softmax_with_cross_entropy=_cross_entropy),
         "dropout": partial(_dropout, keys=keys),
-        "reduce_sum": lambda node: partial(jnp.sum, axis=node.args["axis"], keepdims=node.args["keepdims"]),
-        "reduce_mean": lambda node: partial(jnp.mean, axis=node.args["axis"], keepdims=node.args["keepdims"]),
+        "reduce_sum": lambda node: partial(jnp.sum, **node.args),
+        "reduce_mean": lambda node: partial(jnp.mean, **node.args),
         "topk": lambda node: partial(lax.top_k, k=node.args["k"]),
         "gather": lambda node: partial(jnp.take, axis=node.args["axis"], mode="clip"),
         "embedding": lambda node: partial(jnp.take, axis=0, mode="clip"),
         "one_hot": _one_hot,
-        "assign": lambda node: jnp.copy,
         "cast": _copying(lambda node: partial(lax.convert_element_type, new_dtype=node.args["to"])),
         "reshape": _copying(lambda node: partial(lax.reshape, new_sizes=node.args["shape"])),
         "squeeze": _copying(lambda node: partial(lax.squeeze, dimensions=node.args["axis"])),
@@ -60,15 +47,15 @@ def table(keys: Keys, cudnn_depth: int, gradients: bool) -> dict[str, Entry]:
         "expand": _copying(lambda node: partial(jnp.tile, reps=node.args["repeats"])),
         "slice": _copying(_slice),
         "split": _copying(_split),
-        "concat": _copying(partial(_join, jnp.concatenate)),
-        "stack": partial(_join, jnp.stack),
+        "concat": _copying(partial(joining, jnp.concatenate)),
+        "stack": partial(joining, jnp.stack),
         "pad": _copying(_pad),
         **recurrent.OPERATORS,
     }
 
 
 def _copying(entry: Entry) -> Entry:
-    """For an operator that changes nothing if it keeps shape and dtype. JAX then returns its very input."""
+    """For an operator that changes nothing if it keeps shape and dtype. JAX then returns the input itself."""
 
     def build(node: Node) -> Function:
         source, result = node.inputs[0], node.outputs[0]
@@ -154,14 +141,7 @@ def _split(node: Node) -> Function:
     return partial(jnp.split, indices_or_sections=cuts, axis=node.args["axis"])
 
 
-def _join(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
-
-
 def _pad(node: Node) -> Function:
-    widths = [(0, 0, 0)] * len(node.inputs[0].shape)
-    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
-        widths[axis] = (before, after, 0)
+    widths = tuple((before, after, 0) for before, after in pad_widths(node))
     zero = np.zeros((), jnp.dtype(node.inputs[0].dtype))
-    return partial(lax.pad, padding_value=zero, padding_config=tuple(widths))
+    return partial(lax.pad, padding_value=zero, padding_config=widths)

@@ -43,7 +43,7 @@ class Shards(shards.Shards):
 
     def _compiled(self, device: Any, function: Function) -> Function:
         keys, compiled = self.runtime.keys, self.runtime.forward(function)
-        if not keys.wanted:
+        if keys.key is None:
             return compiled
 
         def call(*inputs: Any) -> Any:
@@ -100,7 +100,7 @@ class Shards(shards.Shards):
 
 
 class _Halves:
-    """A part's forward pass, which also gives what its backward pass needs, and that backward pass."""
+    """A part's forward and backward passes. The forward pass also returns the residuals."""
 
     def __init__(self, function: Function, part: Graph, chosen: list[int]) -> None:
         self.function, self.chosen = function, chosen

@@ -13,6 +13,7 @@ class Paddle(Backend):
     aliases = ("paddlepaddle",)
     modules = ("paddle",)
     packages = ("paddlepaddle",)
+    runtime_class = "mlbench_paddle.runtime:PaddleRuntime"
     compile = ("eager", "graph", "jit")
     modes = ("infer", "grad", "eval", "train")
     devices = ("cpu", "cuda")
@@ -21,23 +22,19 @@ class Paddle(Backend):
         if job.settings.device == "cpu":
             # A GPU build would take the GPU as it is imported, which is before the fork.
             return {"CUDA_VISIBLE_DEVICES": ""}
-        # Not every cuDNN and cuBLAS call of Paddle's asks its own switches, but all of them obey this.
+        # Some of Paddle's cuDNN and cuBLAS calls ignore its TF32 switches, but all follow this.
         return {} if job.settings.tf32 else {"NVIDIA_TF32_OVERRIDE": "0"}
 
     def preload(self, job: Job) -> tuple[str, ...]:
         # A GPU build starts the CUDA driver when it is imported, and a forked child cannot use that.
-        if job.settings.device != "cpu":
-            return ()
-        return (*self.modules, "mlbench_paddle.runtime")
+        return super().preload(job) if job.settings.device == "cpu" else ()
 
     def start(self, job: Job) -> Runtime:
         try:
             importlib.import_module("paddle")
         except ImportError as error:
             raise Unavailable(self.missing(sys.executable, f"paddle does not import ({error})")) from error
-        from mlbench_paddle.runtime import PaddleRuntime
-
-        return PaddleRuntime(self, job)
+        return super().start(job)
 
 
 backend = Paddle()

@@ -5,22 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
-from typing import Callable
 
 import paddle
 from paddle.nn import functional
 
 from mlbench.worker import HALVES, Function, Node
+from mlbench.worker.geometry import Table, by_name, data_format, fixed, pad_widths, with_argument
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.
 STRIDES = "FLAGS_use_stride_kernel"
 # Paddle's layer_norm refuses a larger one.
 LARGEST_EPSILON = 1e-3
-
-
-def _data_format(node: Node) -> str:
-    return "NHWC" if node.channels_last else "NCHW"
 
 
 def _padding(node: Node) -> list[int]:
@@ -32,13 +28,13 @@ def _padding(node: Node) -> list[int]:
 
 def conv2d(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = _padding(node), _data_format(node)
+    padding, order = _padding(node), data_format(node)
     return lambda x, w, b=None: functional.conv2d(x, w, b, stride, padding, dilation, groups, order)
 
 
 def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = [max(width, 0) for width in _padding(node)], _data_format(node)
+    padding, order = [max(width, 0) for width in _padding(node)], data_format(node)
     appended = [max(-after, 0) for _, after in node.args["padding"]]
     output_padding = appended if any(appended) else 0
     return lambda x, w, b=None: functional.conv2d_transpose(
@@ -48,7 +44,7 @@ def conv2d_transpose(node: Node) -> Function:
 
 def pool2d(node: Node) -> Function:
     kernel, stride = list(node.args["kernel"]), list(node.args["stride"])
-    padding, order = _padding(node), _data_format(node)
+    padding, order = _padding(node), data_format(node)
     pool = functional.max_pool2d if node.args["type"] == "max" else functional.avg_pool2d
     return lambda x: pool(x, kernel, stride, padding, data_format=order)
 
@@ -61,7 +57,7 @@ def matmul(node: Node) -> Function:
 
 
 def batch_norm(node: Node) -> Function:
-    epsilon, order, half = node.args["epsilon"], _data_format(node), node.inputs[0].dtype in HALVES
+    epsilon, order, half = node.args["epsilon"], data_format(node), node.inputs[0].dtype in HALVES
     # Paddle cannot do without running statistics. They play no part in the output.
     channels, dtype = node.inputs[1].shape, "float32" if half else node.inputs[0].dtype
     mean, variance = paddle.zeros(channels, dtype), paddle.ones(channels, dtype)
@@ -76,7 +72,7 @@ def batch_norm(node: Node) -> Function:
 
 
 def group_norm(node: Node) -> Function:
-    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), _data_format(node)
+    groups, epsilon, order = node.args["groups"], float(node.args["epsilon"]), data_format(node)
     return lambda x, scale, bias: functional.group_norm(x, groups, epsilon, scale, bias, order)
 
 
@@ -108,14 +104,7 @@ def rms_norm(node: Node) -> Function:
 
 
 def gelu(node: Node) -> Function:
-    if node.args["approximate"]:
-        return lambda x: functional.gelu(x, True)
-    return functional.gelu
-
-
-def softmax(node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda x: functional.softmax(x, axis)
+    return with_argument(functional.gelu, True) if node.args["approximate"] else functional.gelu
 
 
 def reduction(reduce: Function, node: Node) -> Function:
@@ -144,39 +133,21 @@ def slice_(node: Node) -> Function:
     return lambda x: paddle.slice(x, axes, starts, ends)
 
 
-def transpose(node: Node) -> Function:
-    perm = list(node.args["perm"])
-    return lambda x: paddle.transpose(x, perm)
-
-
 def reshape(node: Node) -> Function:
     shape = list(node.outputs[0].shape)
     if node.copy:
         return lambda x: paddle.assign(paddle.reshape(x, shape))
-    return lambda x: paddle.reshape(x, shape)
+    return with_argument(paddle.reshape, shape)
 
 
 def pad(node: Node) -> Function:
-    sides = dict(zip(node.args["axes"], zip(node.args["before"], node.args["after"])))
-    widths = [width for axis in range(len(node.inputs[0].shape)) for width in sides.get(axis, (0, 0))]
-    return lambda x: functional.pad(x, widths)
-
-
-def expand(node: Node) -> Function:
-    repeats = list(node.args["repeats"])
-    return lambda x: paddle.tile(x, repeats)
-
-
-def topk(node: Node) -> Function:
-    k = node.args["k"]
-    return lambda x: paddle.topk(x, k)
+    return with_argument(functional.pad, [width for pair in pad_widths(node) for width in pair])
 
 
 def cast(node: Node) -> Function:
     if node.copy and node.inputs[0].dtype == node.outputs[0].dtype:
         return paddle.assign
-    dtype = getattr(paddle, node.outputs[0].dtype)
-    return lambda x: paddle.cast(x, dtype)
+    return with_argument(paddle.cast, getattr(paddle, node.outputs[0].dtype))
 
 
 def dropout(node: Node) -> Function:
@@ -220,45 +191,24 @@ def attention(node: Node) -> Function:
     return lambda q, k, v: fused(q * factor, k, v, is_causal=causal)
 
 
-OPERATORS: dict[str, Callable[[Node], Function]] = {
-    "conv2d": conv2d,
-    "conv2d_transpose": conv2d_transpose,
-    "pool2d": pool2d,
-    "matmul": matmul,
-    "fc": lambda node: functional.linear,
-    "batch_norm": batch_norm,
-    "group_norm": group_norm,
-    "layer_norm": layer_norm,
-    "rms_norm": rms_norm,
-    "elementwise_add": lambda node: paddle.add,
-    "elementwise_sub": lambda node: paddle.subtract,
-    "elementwise_mul": lambda node: paddle.multiply,
-    "abs": lambda node: paddle.abs,
-    "relu": lambda node: functional.relu,
-    "sigmoid": lambda node: functional.sigmoid,
-    "tanh": lambda node: paddle.tanh,
-    "silu": lambda node: functional.silu,
-    "assign": lambda node: paddle.assign,
-    "gelu": gelu,
-    "softmax": softmax,
+OPERATORS: Table = {
+    **by_name(conv2d, conv2d_transpose, pool2d, matmul, attention),
+    **by_name(batch_norm, group_norm, layer_norm, rms_norm),
+    **fixed(elementwise_add=paddle.add, elementwise_sub=paddle.subtract, elementwise_mul=paddle.multiply),
+    **fixed(abs=paddle.abs, tanh=paddle.tanh, assign=paddle.assign),
+    **fixed(relu=functional.relu, sigmoid=functional.sigmoid, silu=functional.silu, fc=functional.linear),
+    **by_name(gelu, dropout, one_hot),
+    "softmax": lambda node: with_argument(functional.softmax, node.args["axis"]),
     "reduce_sum": lambda node: reduction(paddle.sum, node),
     "reduce_mean": lambda node: reduction(paddle.mean, node),
     "concat": lambda node: joining(paddle.concat, node),
     "stack": lambda node: joining(paddle.stack, node),
-    "split": split,
+    **by_name(split, pad, reshape, cast, gather),
     "slice": slice_,
-    "pad": pad,
-    "transpose": transpose,
-    "reshape": reshape,
+    "transpose": lambda node: with_argument(paddle.transpose, list(node.args["perm"])),
     "squeeze": reshape,
-    "expand": expand,
-    "topk": topk,
-    "cast": cast,
-    "dropout": dropout,
-    "gather": gather,
-    "embedding": lambda node: embedding,
-    "one_hot": one_hot,
-    "softmax_with_cross_entropy": lambda node: softmax_with_cross_entropy,
-    "attention": attention,
+    "expand": lambda node: with_argument(paddle.tile, list(node.args["repeats"])),
+    "topk": lambda node: with_argument(paddle.topk, node.args["k"]),
+    **fixed(embedding=embedding, softmax_with_cross_entropy=softmax_with_cross_entropy),
     **recurrent.OPERATORS,
 }

@@ -19,19 +19,18 @@ WRAPPERS = re.compile(r"Dy2St|run_program|RunProgram|(while|if)(_instruction)?$"
 
 
 class PaddleProfiler(Profiler):
+    mark = staticmethod(RecordEvent)
+
     def __init__(self, runtime: PaddleRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         targets = [ProfilerTarget.CPU, *([ProfilerTarget.GPU] if runtime.cuda else [])]
         # By default it writes a trace to the working folder, with its starts cut to whole microseconds.
         self._profiler = NativeProfiler(targets=targets, on_trace_ready=lambda _: None)
-        # Tensor.backward has an event of its own, and this has none.
+        # Tensor.backward has an event of its own, but paddle.grad has none.
         paddle.grad = self.scoped(paddle.grad, BACKWARD)
 
     def recording(self) -> ContextManager[Any]:
         return self._profiler
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        return RecordEvent(name)
 
     def events(self) -> list[Event]:
         roots = self._profiler.profiler_result.get_data()

@@ -8,12 +8,12 @@ import paddle
 from paddle.base.framework import EagerParamBase
 
 from mlbench.worker import Function, Optimizer
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_paddle.runtime import PaddleRuntime
 
 
 def _native(o: Optimizer, weights: list[Any]) -> Any:
-    """With one kernel call for all the weights, where the optimizer has that."""
+    """Updates all the weights in one kernel call, where the optimizer supports it."""
     rate, optimizers = o.learning_rate, paddle.optimizer
     merged = all(weight.dtype != paddle.float64 for weight in weights)
     if o.name == "momentum":
@@ -27,23 +27,13 @@ def _native(o: Optimizer, weights: list[Any]) -> Any:
     return optimizers.SGD(rate, weights)
 
 
-class PaddleTrainer(Trainer):
-    def __init__(
-        self,
-        runtime: PaddleRuntime,
-        loss: Function,
-        weights: Sequence[Any],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        runtime.record_gradients(True)
-        self.args = tuple(data)
+class PaddleTrainer(LossTrainer):
+    def build(self, runtime: PaddleRuntime, loss: Function, weights: Sequence[Any]) -> None:
         weights = [w if isinstance(w, EagerParamBase) else EagerParamBase.from_tensor(w) for w in weights]
         self._weights = weights
         self._initial = [weight.numpy() for weight in weights]
         self._loss = loss = runtime.compiled(loss)
-        self._native = native = _native(optimizer, weights)
+        self._native = native = _native(self.optimizer, weights)
         self.description = f"paddle.optimizer.{type(native).__name__}"
 
         def step(*data: Any) -> paddle.Tensor:
@@ -65,7 +55,7 @@ class PaddleTrainer(Trainer):
     def reset(self) -> None:
         for weight, initial in zip(self._weights, self._initial):
             weight.set_value(initial)
-        # Adam keeps the powers of its betas, which start at the first.
+        # Adam keeps the powers of its betas, which start at beta ** 1.
         starts = {"beta1_pow": self.optimizer.momentum, "beta2_pow": self.optimizer.decay}
         for name, slot in self._native.state_dict().items():
             slot.fill_(next((start for key, start in starts.items() if key in name), 0.0))

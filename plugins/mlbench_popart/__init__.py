@@ -6,7 +6,7 @@ import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
-from mlbench.worker import Backend, Job, Runtime, Settings, Unsupported
+from mlbench.worker import Backend, Job, Settings, Unsupported
 from mlbench_onnx import OPERATORS
 from mlbench_popart import limits, staging
 from mlbench_popart.settings import Ipu
@@ -24,6 +24,7 @@ def sdk_found() -> bool:
 
 class PopArt(Backend):
     name = "popart"
+    runtime_class = "mlbench_popart.runtime:PopArtRuntime"
     compile = ("graph",)
     modes = ("infer", "eval", "train")
     devices = ("ipu",)
@@ -34,12 +35,12 @@ class PopArt(Backend):
 
     def __init__(self) -> None:
         self._found = sdk_found()
-        # A backend counts as installed when all its modules are found, which a namesake must not achieve.
+        # A backend counts as installed when all its modules are found, which PyPI's popart must not.
         self.modules = ("popart",) if self._found else ("popart", NATIVE)
 
     def refusal(self, settings: Settings) -> str | None:
         if not self._found:
-            # The missing SDK is the better reason. A worker that does have it asks again.
+            # Report the missing SDK, not the device. A worker that has the SDK checks again.
             settings = replace(settings, device="ipu")
         return super().refusal(settings) or limits.of_settings(settings)
 
@@ -60,11 +61,6 @@ class PopArt(Backend):
         if reason := limits.of_graph(job.graph, job.settings):
             raise Unsupported(reason)
         staging.write_model(job.graph, job)
-
-    def start(self, job: Job) -> Runtime:
-        from mlbench_popart.runtime import PopArtRuntime
-
-        return PopArtRuntime(self, job)
 
 
 backend = PopArt()

@@ -1,7 +1,5 @@
 """Getting the IPUs that a case needs, or Poplar's model of them."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import weakref
@@ -18,15 +16,15 @@ SIMULATED = {"ipuVersion": "ipu2", "tilesPerIPU": 1472}
 
 
 class Ipus:
-    """Attached for as long as it lives."""
+    """The device stays attached while this object exists."""
 
     def __init__(self, job: Job) -> None:
-        settings = job.settings
-        count = power_of_two(settings.shards) * settings.group(Ipu).replicas
-        if settings.group(Ipu).simulate:
+        ipu = job.settings.group(Ipu)
+        count = power_of_two(job.settings.shards) * ipu.replicas
+        if ipu.simulate:
             self.device = popart.DeviceManager().createIpuModelDevice({"numIPUs": count, **SIMULATED})
             return
-        # Contenders that hold IPUs say so with a shared lock on their comparison's folder.
+        # A contender that holds IPUs takes a shared lock on its comparison's folder.
         rivals = os.open(os.path.dirname(job.folder), os.O_RDONLY)
         weakref.finalize(self, os.close, rivals)
         self.device = _acquire(count, rivals)

@@ -1,17 +1,16 @@
-"""What PopART cannot do, as far as that is known without it."""
+"""What PopART cannot do, as far as is known without importing it."""
 
 from __future__ import annotations
 
-from mlbench.worker import Graph, Settings
+from mlbench.worker import Graph, Settings, layout
 from mlbench_popart.settings import Ipu
 
 FLOATS = ("float32", "float16")
-CONVOLUTIONS = ("conv2d", "conv2d_transpose")
 CONVOLUTION_KEYS = ("available_memory", "partials", "dithering")
 
 
 def power_of_two(count: int) -> int:
-    """The least that is no smaller than `count`. IPUs come only in such groups."""
+    """`count` rounded up to a power of two. IPUs come only in such groups."""
     return 1 << (count - 1).bit_length()
 
 
@@ -50,20 +49,21 @@ def of_settings(settings: Settings) -> str | None:
 
 
 def of_graph(graph: Graph, settings: Settings) -> str | None:
+    ipu = settings.group(Ipu)
     for node in graph.nodes:
         for tensor in (*node.inputs, *node.outputs):
             if tensor.is_float and tensor.dtype not in FLOATS:
                 return f"an IPU has no {tensor.dtype}, which {node.op} has here; use float32 or float16"
-        # Indices lose nothing as int32, but an int64 result would be other work.
+        # Indices lose nothing as int32, but an int64 result would be a different workload.
         if node.outputs[0].dtype == "int64":
             return f"an IPU has no int64, which {node.op} gives here; use int32"
         if node.op == "conv2d_transpose" and node.args["dilation"] != (1, 1):
             return "PopART's transposed convolution has no dilation"
-    if not any(node.op in CONVOLUTIONS for node in graph.nodes):
+    if not any(node.op in layout.CONVOLUTIONS for node in graph.nodes):
         for key in CONVOLUTION_KEYS:
-            if getattr(settings.group(Ipu), key) is not None:
+            if getattr(ipu, key) is not None:
                 return f"ipu.{key} is for convolutions, and this benchmark has none; leave it unset"
-    if settings.group(Ipu).pipeline and settings.group(Ipu).sharding == "manual":
+    if ipu.pipeline and ipu.sharding == "manual":
         for tensor in graph.inputs:
             if len({node.shard for node in graph.nodes if tensor in node.inputs}) > 1:
                 return f"{tensor.name} feeds several shards, which a pipeline forbids; use ipu.pipeline=false"

@@ -19,14 +19,14 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
     x, w = node.inputs[:2]
     stride, dilation, groups = node.args["stride"], node.args["dilation"], node.args["groups"]
     stock_backward = kernels.stock(x.dtype) and kernels.gradients
-    # These go by the undilated kernels, over blocks of the image.
+    # tf.nn.convolution runs these with the undilated kernels, on blocks of the image.
     blocked = stock_backward and dilation != ONES and stride == ONES
     padding = _padding(node, node.args["padding"], x.shape, _reach(node))
     pad_first = not isinstance(padding, str) and (blocked or _needs_onednn(node, kernels))
     options = {
-        "strides": _spread(node, stride, 1),
+        "strides": geometry.per_axis(node, stride, 1),
         "padding": "VALID" if pad_first else padding,
-        "data_format": _format(node),
+        "data_format": geometry.data_format(node),
     }
     depthwise = groups > 1 and w.shape[2] == 1 and stride[0] == stride[1] and dilation == ONES
     convolve: Function
@@ -39,7 +39,7 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
             convolve = _undilated(node, partial(tf.nn.conv2d, **options))
         convolve = _by_group(node, convolve)
     else:
-        convolve = partial(tf.nn.conv2d, dilations=_spread(node, dilation, 1), **options)
+        convolve = partial(tf.nn.conv2d, dilations=geometry.per_axis(node, dilation, 1), **options)
     # Graph mode would fuse `bias_add` into a plain kernel that has no groups.
     fuse = groups == 1 or not kernels.stock(x.dtype) or not node.channels_last
     if pad_first:
@@ -55,15 +55,15 @@ def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
     crop_after = not isinstance(padding, str) and _needs_onednn(node, kernels)
     shape = [size + sum(pair) for size, pair in zip(result, padding)] if crop_after else list(result)
     options = {
-        "strides": _spread(node, node.args["stride"], 1),
+        "strides": geometry.per_axis(node, node.args["stride"], 1),
         "padding": "VALID" if crop_after else padding,
-        "data_format": _format(node),
+        "data_format": geometry.data_format(node),
     }
     if kernels.stock(node.inputs[0].dtype):
         shape[_channel(node)] //= node.args["groups"]
         convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, **options)
         return _with_bias(node, _by_group(node, _undilated(node, convolve)))
-    dilations = _spread(node, node.args["dilation"], 1)
+    dilations = geometry.per_axis(node, node.args["dilation"], 1)
     convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, dilations=dilations, **options)
     if crop_after:
         corner = [before for before, _ in padding]
@@ -72,7 +72,7 @@ def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
 
 
 def _needs_onednn(node: Node, kernels: Kernels) -> bool:
-    """Whether only oneDNN can do all of this. It leaves operators with explicit padding to the others."""
+    """Whether only oneDNN's kernel supports the node. oneDNN is not used with explicit padding."""
     plain = node.channels_last and node.args.get("groups", 1) == 1 and node.args.get("dilation", ONES) == ONES
     return not plain and kernels.by_onednn(node.inputs[0].dtype)
 
@@ -109,8 +109,8 @@ def _with_bias(node: Node, convolve: Function, fuse: bool = True) -> Function:
         return convolve
     if not fuse:
         return lambda x, w, b: convolve(x, w) + b
-    data_format = _format(node)
-    return lambda x, w, b: tf.nn.bias_add(convolve(x, w), b, data_format)
+    order = geometry.data_format(node)
+    return lambda x, w, b: tf.nn.bias_add(convolve(x, w), b, order)
 
 
 def pool2d(node: Node, kernels: Kernels) -> Function:
@@ -118,9 +118,9 @@ def pool2d(node: Node, kernels: Kernels) -> Function:
     padding = _padding(node, node.args["padding"], x.shape, kernel)
     pool = partial(
         tf.nn.max_pool2d if largest else tf.nn.avg_pool2d,
-        ksize=_spread(node, kernel, 1),
-        strides=_spread(node, node.args["stride"], 1),
-        data_format=_format(node),
+        ksize=geometry.per_axis(node, kernel, 1),
+        strides=geometry.per_axis(node, node.args["stride"], 1),
+        data_format=geometry.data_format(node),
     )
     if isinstance(padding, str):
         return partial(pool, padding=padding)
@@ -128,22 +128,13 @@ def pool2d(node: Node, kernels: Kernels) -> Function:
         return lambda x: pool(tf.pad(x, padding, constant_values=-np.inf), padding="VALID")
     if largest:
         return partial(pool, padding=padding)
-    # The zeros count towards this mean, which a factor for each window undoes.
+    # The zeros count towards this mean, so a factor for each window corrects it.
     factors = tf.constant(np.prod(kernel) / geometry.window_counts(node), x.dtype)
     return lambda x: pool(tf.pad(x, padding), padding="VALID") * factors
 
 
-def _format(node: Node) -> str:
-    return "NHWC" if node.channels_last else "NCHW"
-
-
 def _channel(node: Node) -> int:
     return 3 if node.channels_last else 1
-
-
-def _spread(node: Node, pair: Any, other: Any) -> list[Any]:
-    """A value for each of an image's four axes."""
-    return [other, *pair, other] if node.channels_last else [other, other, *pair]
 
 
 def _reach(node: Node) -> tuple[int, ...]:
@@ -158,11 +149,11 @@ def _padding(node: Node, padding: Any, image: tuple[int, ...], window: tuple[int
     sides = zip(geometry.plane(node, image), node.args["stride"], window, padding)
     if all(_is_same(*side) for side in sides):
         return "SAME"
-    return [list(pair) for pair in _spread(node, padding, (0, 0))]
+    return [list(pair) for pair in geometry.per_axis(node, padding, (0, 0))]
 
 
 def _is_same(size: int, stride: int, window: int, padding: tuple[int, int]) -> bool:
-    """Whether as many windows start at the same places. Padding that no window reaches does not count."""
+    """Whether SAME gives the same windows. Padding that no window reaches does not count."""
     count = -(-size // stride)
     total = max((count - 1) * stride + window - size, 0)
     return padding[0] == total // 2 and (size + sum(padding) - window) // stride + 1 == count

@@ -1,21 +1,20 @@
 """From mlbench's operators to TensorFlow's calls."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from mlbench.worker import Function, Node
+from mlbench.worker import Function, Node, recurrence
+from mlbench.worker.geometry import Table, by_name, fixed
 from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 
 
-def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
+def table(kernels: Kernels) -> Table:
     return {
         "conv2d": partial(images.conv2d, kernels=kernels),
         "conv2d_transpose": partial(images.conv2d_transpose, kernels=kernels),
@@ -23,30 +22,21 @@ def table(kernels: Kernels) -> dict[str, Callable[[Node], Function]]:
         "matmul": _matmul,
         "fc": _fc,
         "attention": _attention,
-        "batch_norm": norms.batch_norm,
+        **by_name(norms.batch_norm, norms.rms_norm),
         "group_norm": norms.standardize,
         "layer_norm": norms.standardize,
-        "rms_norm": norms.rms_norm,
-        "elementwise_add": lambda node: tf.add,
-        "elementwise_sub": lambda node: tf.subtract,
-        "elementwise_mul": lambda node: tf.multiply,
-        "abs": lambda node: tf.abs,
-        "relu": lambda node: tf.nn.relu,
-        "sigmoid": lambda node: tf.sigmoid,
-        "tanh": lambda node: tf.tanh,
-        "silu": lambda node: tf.nn.silu,
+        **fixed(elementwise_add=tf.add, elementwise_sub=tf.subtract, elementwise_mul=tf.multiply),
+        **fixed(abs=tf.abs, relu=tf.nn.relu, sigmoid=tf.sigmoid, tanh=tf.tanh, silu=tf.nn.silu),
         "gelu": _gelu,
         "softmax": _softmax,
-        "softmax_with_cross_entropy": lambda node: _cross_entropy,
+        **fixed(softmax_with_cross_entropy=_cross_entropy, embedding=tf.gather, assign=shapes.copy),
         "dropout": _dropout,
-        "reduce_sum": partial(_reduce, tf.reduce_sum),
-        "reduce_mean": partial(_reduce, tf.reduce_mean),
+        "reduce_sum": lambda node: partial(tf.reduce_sum, **node.args),
+        "reduce_mean": lambda node: partial(tf.reduce_mean, **node.args),
         "topk": lambda node: partial(tf.math.top_k, k=node.args["k"]),
         "gather": lambda node: partial(tf.gather, axis=node.args["axis"]),
-        "embedding": lambda node: tf.gather,
         "one_hot": lambda node: partial(tf.one_hot, depth=node.args["depth"], dtype=node.outputs[0].dtype),
-        "assign": lambda node: shapes.copy,
-        **recurrent.table(kernels),
+        **recurrence.table(recurrent.CALLS, partial(recurrent.choose, kernels)),
         **dict.fromkeys(shapes.CALLS, partial(shapes.moving, kernels=kernels)),
     }
 
@@ -104,7 +94,3 @@ def _cross_entropy(logits: Any, labels: Any) -> Any:
 def _dropout(node: Node) -> Function:
     # A seed starts the operator's own stream, which goes on from call to call.
     return partial(tf.nn.dropout, rate=node.args["rate"], seed=zlib.crc32(node.outputs[0].name.encode()))
-
-
-def _reduce(reduce: Function, node: Node) -> Function:
-    return partial(reduce, axis=node.args["axis"], keepdims=node.args["keepdims"])

@@ -14,9 +14,7 @@ from tensorflow.tsl.profiler.protobuf import xplane_pb2
 from mlbench.worker.parts.profiling import (
     BACKWARD,
     OPTIMIZER,
-    TAG,
     WRAPPER,
-    XLA_GRADIENT,
     Event,
     Profiler,
     XlaInstruction,
@@ -28,7 +26,7 @@ from mlbench_tf.training import Updates
 # A kernel's event is named "node:Type".
 KERNEL = re.compile(r"[^\s:]+:(\w+)")
 CONTROL_FLOW = re.compile(r"(Stateless|Stateful)?(While|If|Case|PartitionedCall)|_?Xla(Launch|Run)")
-# What the executor does between kernels: scheduling them, passing tensors on, and counting a loop's turns.
+# What the executor does between kernels: scheduling them, passing tensors on, and counting loop iterations.
 EXECUTOR = "(graph executor)"
 
 
@@ -43,6 +41,8 @@ class _EveryKernel:
 
 
 class TensorFlowProfiler(Profiler):
+    mark = staticmethod(tf.profiler.experimental.Trace)
+
     def __init__(self, runtime: TensorFlowRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         Updates.apply = self.scoped(Updates.apply, OPTIMIZER)  # type: ignore[method-assign]
@@ -53,9 +53,6 @@ class TensorFlowProfiler(Profiler):
     def recording(self) -> ContextManager[Any]:
         options = None if self.eager else tf.profiler.experimental.ProfilerOptions(_EveryKernel())
         return tf.profiler.experimental.Profile(self.folder, options)
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        return tf.profiler.experimental.Trace(name)
 
     @contextlib.contextmanager
     def scope(self, tag: str) -> Iterator[None]:
@@ -71,8 +68,7 @@ class TensorFlowProfiler(Profiler):
         recorded = list(_recorded(space))
         for _, event, stats in recorded:
             _describe(event, stats)
-            if TAG.search(event.name) or XLA_GRADIENT.search(event.name):
-                event.scope = reader.scope(event.name)
+            event.scope = reader.scope(event.name)
         return reader.events(recorded)
 
 
@@ -104,11 +100,8 @@ def _recorded(space: Any) -> Iterator[tuple[str, Event, dict[str, Any]]]:
             for each in line.events:
                 start = line.timestamp_ns + each.offset_ps // 1000
                 name = plane.event_metadata[each.metadata_id].name
-                yield (
-                    plane.name,
-                    Event(name, thread, start, start + each.duration_ps // 1000),
-                    _stats(plane, each),
-                )
+                event = Event(name, thread, start, start + each.duration_ps // 1000)
+                yield plane.name, event, _stats(plane, each)
 
 
 def _modules(space: Any) -> Iterator[Any]:

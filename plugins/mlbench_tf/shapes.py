@@ -1,14 +1,13 @@
-"""Operators that only move data, and when TensorFlow answers them with a view of their input."""
-
-from __future__ import annotations
+"""Operators that only move data, and when TensorFlow returns a view of their input."""
 
 import math
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 import tensorflow as tf
 
 from mlbench.worker import Function, Graph, Node, Unsupported, viewing
+from mlbench.worker.geometry import Table, joining, pad_widths
 from mlbench_tf.kernels import Kernels
 
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.
@@ -26,9 +25,9 @@ def _copy_gradient(operation: Any, cotangent: Any) -> Any:
 
 
 def moving(node: Node, kernels: Kernels) -> Function:
-    """The native call, followed by a copy if one is owed and the call may make none."""
+    """The native call, followed by a copy if the node needs one and the call may return a view."""
     call = CALLS[node.op](node)
-    # The graph optimiser can make a view of anything, but there a copy takes over memory that is already new.
+    # The graph optimiser can turn any of these into a view, but in a graph a needless copy is free.
     if not node.copy or kernels.xla or (kernels.compile == "eager" and not is_view(node)):
         return call
     if len(node.outputs) > 1:
@@ -78,18 +77,6 @@ def _split(node: Node) -> Function:
     return partial(tf.split, num_or_size_splits=parts, axis=node.args["axis"])
 
 
-def _join(join: Function, node: Node) -> Function:
-    axis = node.args["axis"]
-    return lambda *parts: join(parts, axis)
-
-
-def _pad(node: Node) -> Function:
-    widths = [(0, 0)] * len(node.inputs[0].shape)
-    for axis, before, after in zip(node.args["axes"], node.args["before"], node.args["after"]):
-        widths[axis] = (before, after)
-    return partial(tf.pad, paddings=_ints(widths))
-
-
 def _squeeze(node: Node) -> Function:
     # To TensorFlow an empty list means every axis of size 1.
     return partial(tf.squeeze, axis=node.args["axis"]) if node.args["axis"] else tf.identity
@@ -99,7 +86,7 @@ def _ints(values: Any) -> Any:
     return tf.constant(values, tf.int32)
 
 
-CALLS: dict[str, Callable[[Node], Function]] = {
+CALLS: Table = {
     "cast": lambda node: partial(tf.cast, dtype=tf.as_dtype(node.args["to"])),
     "reshape": lambda node: partial(tf.reshape, shape=_ints(node.args["shape"])),
     "squeeze": _squeeze,
@@ -107,7 +94,7 @@ CALLS: dict[str, Callable[[Node], Function]] = {
     "expand": lambda node: partial(tf.tile, multiples=_ints(node.args["repeats"])),
     "slice": _slice,
     "split": _split,
-    "concat": partial(_join, tf.concat),
-    "stack": partial(_join, tf.stack),
-    "pad": _pad,
+    "concat": partial(joining, tf.concat),
+    "stack": partial(joining, tf.stack),
+    "pad": lambda node: partial(tf.pad, paddings=_ints(pad_widths(node))),
 }

@@ -1,7 +1,5 @@
 """Setting up torch.compile. Importing the compiler takes seconds, so only `compile=jit` imports this."""
 
-from __future__ import annotations
-
 import os
 
 import torch
@@ -35,15 +33,16 @@ def start(folder: str, cpu: bool) -> None:
     torch._inductor.config.compile_threads = 1
 
 
-def graphs() -> int:
-    """How many graphs have been compiled since `start`."""
-    return counters["stats"]["unique_graphs"]
+def require_graph() -> None:
+    """Raise Unsupported if no graph has been compiled since `start`."""
+    if not counters["stats"]["unique_graphs"]:
+        raise Unsupported("torch.compile found nothing to compile and ran it eagerly; use compile=eager")
 
 
 def _probe_cpu() -> None:
-    """Let Inductor build the test programs that tell it the CPU's instructions.
+    """Have Inductor build the test programs that detect the CPU's instruction set.
 
-    That is a cost per machine, not per case, so it is paid while the cache is still the user's own.
+    That is a cost per machine, not per case, so it runs before the cache moves to the case's folder.
     """
     try:
         cpu_vec_isa.pick_vec_isa()

@@ -12,16 +12,7 @@ from torch._C._profiler import _RecordFunctionFast
 from torch.profiler import ProfilerActivity
 
 from mlbench.worker import Function
-from mlbench.worker.parts.profiling import (
-    DEVICE,
-    OPTIMIZER,
-    STEP,
-    WRAPPER,
-    Event,
-    Profiler,
-    in_order,
-    read_trace,
-)
+from mlbench.worker.parts.profiling import DEVICE, OPTIMIZER, STEP, WRAPPER, Event, Profiler, read_trace
 from mlbench_torch.runtime import TorchRuntime
 
 AUTOGRAD = "autograd::engine::evaluate_function: "
@@ -33,19 +24,20 @@ LEFT_OUT = ("Trace", "gpu_user_annotation")
 
 
 class TorchProfiler(Profiler):
+    # record_function costs more than a small operator does.
+    mark = staticmethod(_RecordFunctionFast)
+
     def __init__(self, runtime: TorchRuntime, folder: str) -> None:
         super().__init__(runtime, folder)
         activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if runtime.cuda else [])]
         self._profile = torch.profiler.profile(activities=activities)
         if not self.eager:
-            runtime.backend.part("kernel_marks").install()
+            from mlbench_torch import kernel_marks
+
+            kernel_marks.install()
 
     def recording(self) -> ContextManager[Any]:
         return self._profile
-
-    def mark(self, name: str) -> ContextManager[Any]:
-        # record_function costs more than a small operator does.
-        return _RecordFunctionFast(name)
 
     def scoped(self, call: Function, name: str) -> Function:
         if self.eager:
@@ -62,8 +54,7 @@ class TorchProfiler(Profiler):
         path = os.path.join(self.folder, "trace.json")
         self._profile.export_chrome_trace(path)
         recorded = [entry for entry in read_trace(path) if entry[1] not in LEFT_OUT]
-        recorded.sort(key=lambda entry: in_order(entry[0]))
-        # The operators so far, by the numbers that their gradients and their kernels refer to.
+        # Operators by sequence number (for their gradients) and by external id (for their kernels).
         forward: dict[int, Event] = {}
         launches: dict[int, Event] = {}
         backward_until = 0
@@ -81,7 +72,7 @@ class TorchProfiler(Profiler):
                 event.backward = event.start < backward_until
                 if event.operator and "External id" in args:
                     launches[args["External id"]] = event
-                # Operators repeat a number until one of them makes a node of the backward graph.
+                # The sequence number advances only when an operator adds a backward node.
                 if "Sequence number" in args and not args.get("Fwd thread id"):
                     forward[args["Sequence number"]] = event
         return [event for event, _, _ in recorded]

@@ -1,7 +1,5 @@
 """An optimizer step, with torch.optim."""
 
-from __future__ import annotations
-
 from typing import Any, Sequence
 
 import torch
@@ -10,7 +8,7 @@ import torch
 import torch._dynamo
 
 from mlbench.worker import Function, Optimizer, Unsupported
-from mlbench.worker.parts.training import Trainer
+from mlbench.worker.parts.training import LossTrainer
 from mlbench_torch.runtime import TorchRuntime
 
 
@@ -26,30 +24,18 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor], sparse: bool) -> torc
         return torch.optim.Adadelta(weights, o.learning_rate, rho=o.decay, eps=o.epsilon)
     # On the CPU the fused kernel leaves half-precision weights as they were.
     fused = all(weight.is_cuda or weight.dtype in (torch.float32, torch.float64) for weight in weights)
-    return torch.optim.SGD(
-        weights, o.learning_rate, momentum=o.momentum, fused=(fused and not sparse) or None
-    )
+    return torch.optim.SGD(weights, o.learning_rate, o.momentum, fused=(fused and not sparse) or None)
 
 
-class TorchTrainer(Trainer):
-    def __init__(
-        self,
-        runtime: TorchRuntime,
-        loss: Function,
-        weights: Sequence[torch.Tensor],
-        data: Sequence[Any],
-        optimizer: Optimizer,
-    ) -> None:
-        super().__init__(runtime, optimizer)
-        runtime.record_gradients(True)
-        self.args = tuple(data)
+class TorchTrainer(LossTrainer):
+    def build(self, runtime: TorchRuntime, loss: Function, weights: Sequence[Any]) -> None:
         self._weights = weights = [weight.requires_grad_() for weight in weights]
         self._initial = [weight.detach().to("cpu", copy=True) for weight in weights]
         self._loss = loss = runtime.compiled(loss)
-        self._native = native = _native(optimizer, weights, runtime.sparse_gradients)
+        self._native = native = _native(self.optimizer, weights, runtime.sparse_gradients)
         fused = ", fused" if native.defaults.get("fused") else ""
         self.description = f"torch.optim.{type(native).__name__}{fused}"
-        self.epsilon_outside = optimizer.name == "rmsprop"
+        self.epsilon_outside = self.optimizer.name == "rmsprop"
 
         def step(*data: Any) -> torch.Tensor:
             native.zero_grad()

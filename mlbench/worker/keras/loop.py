@@ -9,14 +9,14 @@ import keras
 import numpy as np
 
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.keras.training import Training, compiled
+from mlbench.worker.keras.training import Training, compiled, one_or_all
 from mlbench.worker.outcomes import Mismatch, Unsupported
 from mlbench.worker.parts.keras_steps import DEFAULT_SAMPLES, Steps
 from mlbench.worker.program import Program, leaves
 
 
 class Stopwatch(keras.callbacks.CallbackList):
-    """A list and no callback, since a callback's batch hook makes Keras wait for the logs of every batch."""
+    """Not a Callback, since a callback's batch hook makes Keras wait for the logs of every batch."""
 
     def __init__(self, model: Any, batches: int, wait: Any) -> None:
         super().__init__(add_history=True, model=model)
@@ -83,7 +83,7 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
         found = last_batch(result[1])
-        # A data loader draws random numbers of its own, so ask about a call without one.
+        # A data loader draws random numbers of its own, so test a call that uses none.
         steps.rewind()
         model.predict_on_batch(batch)
         if steps.drew_random_numbers():
@@ -95,7 +95,7 @@ def _predict(steps: Steps, size: int, batches: int) -> Program:
 
 def _fit(steps: Steps, size: int, batches: int) -> Program:
     training = Training(steps)
-    targets = training.targets[0] if len(training.targets) == 1 else tuple(training.targets)
+    targets = one_or_all(training.targets)
 
     def call(inputs: Any, targets: Any) -> Any:
         watch = Stopwatch(training.model, batches, steps.runtime.wait)
@@ -103,6 +103,6 @@ def _fit(steps: Steps, size: int, batches: int) -> Program:
         steps.load()
         return watch, None
 
-    # The evidence is of the train function that `fit` calls for each batch.
+    # The check covers the train function that `fit` calls for each batch.
     data = _repeated((tuple(steps.subject.arrays), targets), batches)
     return Program(call, data, training.evidence, reset=training.reset, details=dict(training.details))

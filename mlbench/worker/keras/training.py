@@ -1,4 +1,4 @@
-"""Keras's own train step, with its own optimizers, and the evidence that the step is right."""
+"""Keras's own train step, with its own optimizers, and the arrays that check it."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ class Host(keras.Model):
         if self.kept is None:
             return result
         outputs = leaves(result)
-        return _one_or_all([outputs[index] for index in self.kept])
+        return one_or_all([outputs[index] for index in self.kept])
 
 
-def _one_or_all(items: list[Any]) -> Any:
+def one_or_all(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
@@ -57,7 +57,7 @@ def compiled(subject: Subject, optimizer: Any = None, loss: Any = None) -> Any:
 
 def _native(o: Optimizer) -> Any:
     if o.name == "adam":
-        # Keras adds epsilon before it corrects for the bias. With this, its first step is everyone's.
+        # Keras adds epsilon before it corrects for the bias. This makes its first step match the others'.
         epsilon = o.epsilon * math.sqrt(1 - o.decay)
         return keras.optimizers.Adam(o.learning_rate, o.momentum, o.decay, epsilon)
     if o.name == "rmsprop":
@@ -76,9 +76,9 @@ class Training:
             raise Unsupported(f"the epsilon of {optimizer.name} underflows in float16; use optimizer=sgd")
         self.targets = [values.target(settings.seed, i, *subject.outputs[i]) for i in subject.float_outputs]
         losses = [keras.losses.MeanSquaredError() for _ in self.targets]
-        self.model = model = compiled(subject, _native(optimizer), _one_or_all(losses))
+        self.model = model = compiled(subject, _native(optimizer), one_or_all(losses))
         self.args = self.place()
-        # The step shows no outputs and the loss casts them, so a trace has to tell what they are.
+        # The step returns no outputs and the loss casts them, so their dtypes come from a trace.
         symbols = keras.tree.map_structure(_symbol, self.args[0][0])
         traced = keras.Operation.compute_output_spec(model, symbols[0], training=True)
         subject.check_dtypes([output.dtype for output in leaves(traced)])
@@ -95,7 +95,7 @@ class Training:
         subject = self.subject
         dtypes = [subject.outputs[index][1] for index in subject.float_outputs]
         targets = list(map(subject.runtime.put, self.targets, dtypes))
-        return (((subject.place(), _one_or_all(targets)),),)
+        return (((subject.place(), one_or_all(targets)),),)
 
     def reset(self) -> None:
         self.steps.store()
@@ -108,7 +108,7 @@ class Training:
         self.steps.rewind()
 
     def evidence(self, _: Any) -> dict[str, np.ndarray]:
-        """Of a first step taken afresh, as `mlbench.worker.parts.training.evidence` names it.
+        """The arrays of a first step, named as in `mlbench.worker.parts.training.evidence`.
 
         `state.<name>` is a weight that the step changed by other means, such as a moving mean.
         """
@@ -129,8 +129,8 @@ class Training:
         found = {"loss": subject.host(self.call(*self.args)["loss"])}
         self.steps.store()
         if self._input_gradients:
-            names = [list(subject.dtypes)[index] for index in subject.floats]
-            found.update((f"grad.{n}", subject.host(g)) for n, g in zip(names, self._input_gradients()))
+            for name, gradient in zip(subject.float_inputs, self._input_gradients()):
+                found[f"grad.{name}"] = subject.host(gradient)
         return found
 
     def _weight_gradients(self) -> Any:
@@ -144,7 +144,7 @@ class Training:
         return observe
 
     def _update(self, shown: dict[str, np.ndarray], random: bool) -> dict[str, np.ndarray]:
-        """What the timed step makes of the weights whose gradients were `shown`."""
+        """The weight updates of the timed step. `shown` holds the loss and gradients from before it."""
         subject = self.subject
         weights = list(subject.weights.values())
         before = subject.read(weights)

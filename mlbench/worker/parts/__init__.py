@@ -1,6 +1,6 @@
 """The optional parts of a plugin. Each is a module in the plugin's package that satisfies a Protocol here.
 
-The Protocol, such as `training.TrainingPart`, stands in the module of the same name as the plugin's.
+The Protocol, such as `training.TrainingPart`, is in the module with the same name as the plugin's.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ def name(part: type) -> str:
 
 
 def has(backend: Backend, part: type) -> bool:
-    """It imports nothing of the part, so the controller may ask."""
+    """This does not import the part, so the controller may call it."""
     return backend.has_part(name(part))
 
 
@@ -27,14 +27,10 @@ def module(backend: Backend, part: type) -> str:
     return f"{type(backend).__module__}.{name(part)}"
 
 
-def members(part: type) -> list[str]:
-    declared = {**vars(part), **getattr(part, "__annotations__", {})}
-    return [member for member in declared if not member.startswith("_")]
-
-
 def load(backend: Backend, part: type[Part]) -> Part:
     """Raises Unsupported where the plugin lacks the part."""
     found = backend.part(name(part))
-    if lacking := [member for member in members(part) if not hasattr(found, member)]:
+    declared = {**vars(part), **getattr(part, "__annotations__", {})}
+    if lacking := [member for member in declared if not (member.startswith("_") or hasattr(found, member))]:
         raise Failure(f"{module(backend, part)} is no {part.__name__}: it lacks {', '.join(lacking)}")
     return found

@@ -18,13 +18,13 @@ VECTORS = (0.5, 1.0)
 
 
 class Module:
-    """A plugin subclasses it. This class itself stands for a callable that shows no weights."""
+    """A plugin subclasses it. The base class wraps a callable with no visible weights."""
 
     # The class of the framework's modules.
     native: Any = ()
     # The values of `layout` that it applies.
     layouts: tuple[str, ...] = ("native",)
-    # For the record: how its images lie in memory, if that is known.
+    # For the record: the memory layout of its images, if known.
     layout: str | None = None
 
     def __init__(self, runtime: Runtime, module: Any) -> None:
@@ -55,9 +55,19 @@ class Module:
     def assign(self, weight: Any, value: Any) -> None:
         raise NotImplementedError
 
+    def buffers(self) -> list[Any]:
+        """The tensors that a call may change by itself, such as moving means."""
+        return []
+
     def snapshot(self) -> Callable[[], None]:
-        """What puts back all that a call changes by itself, such as moving means."""
-        return lambda: None
+        """A function that restores the buffers to their present values."""
+        saved = [(tensor, tensor.numpy()) for tensor in self.buffers()]
+
+        def restore() -> None:
+            for tensor, initial in saved:
+                self.assign(tensor, initial)
+
+        return restore
 
     def train(self, training: bool) -> None:
         """Switch between the module's training and evaluation behaviour."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, ContextManager, Protocol
 
 from mlbench.worker.profiling.chrome import read_trace
-from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, STEP, WRAPPER, Event, in_order
-from mlbench.worker.profiling.scopes import TAG, Scopes
-from mlbench.worker.profiling.xla import XLA_GRADIENT, XlaInstruction, XlaReader
+from mlbench.worker.profiling.events import BACKWARD, DEVICE, OPTIMIZER, STEP, WRAPPER, Event
+from mlbench.worker.profiling.scopes import Scopes
+from mlbench.worker.profiling.xla import XlaInstruction, XlaReader
 from mlbench.worker.runtime import Function, Runtime
 
 __all__ = [
@@ -15,21 +15,18 @@ __all__ = [
     "DEVICE",
     "OPTIMIZER",
     "STEP",
-    "TAG",
     "WRAPPER",
-    "XLA_GRADIENT",
     "Event",
     "Profiler",
     "ProfilingPart",
     "XlaInstruction",
     "XlaReader",
-    "in_order",
     "read_trace",
 ]
 
 
 class Profiler:
-    """A plugin subclasses it. It is made before the program is built, and may alter that."""
+    """A plugin subclasses it. It is created before the program, and may instrument it."""
 
     warm_up_seconds = 0.5
 
@@ -49,7 +46,7 @@ class Profiler:
         raise NotImplementedError
 
     def scope(self, tag: str) -> ContextManager[Any]:
-        """Whatever makes the operators that are called or traced inside it carry the tag."""
+        """A context that tags the operators called or traced inside it."""
         return self.mark(tag)
 
     def events(self) -> list[Event]:

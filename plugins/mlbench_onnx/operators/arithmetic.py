@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import numpy as np
 
 from mlbench.worker import Node
+from mlbench.worker.geometry import by_name
 from mlbench_onnx.names import ELEMENT_TYPES
 
 if TYPE_CHECKING:
@@ -37,10 +38,6 @@ def _window(node: Node) -> dict[str, Any]:
 def _filter(node: Node) -> dict[str, Any]:
     kernel = node.inputs[1].shape[2:]
     return {"kernel_shape": kernel, "dilations": node.args["dilation"], "group": node.args["groups"]}
-
-
-def conv2d(b: Builder, node: Node, *inputs: str) -> str:
-    return b.add("Conv", *inputs, **_window(node), **_filter(node))
 
 
 def conv2d_transpose(b: Builder, node: Node, *inputs: str) -> str:
@@ -125,10 +122,6 @@ def _one_hot(b: Builder, index: str, node: Node, position: int, depth: int) -> s
     return b.cast(b.add("Equal", column, b.constant(range(depth), index_dtype)), dtype)
 
 
-def one_hot(b: Builder, node: Node, index: str) -> str:
-    return _one_hot(b, index, node, 0, node.args["depth"])
-
-
 def softmax_with_cross_entropy(b: Builder, node: Node, logits: str, labels: str) -> str:
     # ONNX Runtime has no kernel for SoftmaxCrossEntropyLoss, and expands it into more nodes than these.
     *rows, classes = node.inputs[0].shape
@@ -154,12 +147,9 @@ def attention(b: Builder, node: Node, q: str, k: str, v: str) -> str:
     return b.add("MatMul", b.add("Softmax", scores, axis=3), v)
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {
-    "conv2d": conv2d,
-    "conv2d_transpose": conv2d_transpose,
-    "pool2d": pool2d,
-    "matmul": matmul,
-    "fc": fc,
+OPERATORS: dict[str, Any] = {
+    "conv2d": lambda b, node, *inputs: b.add("Conv", *inputs, **_window(node), **_filter(node)),
+    **by_name(conv2d_transpose, pool2d, matmul, fc, attention),
     "elementwise_add": plain("Add"),
     "elementwise_sub": plain("Sub"),
     "elementwise_mul": plain("Mul"),
@@ -167,13 +157,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "relu": plain("Relu"),
     "sigmoid": plain("Sigmoid"),
     "tanh": plain("Tanh"),
-    "silu": silu,
-    "gelu": gelu,
-    "softmax": softmax,
+    **by_name(silu, gelu, softmax, dropout, softmax_with_cross_entropy),
     "reduce_sum": reduction("ReduceSum"),
     "reduce_mean": reduction("ReduceMean"),
-    "dropout": dropout,
-    "one_hot": one_hot,
-    "softmax_with_cross_entropy": softmax_with_cross_entropy,
-    "attention": attention,
+    "one_hot": lambda b, node, index: _one_hot(b, index, node, 0, node.args["depth"]),
 }
