@@ -1,8 +1,6 @@
 """Benchmark machine-learning frameworks against each other, with checked outputs."""
 
 # Workers import this package in any interpreter from Python 3.8 on, so the API loads on first use.
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

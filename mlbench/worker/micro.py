@@ -2,24 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any, Callable, Sequence, TypeVar
 
 import numpy as np
 
 from mlbench.worker import values
 
-__all__ = [
-    "NAMES",
-    "Call",
-    "dispatching",
-    "eager_by_default",
-    "empty",
-    "matrices",
-    "one_value",
-    "runs",
-    "vector",
-]
+__all__ = ["NAMES", "Call", "dispatching", "empty", "matrices", "one_value", "runs", "vector"]
 
 Call = Callable[[], Any]
 Setup = TypeVar("Setup", bound=Callable[..., Call])
@@ -29,20 +18,13 @@ NAMES = tuple("abcdefgh")
 
 
 def runs(compile: str) -> Callable[[Setup], Setup]:
-    """Mark a set-up function with the value of `compile` that describes its callable."""
+    """Mark the `compile` of a set-up function's callable, where it is not its module's UNMARKED_RUNS."""
 
     def mark(setup: Setup) -> Setup:
         vars(setup)["runs"] = compile
         return setup
 
     return mark
-
-
-def eager_by_default(namespace: dict[str, Any]) -> None:
-    """Mark the functions that a module has defined without `runs` as eager."""
-    for value in namespace.values():
-        if inspect.isfunction(value) and value.__globals__ is namespace:
-            vars(value).setdefault("runs", "eager")
 
 
 def one_value(source: str, element: str) -> Any:

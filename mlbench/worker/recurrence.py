@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Callable, Sequence, Tuple
 
-from mlbench.worker.geometry import Table
+from mlbench.worker.entries import Table
 from mlbench.worker.graph import Node
 from mlbench.worker.runtime import Function
 

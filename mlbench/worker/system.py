@@ -1,7 +1,5 @@
 """What a worker asks of the operating system. Where it has no such call, the function does nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

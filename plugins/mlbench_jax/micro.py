@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from mlbench.worker import micro
 from mlbench.worker.micro import Call, runs
 
+UNMARKED_RUNS = "eager"
 MULTIPLY = {"function": jnp.multiply, "operator": operator.mul, "raw_op": jax.lax.mul}
 MATMUL = {"function": jnp.matmul, "operator": operator.matmul, "raw_op": jax.lax.dot}
 
@@ -72,6 +73,3 @@ def dispatch(device: str, keywords: bool = False, signature: bool = False) -> Ca
 
 def variable_read(device: str, shape: Sequence[int]) -> Call:
     return partial(operator.getitem, jax.new_ref(jnp.array(micro.matrices(shape)[0])), ...)
-
-
-micro.eager_by_default(globals())

@@ -10,7 +10,8 @@ import numpy as np
 from jax import lax
 
 from mlbench.worker import Function, Node
-from mlbench.worker.geometry import Table, by_name, fixed, joining, pad_widths
+from mlbench.worker.entries import Table, by_name, fixed, joining
+from mlbench.worker.geometry import pad_widths
 from mlbench_jax import images, norms, recurrent
 from mlbench_jax.keys import Keys
 

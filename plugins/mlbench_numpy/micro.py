@@ -11,6 +11,7 @@ import numpy as np
 from mlbench.worker import micro
 from mlbench.worker.micro import Call
 
+UNMARKED_RUNS = "eager"
 MULTIPLY: dict[str, Any] = {"function": np.multiply, "operator": operator.mul}
 MATMUL: dict[str, Any] = {"function": np.dot, "operator": operator.matmul}
 
@@ -39,6 +40,3 @@ def matmul(shape: Sequence[int], level: str) -> Call:
 def dispatch(keywords: bool = False) -> Call:
     """A plain Python call."""
     return micro.dispatching(micro.empty, np.float32, keywords)
-
-
-micro.eager_by_default(globals())

@@ -9,7 +9,7 @@ from typing import Sequence
 import numpy as np
 
 from mlbench.worker import Function, Node
-from mlbench.worker.geometry import Table, by_name, fixed, joining
+from mlbench.worker.entries import Table, by_name, fixed, joining
 from mlbench_numpy import arithmetic, images, recurrent
 
 

@@ -10,6 +10,7 @@ from mlbench.worker import micro
 from mlbench.worker.micro import Call, runs
 from mlbench_paddle import compiler
 
+UNMARKED_RUNS = "eager"
 MULTIPLY = {"function": paddle.multiply, "operator": operator.mul}
 MATMUL = {"function": paddle.matmul, "operator": operator.matmul}
 
@@ -81,6 +82,3 @@ def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> C
     variable = paddle.create_parameter(shape, "float32", default_initializer=start)
     paddle.set_grad_enabled(taped)
     return partial(paddle.matmul, variable, variable)
-
-
-micro.eager_by_default(globals())

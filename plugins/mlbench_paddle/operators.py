@@ -10,7 +10,8 @@ import paddle
 from paddle.nn import functional
 
 from mlbench.worker import HALVES, Function, Node
-from mlbench.worker.geometry import Table, by_name, data_format, fixed, pad_widths, with_argument
+from mlbench.worker.entries import Table, by_name, fixed, with_argument
+from mlbench.worker.geometry import data_format, pad_widths
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.

@@ -9,7 +9,7 @@ import numpy as np
 import popart
 
 from mlbench.worker import Backend, Failure, Graph, Job, OutOfMemory, Program, Runtime, Unsupported
-from mlbench_popart import evidence, options, shards
+from mlbench_popart import evidence, options, placement
 from mlbench_popart.devices import Ipus
 from mlbench_popart.sessions import Compiled
 from mlbench_popart.settings import Ipu
@@ -49,7 +49,7 @@ class PopArtRuntime(Runtime):
 
         def examine(_: Any) -> dict[str, np.ndarray]:
             if settings.shards > 1:
-                shards.describe(timed, program)
+                placement.describe(timed, program)
             found = steps.evidence(timed, device) if steps else evidence.outputs(self, timed, device)
             if self.ipu.report:
                 self._report(device)

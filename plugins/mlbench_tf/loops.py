@@ -1,7 +1,5 @@
 """Several batches in one compiled loop."""
 
-from __future__ import annotations
-
 from typing import Any, Sequence
 
 import tensorflow as tf

@@ -10,6 +10,7 @@ import tensorflow as tf
 from mlbench.worker import micro
 from mlbench.worker.micro import Call, runs
 
+UNMARKED_RUNS = "eager"
 MULTIPLY = {"function": tf.multiply, "operator": operator.mul}
 MATMUL = {"function": tf.matmul, "operator": operator.matmul}
 
@@ -120,6 +121,3 @@ def variable_read(device: str, shape: Sequence[int], taped: bool = False) -> Cal
 def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> Call:
     variable = _variable(shape, taped)
     return partial(tf.matmul, variable, variable)
-
-
-micro.eager_by_default(globals())

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from mlbench.worker import Function, Node, recurrence
-from mlbench.worker.geometry import Table, by_name, fixed
+from mlbench.worker.entries import Table, by_name, fixed
 from mlbench_tf import images, norms, recurrent, shapes
 from mlbench_tf.kernels import Kernels
 

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from mlbench.worker import Function, Graph, Node, Unsupported, viewing
-from mlbench.worker.geometry import Table, joining, pad_widths
+from mlbench.worker.entries import Table, joining
+from mlbench.worker.geometry import pad_widths
 from mlbench_tf.kernels import Kernels
 
 # TensorFlow shares a run of rows only if it starts and ends on a multiple of this many bytes.

@@ -14,6 +14,7 @@ import torch._inductor.compile_fx
 from mlbench.worker import micro
 from mlbench.worker.micro import Call, runs
 
+UNMARKED_RUNS = "eager"
 aten = torch.ops.aten
 MULTIPLY = {"function": torch.mul, "operator": operator.mul, "raw_op": aten.mul.Tensor}
 IDENTITY = {"function": torch.clone, "raw_op": aten.clone.default}
@@ -91,6 +92,3 @@ def variable_matmul(device: str, shape: Sequence[int], taped: bool = False) -> C
     variable = torch.nn.Parameter(_matrices(shape, device)[0])
     torch.set_grad_enabled(taped)
     return partial(torch.matmul, variable, variable)
-
-
-micro.eager_by_default(globals())

@@ -4,7 +4,8 @@ import torch
 from torch.nn import functional
 
 from mlbench.worker import Function, Node, recurrence
-from mlbench.worker.geometry import Table, by_name, fixed, joining, pad_widths, with_argument
+from mlbench.worker.entries import Table, by_name, fixed, joining, with_argument
+from mlbench.worker.geometry import pad_widths
 from mlbench_torch import recurrent, windows
 
 ROW_MAJOR = torch.contiguous_format

@@ -77,13 +77,11 @@ PROTOCOLS = [
 @pytest.mark.parametrize("part", PROTOCOLS, ids=parts.name)
 def test_each_part_is_documented_and_has_its_members_in_every_plugin(part):
     assert f"| `{parts.name(part)}` | `{part.__name__}` |" in (ROOT / "docs/backends.md").read_text()
-    shipped = [
-        path for path in FILES if path.stem == parts.name(part) and path.parent.name != "mlbench_popart"
-    ]
+    shipped = [path for path in FILES if path.stem == parts.name(part)]
     assert shipped
     for path in shipped:
         body = ast.parse(path.read_text()).body
         defined = {
             node.name if hasattr(node, "name") else ast.unparse(node).partition(" =")[0] for node in body
         }
-        assert set(parts.members(part)) <= defined, path
+        assert {name for name in {**vars(part), **part.__annotations__} if name[0] != "_"} <= defined, path

@@ -1,7 +1,5 @@
 """Preparing the user's function."""
 
-from __future__ import annotations
-
 from mlbench.worker import Program, Runtime
 from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs

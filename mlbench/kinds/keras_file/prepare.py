@@ -1,7 +1,5 @@
 """Loading a saved Keras model."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

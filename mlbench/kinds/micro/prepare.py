@@ -21,7 +21,9 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     parameters = inspect.signature(setup).parameters
     given = {key: getattr(runtime.settings, key) for key in SETTINGS if key in parameters}
     # A shipped set-up function says how its callable is compiled: see `mlbench.worker.micro.runs`.
-    applied = {"compile": getattr(calls.code.load(), "runs", None), **given}
+    function = calls.code.load()
+    unmarked = getattr(inspect.getmodule(function), "UNMARKED_RUNS", None)
+    applied = {"compile": getattr(function, "runs", unmarked), **given}
     _require_applied(calls, applied)
     call = setup(**given)
     if not callable(call):

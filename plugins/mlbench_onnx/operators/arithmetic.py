@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import numpy as np
 
 from mlbench.worker import Node
-from mlbench.worker.geometry import by_name
+from mlbench.worker.entries import by_name
 from mlbench_onnx.names import ELEMENT_TYPES
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mlbench.worker import Node
-from mlbench.worker.geometry import by_name, pad_widths
+from mlbench.worker.entries import by_name
+from mlbench.worker.geometry import pad_widths
 
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder

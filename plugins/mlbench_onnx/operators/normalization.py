@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Sequence
 import numpy as np
 
 from mlbench.worker import Node
-from mlbench.worker.geometry import by_name
+from mlbench.worker.entries import by_name
 
 if TYPE_CHECKING:
     from mlbench_onnx.builder import Builder
