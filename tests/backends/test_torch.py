@@ -146,6 +146,7 @@ def test_jit_never_stays_eager():
 def test_jit_without_a_compiler():
     import torch
 
+    torch._inductor.config.cpp.vec_isa_ok = None  # as for users; conftest.py sets it
     torch._inductor.config.cpp.cxx = ("no-such-compiler",)
     with pytest.raises(Unavailable, match="install g"):
         start("torch", compile="jit")
