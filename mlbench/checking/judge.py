@@ -52,12 +52,11 @@ class Judge:
     def _oracle(self, definition: Definition, results: Results) -> Oracle | Peers:
         """A reference is computed once for all the cases that are checked at the same precision."""
         settings, tolerance = results.workspace.settings, results.case.definition.tolerance
+        if isinstance(truth := self.truth(definition, settings), Peers):
+            return truth
         key = (definition.model_dump_json(exclude={"tolerance"}), settings.dtype, settings.tf32, tolerance)
         if key not in self._known:
-            truth = self.truth(definition, settings)
-            self._known[key] = (
-                truth if isinstance(truth, Peers) else truth.oracle(results.workspace, tolerance)
-            )
+            self._known[key] = truth.oracle(results.workspace, tolerance)
         return self._known[key]
 
     def _alone(self, results: Results) -> Verdict:

@@ -43,7 +43,8 @@ def test_backends_are_not_held_against_each_other():
     written = definition(entries, IMAGES, "factory", out_channels=2, kernel_size=[3, 3])
     outcomes = check_together(written, [{"backend": name} for name in entries])
     assert [(o.status, o.verdict.against) for o in outcomes] == [("ok", "none")] * 2
-    assert "across backends" in outcomes[0].verdict.scope
+    for name, outcome in zip(entries, outcomes, strict=True):
+        assert f"across backends, and no other contender on {name} " in outcome.verdict.scope
     assert [outcome.details["parameters"] for outcome in outcomes] == [56, 54]
 
 
