@@ -114,6 +114,7 @@ BAD = {
     "has 5 rows": text(ROWS[:5]),
     "no rows below it": text([]),
     "is empty": "\n",
+    "is damaged": text().encode("utf-8-sig") + "1,2,rosé\n".encode("cp1252"),
     "not a text file": b"PK\x03\x04\x00\x00",
 }
 

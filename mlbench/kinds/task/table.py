@@ -81,8 +81,9 @@ def _text(path: Path, name: str) -> str:
         raise Invalid("args.data", f"{name} cannot be read: {error.strerror}") from None
     # The code page cannot be detected, but any choice gives the same numbers and keeps labels distinct.
     encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
-    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup
-    if text is None or "\0" in text:
+    decoded = UnicodeDammit(data, user_encodings=encodings)
+    text, marked = decoded.unicode_markup, decoded.detector.sniffed_encoding
+    if text is None or "\0" in text or marked not in (None, decoded.original_encoding):
         raise Invalid("args.data", f"{name} is damaged, or is not a text file; save it as CSV in UTF-8")
     # Old tools end a file with Ctrl-Z.
     return unicodedata.normalize("NFC", INVISIBLE.sub("", text)).removesuffix("\x1a")
