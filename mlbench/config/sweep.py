@@ -1,4 +1,4 @@
-"""Overrides in, a validated plan out. Nothing runs and nothing is written."""
+"""Overrides in, a validated plan out. No case runs."""
 
 import os
 from collections.abc import Sequence

@@ -59,6 +59,16 @@ def test_inputs():
         resolved("Embedding", {"x": {"shape": (2,), "range": (0, 10)}}, input_dim=9, output_dim=2)
 
 
+def test_names_are_known_without_any_framework(monkeypatch, tmp_path):
+    with_frameworks = signatures.layers()
+    for name in "tensorflow", "jax", "torch":
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert signatures.layers.__wrapped__() == with_frameworks != {}
+    assert list(tmp_path.glob("mlbench/keras-*.json"))
+
+
 def test_without_keras_the_names_are_left_to_the_worker(monkeypatch):
     monkeypatch.setattr(signatures, "layers", dict)
     assert resolved("Dens", unit=3).target == "Dens"

@@ -2,15 +2,30 @@
 
 import inspect
 import json
+import os
 import re
+import sys
+from importlib.machinery import ModuleSpec
 from typing import Any
-
-import keras
+from unittest.mock import MagicMock
 
 # Older spellings, such as LeakyReLU's `alpha`, are taken from **kwargs and stand in no signature.
 TAKEN_FROM_KWARGS = re.compile(r"kwargs\.(?:pop|get)\(\s*\"(\w+)\"")
 # What a class gives its parent, as Conv2D gives `rank`, cannot also come through its **kwargs.
 GIVEN_TO_PARENT = re.compile(r"super\(\)\.__init__\((.*?)\*\*kwargs", re.DOTALL)
+
+
+class MockJax:
+    """Keras's NumPy backend imports JAX, which may be missing and which no signature depends on."""
+
+    def find_spec(self: Any, name: str, *_: Any) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name.partition(".")[0] == "jax" else None
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        return MagicMock(__version__="1.0.0")
+
+    def exec_module(self, module: Any) -> None:
+        pass
 
 
 def parameters(method: Any) -> list[inspect.Parameter]:
@@ -39,6 +54,10 @@ def describe(layer: type[Any]) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
+    if os.environ["KERAS_BACKEND"] == "numpy":
+        sys.meta_path.insert(0, MockJax())
+    import keras
+
     assert hasattr(keras, "ops"), "this is not Keras 3"
     print(
         json.dumps(

@@ -31,13 +31,13 @@ def layers() -> dict[str, Signature]:
     parse = TypeAdapter(dict[str, Signature]).validate_json
     usable = [each.keras for each in backends.loadable() if each.keras and backends.installed(each.name)]
     installed = next(iter(importlib.metadata.distributions(name="keras")), None)
-    if not (installed and usable):
+    if not installed:
         return {}
     name = f"keras-{installed.version}-{zlib.crc32(SCRIPT.read_bytes()):x}.json"
     kept = platformdirs.user_cache_path("mlbench") / name
     with contextlib.suppress(OSError, ValueError):
         return parse(kept.read_bytes())
-    for backend in usable:
+    for backend in "numpy", *usable:
         variables = os.environ | {"KERAS_BACKEND": backend}
         done = subprocess.run([sys.executable, "-P", SCRIPT], env=variables, capture_output=True)
         if done.returncode == 0:
