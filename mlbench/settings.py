@@ -7,8 +7,8 @@ this module, so it needs Python 3.8 and nothing else.
 from __future__ import annotations
 
 import functools
+import importlib
 from dataclasses import MISSING, dataclass, field, fields
-from types import SimpleNamespace
 from typing import Any, Literal, Mapping, TypeVar
 
 Group = TypeVar("Group")
@@ -126,9 +126,9 @@ class Settings:
         return group(**self.groups.get(group.__name__.lower(), {}))
 
     @property
-    def ipu(self) -> SimpleNamespace:
+    def ipu(self) -> Any:
         """For plugins that were written before `group`."""
-        return SimpleNamespace(**self.groups.get("ipu", {}))
+        return self.group(importlib.import_module("mlbench_popart.settings").Ipu)
 
     def to_json(self) -> dict[str, Any]:
         """As in a plan or a record, where each group stands under its own name."""

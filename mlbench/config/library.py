@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlbench.config.reading import documents
 from mlbench.config.reading.documents import Document
-from mlbench.core import backends
+from mlbench.core import backends, catalog
 from mlbench.errors import ConfigError
 
 PRIMARY = "mlbench"
@@ -33,8 +33,12 @@ def find(folder: Path, name: str) -> Path | None:
 
 @functools.cache
 def shipped_folders() -> list[Path]:
-    """mlbench's own configs, and those in the plugins' packages."""
-    return [SHIPPED, *(package.resolve() / "conf" for package in backends.packages().values())]
+    """mlbench's own configs, and the presets of the plugins that have settings of their own."""
+    owners = {group.__module__.partition(".")[0] for group in catalog.PLUGIN_GROUPS.values()}
+    return [
+        SHIPPED,
+        *(path.resolve() / "conf" for name, path in backends.packages().items() if name in owners),
+    ]
 
 
 def is_shipped(path: Path) -> bool:

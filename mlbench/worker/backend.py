@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Backend:
-    """An instance of a subclass is what the `mlbench.core.backends` entry point names.
+    """An instance of a subclass is what the `mlbench.backends` entry point names.
 
     The controller loads it, so its module must not import the framework.
     """

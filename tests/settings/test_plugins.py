@@ -5,7 +5,9 @@ import re
 
 import pytest
 
+from mlbench.worker import Settings
 from tests.harness import ROOT
+from tests.user import TINY
 
 MANUAL = (ROOT / "docs/backends.md").read_text()
 (BACKEND,) = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
@@ -67,6 +69,14 @@ def test_a_plugin_of_the_first_release_still_gets_its_special_settings(user):
     install(user, BACKEND + OLDER)
     (record,) = user.sweeps(*QUICK, "backend=mine", "onednn=true", "ipu.replicas=2")
     assert record["settings"]["applied"] == [True, 2, "sgd"]
+    assert Settings("mine").ipu == Settings("mine", groups={"ipu": {"replicas": 1}}).ipu
+
+
+def test_experiments_inside_a_plugin_without_settings_are_the_users_own(user):
+    install(user, BACKEND)
+    user.write("plugin/mlbench_mine/conf/experiment/theirs.yaml", TINY)
+    user.sweeps("--config-dir", "plugin/mlbench_mine/conf", "+experiment=theirs", "backend=mine", QUICK[1])
+    assert list((user.folder / "out").rglob("theirs.yaml"))
 
 
 def test_a_broken_plugin_stops_only_those_who_ask_for_it(user):
