@@ -167,6 +167,8 @@ class SessionPool(Pool):
         preload = [*backend.preload(everything), *KINDS, "pytest"]
         if "keras" in job.preload:
             preload += ["mlbench.worker.keras.models", parts.module(backend, KerasStepsPart)]
+            # On any backend, Keras imports it to load a model, which would take seconds in each worker.
+            preload += ["tensorflow"]
         variables = {"PYTHONPATH": str(ROOT), "KERAS_BACKEND": backend.keras or ""}
         return self.server(backend.name, None, preload, backend.environment(job) | variables)
 

@@ -1,3 +1,4 @@
+import sys
 import zipfile
 
 import numpy as np
@@ -166,7 +167,9 @@ def test_the_worker_names_the_nearest_too(monkeypatch):
 
 
 def test_list_arguments_do_not_import_tensorflow():
-    assert check(layer("Reshape", {"x": (2, 4)}, target_shape=[2, 2]), "jax", mode="train").status == "ok"
+    written = layer("Reshape", {"x": (2, 4)}, target_shape=[2, 2])
+    # Naming an interpreter gives it the server that a user's run has, and not the tests' shared one.
+    assert check(written, "jax", interpreter=sys.executable, mode="train").status == "ok"
     _, worker = harness.pool().parked.popitem()
     worker.resume()
     assert not worker.ask(Session.call, "sys:modules.__contains__", "tensorflow")
