@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlbench.config.reading import documents
 from mlbench.config.reading.documents import Document
-from mlbench.core import backends, catalog
+from mlbench.core import backends
 from mlbench.errors import ConfigError
 
 PRIMARY = "mlbench"
@@ -33,12 +33,8 @@ def find(folder: Path, name: str) -> Path | None:
 
 @functools.cache
 def shipped_folders() -> list[Path]:
-    """mlbench's own configs, and the presets of the plugins that have settings of their own."""
-    owners = {group.__module__.partition(".")[0] for group in catalog.PLUGIN_GROUPS.values()}
-    return [
-        SHIPPED,
-        *(path.resolve() / "conf" for name, path in backends.packages().items() if name in owners),
-    ]
+    """mlbench's own configs, and those in the plugins' packages."""
+    return [SHIPPED, *(package.resolve() / "conf" for package in backends.packages().values())]
 
 
 def is_shipped(path: Path) -> bool:
@@ -49,7 +45,7 @@ class Library:
     """The configs that one command can see. Each file is read once."""
 
     def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
-        given = [Path(os.path.expanduser(folder)).absolute() for folder in config_dirs]
+        self._given = given = [Path(os.path.expanduser(folder)).absolute() for folder in config_dirs]
         for folder in given:
             if not folder.is_dir():
                 raise ConfigError(f"--config-dir: there is no folder {folder}")
@@ -86,4 +82,6 @@ class Library:
         return sorted(names)
 
     def users_files(self) -> tuple[Path, ...]:
-        return tuple(path for path in self.documents if not is_shipped(path))
+        """What `--config-dir` names is theirs, even inside a plugin's package."""
+        given = {path for path in self.documents if any(map(path.is_relative_to, self._given))}
+        return tuple(path for path in self.documents if path in given or not is_shipped(path))

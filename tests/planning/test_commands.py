@@ -206,7 +206,8 @@ def test_the_quick_commands_import_no_framework(project):
         import sys
         from mlbench.cli.main import main
         helps = {[f"{name} --help" for name in COMMANDS]}
-        for line in ("--help", "list", "list ops", "plan +experiment=conv_sweep", *helps):
+        assert main(["--help"]) == 0 and not {{"numpy", "pydantic"}} & set(sys.modules)
+        for line in ("list", "list ops", "plan +experiment=conv_sweep", *helps):
             assert main(line.split()) == 0
         assert not set(sys.modules) & {FRAMEWORKS}, set(sys.modules) & {FRAMEWORKS}
     """

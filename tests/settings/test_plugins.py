@@ -72,7 +72,7 @@ def test_a_plugin_of_the_first_release_still_gets_its_special_settings(user):
     assert Settings("mine").ipu == Settings("mine", groups={"ipu": {"replicas": 1}}).ipu
 
 
-def test_experiments_inside_a_plugin_without_settings_are_the_users_own(user):
+def test_experiments_from_a_config_dir_inside_a_plugin_are_archived(user):
     install(user, BACKEND)
     user.write("plugin/mlbench_mine/conf/experiment/theirs.yaml", TINY)
     user.sweeps("--config-dir", "plugin/mlbench_mine/conf", "+experiment=theirs", "backend=mine", QUICK[1])
