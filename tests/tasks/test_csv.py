@@ -120,10 +120,11 @@ BAD = {
 
 
 @pytest.mark.parametrize("message", BAD)
-def test_a_bad_file_is_refused_with_its_place(read, message):
+def test_a_bad_file_is_refused_with_its_place(read, message, caplog):
     with pytest.raises(Invalid) as raised:
         read(BAD[message])
     assert message in str(raised.value)
+    assert not caplog.records
     assert "data.csv" in str(raised.value)
 
 

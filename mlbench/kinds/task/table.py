@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -81,6 +82,8 @@ def _text(path: Path, name: str) -> str:
         raise Invalid("args.data", f"{name} cannot be read: {error.strerror}") from None
     # The code page cannot be detected, but any choice gives the same numbers and keeps labels distinct.
     encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
+    # For an empty file it would warn of characters that it has replaced.
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
     decoded = UnicodeDammit(data, user_encodings=encodings)
     text, marked = decoded.unicode_markup, decoded.detector.sniffed_encoding
     if text is None or "\0" in text or marked not in (None, decoded.original_encoding):
