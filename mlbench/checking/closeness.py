@@ -124,7 +124,7 @@ def compare(
         f"{'the reference' if against == 'reference' else 'its peer'} has {expected.flat[where]:{digits}}; "
         f"{wrong} of {found.size} values are off" + ("" if exact else f" by more than {tolerance:g}")
     )
-    return Verdict(against, error, tolerance, problem=problem)
+    return Verdict(against, error, tolerance, problem=problem, share=error and wrong / found.size)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mlbench.checking import closeness, peers, tolerances
-from mlbench.checking.truth import Peers, Truth
-from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.checking.truth import NO_PEER, Peers, Truth
+from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.plan import Case, Definition
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Optimizer, Settings
@@ -25,6 +25,9 @@ class Results:
     @property
     def evidence(self) -> Evidence:
         """Loaded anew each time: a model has hundreds of arrays, and open files are limited."""
+        return self.load()
+
+    def load(self) -> Evidence:
         return load_arrays(self.inspection.evidence)
 
 
@@ -35,11 +38,18 @@ class Judge:
         """`definitions` are the variants, in the order in which they are asked for a reference."""
         self.definitions, self.truth = definitions, truth
         self._known: dict[tuple[object, ...], Oracle | Peers] = {}
+        self._undecided: dict[Results, Verdict] = {}
 
-    def by_reference(self, results: Results) -> Verdict | None:
-        """None where no variant has a reference for this case."""
+    def by_reference(self, results: Results, rivals: Sequence[Results] = ()) -> Verdict | None:
+        """None where no variant has a reference that can decide this case."""
         for definition in self.definitions:
-            if not isinstance(oracle := self._oracle(definition, results), Peers):
+            oracle = self._oracle(definition, results)
+            if isinstance(oracle, OracleWithRivals):
+                verdict = oracle(results.evidence, [each.load for each in rivals if each is not results])
+                if not verdict.undecided:
+                    return verdict
+                self._undecided[results] = verdict
+            elif not isinstance(oracle, Peers):
                 return oracle(results.evidence)
         return None
 
@@ -60,6 +70,8 @@ class Judge:
         return self._known[key]
 
     def _alone(self, results: Results) -> Verdict:
+        if results in self._undecided:
+            return closeness.unchecked(results.evidence, self._undecided[results].scope or NO_PEER)
         own = self._oracle(results.case.definition, results)
         assert isinstance(own, Peers), "its own reference would have judged it"
         if own.partial:

@@ -1,7 +1,10 @@
 """The sources of truth that a kind chooses from: a reference, or the other contenders."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
+
+import numpy as np
 
 from mlbench.checking.verdict import Oracle
 from mlbench.core.workspace import Workspace
@@ -27,6 +30,23 @@ class Reference(Protocol):
 
         `tolerance` is the benchmark's own, if it has one.
         """
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The right `out.<index>` arrays, or samples of them."""
+
+    arrays: Mapping[str, np.ndarray]
+    # Cuts the contender's array of that name down to the sample.
+    take: Callable[[str, np.ndarray], np.ndarray] = lambda name, array: array
+
+
+@runtime_checkable
+class Exact(Protocol):
+    """A reference that is precise enough to judge harder inputs."""
+
+    def outputs(self, workspace: Workspace) -> Outputs | None:
+        """None where they cannot be had. Raises Failure if it refuses these inputs."""
 
 
 Truth = Reference | Peers

@@ -1,6 +1,6 @@
 """The result of checking one case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +20,19 @@ class Verdict:
     scope: str | None = None
     # What is wrong. It makes the case a `mismatch`, and is the record's reason.
     problem: str | None = None
+    # With a problem that lies in single finite values: the share of that array's values that are off.
+    share: float | None = None
+    # The reference cannot decide, for the reason in `scope`, and leaves the contender to its peers.
+    undecided: bool = False
 
 
 # Judges one contender by itself. It is made once per workload and dtype, and holds the reference's results.
 Oracle = Callable[[Evidence], Verdict]
+
+
+class OracleWithRivals:
+    """An oracle that other results of the same work can help, since it is partial or fallible."""
+
+    def __call__(self, found: Evidence, rivals: Sequence[Callable[[], Evidence]] = ()) -> Verdict:
+        """Each rival loads its evidence. It may be wrong, or have other arrays and shapes."""
+        raise NotImplementedError

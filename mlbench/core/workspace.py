@@ -32,6 +32,8 @@ class Workspace:
     locate: Callable[[str], Path]
     # `Pool.isolated`, with the case's log and timeout.
     isolated: Callable[[str, Any, Sequence[str]], Any]
+    # Whether the contenders of its comparison run in several interpreters.
+    compares_interpreters: bool = False
 
     @property
     def paths(self) -> dict[str, str]:

@@ -12,11 +12,14 @@ def check(runs: list[Run], standard: Definition | None) -> None:
     variants = [*filter(None, [standard]), *(run.case.definition for run in runs if run.job)]
     judge = Judge(variants, lambda definition, settings: kind_of(definition).truth(definition, settings))
     unjudged: dict[Results, Run] = {}
-    for run in live(runs):
+    given = {
+        run: Results(run.case, run.workspace, run.job.optimizer, run.first.inspection)
+        for run in live(runs)
+        if run.workspace and run.job
+    }
+    for run, results in given.items():
         with run.attempt():
-            assert run.workspace is not None and run.job is not None
-            results = Results(run.case, run.workspace, run.job.optimizer, run.first.inspection)
-            run.verdict = judge.by_reference(results)
+            run.verdict = judge.by_reference(results, list(given.values()))
             if run.verdict is None:
                 unjudged[results] = run
     for group in peer_groups(unjudged):

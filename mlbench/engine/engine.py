@@ -61,7 +61,8 @@ class Engine:
         """Its runs, ready for their first workers. Their files last as long as the block."""
         self.pool.prune()
         runs = [Run(case, self.pool, comparison.timeout, failed.get(case.id)) for case in comparison.cases]
-        stage = Stage(Path(tempfile.mkdtemp(dir=self.pool.scratch)), self.locate)
+        several = len({case.interpreter for case in comparison.cases}) > 1
+        stage = Stage(Path(tempfile.mkdtemp(dir=self.pool.scratch)), self.locate, several)
         try:
             for run in live(runs):
                 with run.attempt():

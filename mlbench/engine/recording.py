@@ -64,8 +64,9 @@ def _description(run: Run) -> dict[str, Any]:
         },
         "args": definition.args,
         "versions": run.started.versions,
+        "imports": inspection.imports,
         "settings": (workspace or case).settings.to_json() | (inspection.settings or run.started.settings),
-        "check": Check(**{key: value for key, value in verdict.items() if key != "problem"}),
+        "check": Check(**{key: value for key, value in verdict.items() if key in Check.model_fields}),
         "flops": work.flops,
         "bytes": work.bytes,
         "metrics": inspection.metrics,
@@ -84,6 +85,7 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
     time = statistics.seconds(run.samples)
     low, high = time.interval()
     run.notes |= {f"backend_{number}": note for number, note in enumerate(inspection.notes, 1)}
+    run.notes |= inspection.caveats
     if drift := statistics.drift(run.samples):
         run.notes["drift"] = (
             f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "

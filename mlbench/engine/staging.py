@@ -24,6 +24,7 @@ class Stage:
 
     folder: Path
     locate: Callable[[str], Path]
+    compares_interpreters: bool = False
     _saved: dict[tuple[str, str], dict[str, SavedArray]] = field(default_factory=dict)
 
     def add(self, run: Run) -> None:
@@ -37,7 +38,10 @@ class Stage:
         settings, folder = replace(case.settings, threads=threads), self.folder / case.id
         folder.mkdir()
         isolated = functools.partial(run.pool.isolated, run.log, run.seconds_left)
-        workspace = Workspace(settings, case.interpreter, folder, self._inputs(case), self.locate, isolated)
+        arrays = self._inputs(case)
+        workspace = Workspace(
+            settings, case.interpreter, folder, arrays, self.locate, isolated, self.compares_interpreters
+        )
         job = kind_of(case.definition).job(case.definition, workspace)
         backends.backend(settings.backend).stage(job)
         # It imports while the other cases are staged.

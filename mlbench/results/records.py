@@ -24,6 +24,8 @@ class Seconds(Part):
     median: float
     low: float | None = None
     high: float | None = None
+    # With every call counted, pauses included. The interval is that of the median.
+    mean: float | None = None
 
 
 class Ratio(Part):
@@ -33,6 +35,8 @@ class Ratio(Part):
     value: float
     low: float | None = None
     high: float | None = None
+    # Whether the two were held against one reference, or against each other. None in older archives.
+    checked: bool | None = None
 
 
 class Check(Part):
@@ -40,6 +44,18 @@ class Check(Part):
     error: float | None = None
     tolerance: float | None = None
     scope: str | None = None
+    # The case's own tolerance for outputs: the benchmark's, or else that of its dtype.
+    output_tolerance: float | None = None
+    # The checked cases of a workload that have the same group were shown to compute the same.
+    group: str | None = None
+
+
+class Imported(Part):
+    """A package or module that the user's code brought in."""
+
+    path: str
+    # Of the files of it that were imported.
+    sha256: str
 
 
 class Profile(Part):
@@ -73,6 +89,8 @@ class Record(Part):
     inputs: dict[str, Shape] = {}
     args: dict[str, Any] = {}
     versions: dict[str, str] = {}
+    # By top-level name.
+    imports: dict[str, Imported] = {}
     # As read back in the worker; as asked for, where the case did not get that far.
     settings: dict[str, Any] = {}
 
@@ -93,6 +111,8 @@ class Record(Part):
     flops_per_second: float | None = None
     bytes: int | None = None
     peak_memory_bytes: int | None = None
+    # What the process came to hold on the host beyond that, while it was timed.
+    memory_growth_bytes: int | None = None
     device_seconds: float | None = None
     energy_joules: float | None = None
     metrics: dict[str, float | None] = {}
@@ -104,6 +124,8 @@ class Record(Part):
     # Seconds per batch: one list per process, one number per slice. Within a comparison, the same
     # position is the same round.
     samples: tuple[tuple[float, ...], ...] = ()
+    # The mean seconds per batch in each process.
+    means: tuple[float, ...] = ()
     calls_per_slice: int | None = None
     # False where whole processes alternated, so that only processes are paired and not rounds.
     interleaved: bool = True

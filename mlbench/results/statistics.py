@@ -86,6 +86,19 @@ def ratio(samples: Samples, baseline: Samples, interleaved: bool = True) -> Esti
     return Estimate(tuple(logs.tolist()), _weights(logs, rounds))
 
 
+def mean(means: Sequence[float]) -> Estimate:
+    """The arithmetic mean of the processes' means, which a geometric one would understate for rare pauses.
+
+    Each process stands for its first-order effect on the logarithm (the delta method).
+    """
+    whole = statistics.fmean(means)
+    return Estimate(tuple(math.log(whole) + each / whole - 1 for each in means))
+
+
+def ratio_of_means(means: Sequence[float], baseline: Sequence[float]) -> Estimate:
+    return Estimate(tuple(a - b for a, b in zip(mean(means).logs, mean(baseline).logs, strict=True)))
+
+
 def _weights(logs: np.ndarray, rounds: list[np.ndarray]) -> tuple[float, ...] | None:
     """Random-effects weights (DerSimonian-Laird): a process with noisy rounds counts for less."""
     if len(logs) < 3 or min(map(len, rounds)) < 3:

@@ -56,6 +56,8 @@ class Inspection:
     metrics: dict[str, float | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unranked: str | None = None
+    caveats: dict[str, str] = field(default_factory=dict)
+    imports: dict[str, dict[str, str]] = field(default_factory=dict)
     # The host memory that one more such process would take, in bytes.
     footprint: int = 0
     peak_memory_bytes: int | None = None

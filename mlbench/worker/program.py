@@ -39,6 +39,10 @@ class Program:
     unranked: str | None = None
     # Where the call is a whole run, which has no bound: the step that it repeats, for the profiler.
     step: Program | None = None
+    # Notes that have a name of their own in the record.
+    caveats: dict[str, str] = field(default_factory=dict)
+    # What the user's code imported: see `Record.imports`.
+    imports: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def leaves(result: Any) -> list[Any]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mlbench.checking import closeness, gradients, tolerances
-from mlbench.checking.references.function_values import Request, compute
+from mlbench.checking.references.function_values import Request, compute, save_outputs
+from mlbench.checking.truth import Outputs
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
@@ -19,13 +20,18 @@ class FunctionReference:
     # Finds the function, which may be among an archive's files.
     code: Callable[[Workspace], Code]
 
+    def _request(self, workspace: Workspace) -> Request:
+        paths = {name: workspace.paths[name] for name in self.definition.inputs}
+        return Request(self.code(workspace), paths, str(workspace.folder), workspace.settings)
+
+    def outputs(self, workspace: Workspace) -> Outputs:
+        return Outputs(load_arrays(workspace.call(save_outputs, self._request(workspace))))
+
     def oracle(self, workspace: Workspace, tolerance: float | None) -> Oracle:
         definition, settings = self.definition, workspace.settings
         dtypes = definition.dtypes(settings)
-        paths = {name: workspace.paths[name] for name in dtypes}
-        request = Request(self.code(workspace), paths, str(workspace.folder), settings)
         try:
-            answer = workspace.call(compute, request)
+            answer = workspace.call(compute, self._request(workspace))
         except Failure as failure:
             raise Failure(f"the reference failed: {failure}") from failure
         expected, slopes = load_arrays(answer.expected), []

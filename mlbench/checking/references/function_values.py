@@ -33,6 +33,15 @@ class Answer:
     slopes: dict[str, tuple[dict[str, str], float, bool]]
 
 
+def save_outputs(request: Request) -> dict[str, str]:
+    """The outputs alone, whatever the mode."""
+    loaded = {name: np.load(path) for name, path in request.arrays.items()}
+    arrays = {name: a.astype(np.float64) if a.dtype.kind == "f" else a for name, a in loaded.items()}
+    with np.errstate(all="ignore"):
+        outputs = _forward(request.code, differentiated=False)(arrays)
+    return save_arrays({f"out.{index}": output for index, output in enumerate(outputs)}, request.folder)
+
+
 def compute(request: Request) -> Answer:
     mode, seed, dtype = request.settings.mode, request.settings.seed, request.settings.dtype
     arrays = {name: np.load(path) for name, path in request.arrays.items()}

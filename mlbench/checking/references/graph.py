@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mlbench.checking import closeness, tolerances, training
-from mlbench.checking.references import graph_outputs, graph_training
-from mlbench.checking.truth import Peers
+from mlbench.checking.references import graph_outputs, graph_training, hazards, sampling
+from mlbench.checking.truth import Outputs, Peers
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.workspace import Workspace
 from mlbench.graphs.builder import MixedDtypes
+from mlbench.graphs.reference import evaluate
 from mlbench.worker import Graph, Optimizer
 
 TOO_LARGE = "too large for the reference, and no other contender to compare with"
+# What goes wrong on harder inputs goes wrong all over a tensor, so a small sample shows it.
+HARDER_BUDGET = 1e6
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,22 @@ class GraphReference:
     # Builds what runs. For training, it ends in its loss.
     graph: Callable[[], Graph]
     optimizer: Optimizer
+
+    def outputs(self, workspace: Workspace) -> Outputs | None:
+        try:
+            graph = self.graph()
+        except MixedDtypes:
+            return None
+        sample = sampling.choose(graph, HARDER_BUDGET, workspace.settings.seed)
+        chooses = hazards.hidden_choice(graph) or any(node.op in ("dropout", "topk") for node in graph.nodes)
+        if chooses or sample.cost > graph_outputs.OUTPUT_BUDGET:
+            return None
+        arrays = {
+            tensor.name: sample.take(tensor.name, workspace.load(tensor.name)) for tensor in graph.inputs
+        }
+        names = {f"out.{index}": tensor.name for index, tensor in enumerate(graph.outputs)}
+        expected = dict(zip(names, evaluate(graph, arrays), strict=True))
+        return Outputs(expected, lambda name, array: sample.take(names[name], array))
 
     def oracle(self, workspace: Workspace, tolerance: float | None) -> Oracle | Peers:
         try:

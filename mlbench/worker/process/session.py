@@ -215,6 +215,8 @@ class Session:
             program.metrics,
             program.notes,
             program.unranked,
+            program.caveats,
+            program.imports,
         )
 
 

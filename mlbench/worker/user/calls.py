@@ -108,8 +108,7 @@ class Calls:
 
         def checked(result: Any) -> dict[str, np.ndarray]:
             self.require_settings()
-            if lacking := self.code.unarchived():
-                program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
+            self.code.describe(program)
             return evidence(result)
 
         program.verify, program.evidence = verify, checked

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from mlbench.worker import Failure, Unavailable, errors
+from mlbench.worker import Failure, Program, Unavailable, errors
 from mlbench.worker.graph import tuples
 
 # Parts of paths. An environment may lie in the working directory too, and so may mlbench itself.
@@ -59,6 +59,11 @@ class Code:
         if not callable(found):
             raise Failure(f"{self} is of the type {type(found).__name__}, which cannot be called")
         return found
+
+    def describe(self, program: Program) -> None:
+        """After its first calls: say what it has imported."""
+        if lacking := self.unarchived():
+            program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
 
     def unarchived(self) -> list[str]:
         """The files under the working directory that have been imported, though the archive lacks them."""
