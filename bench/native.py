@@ -14,7 +14,7 @@ from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
 from mlbench.worker import system
 from mlbench.worker.measuring import timing
-from mlbench.worker.messages import Prepared, WarmedUp
+from mlbench.worker.messages import Finished, Prepared, Slice, WarmedUp
 from mlbench.worker.process.session import Session
 
 MATMUL = """
@@ -46,13 +46,13 @@ class ByHand(Run):
 
     def turn(self, method: Any, *request: Any) -> Any:
         if method is Session.warm_up:
-            return WarmedUp(timing.warm_up(lambda n: self.turn(Session.time, 0, [n])[0], *request), 0)
+            return WarmedUp(timing.warm_up(lambda n: self.turn(Session.time, 0, [n])[0].seconds, *request), 0)
         if method is Session.time:
             lead_in, slices = request[:2]
             return super().turn(
                 Session.call, "bench.native:slice_by_hand", {"lead_in": lead_in, "slices": slices}
             )
-        return 0
+        return Finished()
 
 
 def prepare_by_hand(order: dict[str, Any]) -> None:
@@ -61,11 +61,11 @@ def prepare_by_hand(order: dict[str, Any]) -> None:
     by_hand.prepare(order)
 
 
-def slice_by_hand(request: dict[str, Any]) -> list[float]:
+def slice_by_hand(request: dict[str, Any]) -> list[Slice]:
     system.move_to_first_cpu()
     if request["lead_in"]:
         by_hand.seconds(request["lead_in"])
-    return [by_hand.seconds(calls) for calls in request["slices"]]
+    return [Slice(by_hand.seconds(calls), calls) for calls in request["slices"]]
 
 
 def rows() -> Iterator[Row]:
@@ -94,7 +94,7 @@ def _row(what: str, overrides: list[str], arguments: list[int], processes: int) 
 
 def _against(comparison: Comparison, ours: Run, arguments: list[int], processes: int) -> Run:
     settings = ours.job.settings
-    hand = ByHand(**vars(replace(ours, first=Prepared(), samples=[])))
+    hand = ByHand(**vars(replace(ours, first=Prepared(), samples=[], slices=[])))
     hand.order = {
         "backend": settings.backend,
         "threads": settings.threads,

@@ -40,8 +40,10 @@ def rows() -> Iterator[Row]:
                         after.append([]), alone.append([])
                         for _ in range(ROUNDS):
                             rival.turn(Session.time, 0, [1])
-                            after[-1] += contender.turn(Session.time, plan.lead_in, plan.calls[:1])
-                            alone[-1] += contender.turn(Session.time, long, plan.calls[:1])
+                            after[-1].append(
+                                contender.turn(Session.time, plan.lead_in, plan.calls[:1])[0].seconds
+                            )
+                            alone[-1].append(contender.turn(Session.time, long, plan.calls[:1])[0].seconds)
                 ratio = statistics.ratio(after, alone)
                 found.setdefault(comparison.benchmark, {})[contender.case.settings.backend] = ratio
     for benchmark, ratios in found.items():

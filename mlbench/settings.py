@@ -174,6 +174,9 @@ class Options:
     baseline: dict[str, Any] | str | None = setting(None, "The contender that ratios are taken to.")
     steps: int | None = setting(None, "Fixes the number of timed calls.", bounds=POSITIVE)
     timeout: float = setting(600, "Seconds per case, not counting time spent suspended.", bounds=POSITIVE)
+    check: Literal["default", "strict"] = setting(
+        "default", "`strict` makes a `mismatch` of a contender that is wrong only on harder inputs."
+    )
     profile: bool = setting(False, "Adds an untimed pass under the framework's profiler.")
     out: str | None = setting(
         None,

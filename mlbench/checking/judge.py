@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from mlbench.checking import closeness, peers, tolerances
-from mlbench.checking.truth import NO_PEER, Peers, Truth
+from mlbench.checking import closeness, peers, randomness, tolerances
+from mlbench.checking.truth import NO_PEER, Exact, Peers, Truth
 from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.plan import Case, Definition
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Optimizer, Settings
-from mlbench.worker.messages import Inspection, load_arrays
+from mlbench.worker.messages import Inspection, PeerGroup, load_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,19 @@ class Judge:
         """A verdict on each member of one of `peer_groups`."""
         if len(group) == 1:
             return [self._alone(group[0])]
-        return peers.judge([_voter(each.case) for each in group], lambda i, j: _agree(group[i], group[j]))
+        return peers.judge([voter(each.case) for each in group], lambda i, j: agree(group[i], group[j]))
+
+    def of_all(self, given: Sequence[Results]) -> list[Verdict]:
+        verdicts = {each: verdict for each in given if (verdict := self.by_reference(each, given))}
+        for group in peer_groups(each for each in given if each not in verdicts):
+            verdicts.update(zip(group, self.by_peers(group), strict=True))
+        return [verdicts[each] for each in given]
+
+    def exact(self, settings: Settings) -> Exact | None:
+        """The first reference, if it can judge harder inputs."""
+        truths = (self.truth(definition, settings) for definition in self.definitions)
+        first = next((truth for truth in truths if not isinstance(truth, Peers)), None)
+        return first if isinstance(first, Exact) else None
 
     def _oracle(self, definition: Definition, results: Results) -> Oracle | Peers:
         """A reference is computed once for all the cases that are checked at the same precision."""
@@ -85,22 +97,57 @@ def peer_groups(unjudged: Iterable[Results]) -> list[list[Results]]:
     for results in unjudged:
         key = results.inspection.peers.key
         groups[results if key is None else key].append(results)
+    # Variants all claim to compute the same. Where a group lacks some, it must agree with the other groups.
+    claims = {key: group for key, group in groups.items() if all(map(_runs_as_written, group))}
+    variants = _variants(each for group in claims.values() for each in group)
+    for claim, group in claims.items():
+        if claim != PeerGroup.key and (PeerGroup.key in claims or _variants(group) != variants):
+            groups[PeerGroup.key] += groups.pop(claim)
     return list(groups.values())
 
 
-def _voter(case: Case) -> peers.Peer:
-    settings = case.settings
+def _runs_as_written(results: Results) -> bool:
+    claim = results.inspection.peers
+    return (
+        claim.key is not None and claim.as_written and not randomness.is_random(results.inspection.evidence)
+    )
+
+
+def _variants(group: Iterable[Results]) -> set[str | None]:
+    return {each.case.settings.variant for each in group}
+
+
+def output_tolerance(case: Case) -> float:
+    own = case.definition.tolerance
+    return tolerances.VALUES[tolerances.precision(case.settings)] if own is None else own
+
+
+def voter(case: Case) -> peers.Peer:
     label = " ".join(str(value) for value in case.contender.values() if value is not None)
-    return peers.Peer(
-        label, (settings.backend, settings.variant), tolerances.VALUES[tolerances.precision(settings)]
-    )
+    return peers.Peer(label, (case.settings.backend, case.settings.variant), output_tolerance(case))
 
 
-def _agree(ours: Results, theirs: Results) -> Verdict:
-    dtypes = [tolerances.precision(each.case.settings) for each in (ours, theirs)]
-    verdict = peers.agree(
-        ours.evidence, theirs.evidence, ours.optimizer, dtypes, ours.case.definition.tolerance
-    )
-    return replace(
-        verdict, scope="; ".join(filter(None, (ours.inspection.peers.scope, verdict.scope))) or None
-    )
+def agree(ours: Results, theirs: Results) -> Verdict:
+    """Each may be off by its own tolerance, so the larger one applies."""
+    pair = (ours, theirs)
+    dtypes = [tolerances.precision(each.case.settings) for each in pair]
+    own = {each.case.definition.tolerance for each in pair}
+    tolerance = own.pop() if len(own) == 1 else max(output_tolerance(each.case) for each in pair)
+    if ours.inspection.peers.key == theirs.inspection.peers.key:
+        found, expected, scope = ours.evidence, theirs.evidence, ours.inspection.peers.scope
+    else:
+        found, expected = _without_weights(ours), _without_weights(theirs)
+        left_out = len(found) + len(expected) < len(ours.evidence) + len(theirs.evidence)
+        scope = "not the gradients of weights, which each holds in its own way" if left_out else None
+    verdict = peers.agree(found, expected, ours.optimizer, dtypes, tolerance)
+    return replace(verdict, scope="; ".join(filter(None, (scope, verdict.scope))) or None)
+
+
+def _without_weights(results: Results) -> Evidence:
+    """What any two kinds or frameworks have in common."""
+    inputs = results.case.definition.inputs if results.case.settings.mode == "grad" else ()
+    return {
+        name: array
+        for name, array in results.evidence.items()
+        if name == "loss" or name.startswith("out.") or name.partition(".")[2] in inputs
+    }

@@ -18,7 +18,7 @@ class Peer:
     label: str
     # Those with the same code share one vote, since they would share a mistake.
     code: Hashable
-    # The tolerance of its dtype.
+    # Its own tolerance for outputs.
     tolerance: float = 0.0
 
 
@@ -39,7 +39,7 @@ def agree(
 def judge(peers: Sequence[Peer], agree: Callable[[int, int], Verdict]) -> list[Verdict]:
     """A verdict for each of two or more contenders; `agree(i, j)` compares number i with number j.
 
-    A lower-precision peer would miss a small error, so it votes only if no other peer can.
+    A peer with a looser tolerance would miss a small error, so it votes only if no other peer can.
     """
     agree = functools.cache(agree)
 

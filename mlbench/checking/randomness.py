@@ -19,7 +19,7 @@ FALSE_ALARM = 1e-7
 RMS = STATISTICS.index("root mean square")
 
 
-def is_random(evidence: Evidence) -> bool:
+def is_random(evidence: Iterable[str]) -> bool:
     return any(name.startswith(PREFIX) for name in evidence)
 
 

@@ -24,6 +24,8 @@ class Verdict:
     share: float | None = None
     # The reference cannot decide, for the reason in `scope`, and leaves the contender to its peers.
     undecided: bool = False
+    # See `Check.group`.
+    group: str | None = None
 
 
 # Judges one contender by itself. It is made once per workload and dtype, and holds the reference's results.

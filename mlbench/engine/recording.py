@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from mlbench.checking.judge import output_tolerance
 from mlbench.core.plan import Definition
 from mlbench.engine.host import environment, machine
 from mlbench.engine.replicates import Replicates
@@ -26,6 +27,8 @@ def records(replicates: Replicates) -> list[Record]:
         fields = _description(run)
         if run.failure:
             fields |= {"status": run.failure.status, "reason": str(run.failure)}
+            if crossed := run.first.inspection.caveats.get("crossed"):
+                fields["reason"] += f". Note that {crossed}"
         else:
             fields |= _figures(run, fields["flops"], comparison.standard or comparison.cases[0].definition)
             if baseline and baseline is not run and _ranked(baseline) and _ranked(run):
@@ -66,7 +69,10 @@ def _description(run: Run) -> dict[str, Any]:
         "versions": run.started.versions,
         "imports": inspection.imports,
         "settings": (workspace or case).settings.to_json() | (inspection.settings or run.started.settings),
-        "check": Check(**{key: value for key, value in verdict.items() if key in Check.model_fields}),
+        "check": Check(
+            **{key: value for key, value in verdict.items() if key in Check.model_fields},
+            output_tolerance=output_tolerance(case),
+        ),
         "flops": work.flops,
         "bytes": work.bytes,
         "metrics": inspection.metrics,
@@ -91,8 +97,11 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
             f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "
             "so the time depends on how long the code has run"
         )
-    if inspection.peak_memory_bytes is None:
-        run.details["peak_memory"] = "too small to see, or not reported on this system or device"
+    if not inspection.peak_memory_bytes:
+        unreported = inspection.peak_memory_bytes is None
+        run.details["peak_memory"] = (
+            "not reported on this system or device" if unreported else "too small to see"
+        )
     return {
         "seconds": Seconds(median=time.value, low=low, high=high),
         "items_per_second": items / time.value if items else None,
@@ -101,7 +110,8 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
         "device_seconds": run.device_seconds / first.batches_per_call if run.device_seconds else None,
         "energy_joules": run.energy_joules / first.batches_per_call if run.energy_joules else None,
         "first_call_seconds": first.first_call_seconds,
-        "peak_memory_bytes": inspection.peak_memory_bytes,
+        "peak_memory_bytes": inspection.peak_memory_bytes or None,
+        "memory_growth_bytes": run.memory_growth_bytes or None,
         "calls_per_slice": run.calls_per_slice,
         "unranked": inspection.unranked,
         "profile": run.profile,
@@ -118,4 +128,6 @@ def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:
             "give it more processes, or see `mlbench doctor`"
         )
     low, high = estimate.interval()
-    return Ratio(baseline=baseline.case.id, value=estimate.value, low=low, high=high)
+    groups = [each.verdict and each.verdict.group for each in (run, baseline)]
+    checked = groups[0] is not None and groups[0] == groups[1]
+    return Ratio(baseline=baseline.case.id, value=estimate.value, low=low, high=high, checked=checked)

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 
 from mlbench.core.plan import Comparison
 from mlbench.engine.checks import check
+from mlbench.engine.draws import Draws
+from mlbench.engine.fragility import Fragility
 from mlbench.engine.host import machine, probe
+from mlbench.engine.rechecks import Rechecks
 from mlbench.engine.run import Run, live
 from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
@@ -36,6 +39,11 @@ class Replicates:
     progress: Callable[[float], None] = lambda share: None
     probe_seconds: list[float] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        drawn = Draws()
+        self._rechecks = Rechecks(self.comparison, self.runs, drawn)
+        self._fragility = Fragility(self.comparison, self.runs, drawn)
+
     def run(self) -> None:
         """Raises DoNotFit if they should be run again, not interleaved."""
         order = random.Random()
@@ -52,6 +60,9 @@ class Replicates:
             self.probe_seconds.append(probe.seconds())
             if done == 0:
                 check(self.runs, self.comparison.standard)
+            self._rechecks.judge(first=done == 0)
+            if done == 0:
+                self._fragility.judge()
             done += 1
             self.progress(min(1.0, done / self.comparison.measure.processes))
 
@@ -62,12 +73,15 @@ class Replicates:
             for run in live(group):
                 if run.whole_run:
                     run.samples.append([run.call_seconds])
+            _each(group, self._rechecks.before_timing)
             take_turns([each for each in live(group) if not each.whole_run], self.comparison, order)
+            if first:
+                _each(group, self._device_costs)
+            _each(group, self._rechecks.after_timing)
             if len(group) > 1 and any(isinstance(each.failure, OutOfMemory) for each in group):
                 raise DoNotFit
             if first:
-                for run in live(group):
-                    self._device_costs(run)
+                _each(group, self._fragility.try_on)
         finally:
             for run in group:
                 if run.worker:
@@ -103,10 +117,9 @@ class Replicates:
 
     def _device_costs(self, run: Run) -> None:
         if run.case.settings.device.startswith("cuda") and not run.whole_run:
-            with run.attempt():
-                run.device_seconds = run.turn(Session.device_seconds, run.calls_per_slice or 1)
-                if self.comparison.measure.seconds >= ENERGY_FROM_SECONDS:
-                    run.energy_joules = run.turn(Session.energy_joules, run.call_seconds)
+            run.device_seconds = run.turn(Session.device_seconds, run.calls_per_slice or 1)
+            if self.comparison.measure.seconds >= ENERGY_FROM_SECONDS:
+                run.energy_joules = run.turn(Session.energy_joules, run.call_seconds)
 
     def _enough(self, done: int) -> bool:
         measure = self.comparison.measure
@@ -130,6 +143,12 @@ class Replicates:
             return [statistics.seconds(each.samples) for each in going]
         others = (each for each in going if each is not baseline)
         return [statistics.ratio(each.samples, baseline.samples, self.interleaved) for each in others]
+
+
+def _each(runs: list[Run], step: Callable[[Run], None]) -> None:
+    for run in live(runs):
+        with run.attempt():
+            step(run)
 
 
 def _compiles(run: Run) -> bool:

@@ -20,7 +20,7 @@ from mlbench.errors import MlbenchError
 from mlbench.kinds.registry import kind_of
 from mlbench.results.records import Profile, Roof
 from mlbench.worker import Failure, Job, Unavailable, Unsupported, errors
-from mlbench.worker.messages import Prepared, Started
+from mlbench.worker.messages import Prepared, Slice, Started
 from mlbench.worker.process.session import Session
 
 # `cache=cold` goes through this many times the last-level cache before it reuses an input.
@@ -49,12 +49,15 @@ class Run:
 
     # Seconds per batch: one list per process, one number per slice.
     samples: list[list[float]] = field(default_factory=list)
+    # The same slices as the worker reported them.
+    slices: list[list[Slice]] = field(default_factory=list)
     calls_per_slice: int | None = None
     # The current worker's seconds per call, and per synchronisation.
     call_seconds: float = 0.0
     wait_seconds: float = 0.0
 
     # For the record, from the untimed passes. Costs are per call.
+    memory_growth_bytes: int | None = None
     device_seconds: float | None = None
     energy_joules: float | None = None
     profile: Profile | None = None

@@ -47,10 +47,13 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) ->
         for run in live(runs):
             run.call_seconds = _call_seconds(run)
             run.samples.pop()
+            run.slices.pop()
         _time(live(runs), comparison, order)
     for run in live(runs):
         with run.attempt():
-            if run.turn(Session.finish) > MANY_FAULTS_PER_SECOND:
+            finished = run.turn(Session.finish)
+            run.memory_growth_bytes = run.memory_growth_bytes or finished.growth
+            if finished.faults_per_second > MANY_FAULTS_PER_SECOND:
                 run.notes["pages"] = (
                     "each call gets fresh memory from the kernel, which may be much of this time; "
                     "another allocator, such as tcmalloc, may change it"
@@ -71,6 +74,7 @@ def _time(runs: list[Run], comparison: Comparison, order: random.Random) -> None
         if not run.samples:
             run.calls_per_slice = plan.calls[0]
         run.samples.append([])
+        run.slices.append([])
     if len(turns) > 1 or runs[0].case.settings.mode == "train":
         _rounds(turns, comparison, order)
         return
@@ -96,8 +100,9 @@ def _turn(run: Run, lead_in: int, slices: list[int], budget: float = math.inf, l
     """Keeps the samples, and returns the seconds that were timed."""
     taken = run.turn(Session.time, lead_in, slices, budget, least)
     batches = run.first.batches_per_call
-    run.samples[-1] += [seconds / calls / batches for seconds, calls in zip(taken, slices, strict=False)]
-    return sum(taken)
+    run.samples[-1] += [each.seconds / each.calls / batches for each in taken]
+    run.slices[-1] += taken
+    return sum(each.seconds for each in taken)
 
 
 def _budget(comparison: Comparison) -> float:

@@ -44,6 +44,8 @@ class Kind:
     whole_run: bool = False
     # It is meant to time a call's overhead, so its cases get no `overhead` note.
     times_overhead: bool = False
+    # Such code may keep state or leave work undone, so more of its calls are checked.
+    runs_users_code: bool = False
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         """Validate a definition and complete its inputs; raise Invalid.
@@ -90,6 +92,14 @@ class Kind:
             if dtype == "float16" and spec.range and max(map(abs, spec.range)) > np.finfo(dtype).max.item():
                 raise Unsupported(f"the range of {name} does not fit float16; narrow it, or use bfloat16")
             yield name, values.draw(settings.seed, name, spec.shape, dtype, spec.range)
+
+    def data(self, definition: Definition, settings: Settings) -> Collection[str]:
+        """Which of `arrays` get new values for a further check. A session may hold the others."""
+        return definition.inputs
+
+    def tries_harder_inputs(self, definition: Definition, settings: Settings) -> bool:
+        """Whether its comparisons are checked on harder inputs too."""
+        return self.runs_users_code
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         raise NotImplementedError

@@ -9,6 +9,9 @@ from typing import Any, Mapping
 
 import numpy as np
 
+# The name of the benchmark's own input values, beside the other sets that a case is checked on.
+STATED = "stated"
+
 
 def save_arrays(arrays: Mapping[str, np.ndarray], folder: str) -> dict[str, str]:
     """Arrays travel as .npy files. This gives the path of each."""
@@ -42,6 +45,8 @@ class PeerGroup:
     scope: str | None = None
     # Why it is unchecked if it has no peer, where its kind cannot know that before running it.
     unchecked: str | None = None
+    # It runs as its author wrote it, with no weights of mlbench's choosing, so other variants must agree.
+    as_written: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,11 @@ class Inspection:
     unranked: str | None = None
     caveats: dict[str, str] = field(default_factory=dict)
     imports: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Whether later calls can be checked; whether each of those needs a reset first; and whether two calls
+    # in a row gave results that differ in any bit.
+    rechecked: bool = False
+    resets: bool = False
+    varies: bool = False
     # The host memory that one more such process would take, in bytes.
     footprint: int = 0
     peak_memory_bytes: int | None = None
@@ -80,6 +90,41 @@ class WarmedUp:
     call_seconds: float
     # Of the synchronisation that ends a slice.
     wait_seconds: float
+
+
+@dataclass(frozen=True)
+class Slice:
+    """`time` gives a list of them."""
+
+    seconds: float
+    calls: int
+    # The untimed calls just before it.
+    lead_in_seconds: float = 0.0
+    lead_in: int = 0
+    # The most of both that is due to other programs and the hypervisor.
+    interference: float = 0.0
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`finish`."""
+
+    # In the median slice.
+    faults_per_second: float = 0.0
+    # In the first process: the host memory gained since the warm-up began, in bytes.
+    growth: int | None = None
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """`repeat`, for each set of values: the later results that were furthest from the checked ones."""
+
+    results: dict[str, str]
+    distance: float
+    # How many calls differed in any bit, of how many, and whether all of those gave one result.
+    count: int = 1
+    checked: int = 1
+    alike: bool = True
 
 
 @dataclass(frozen=True)

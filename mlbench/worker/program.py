@@ -39,6 +39,14 @@ class Program:
     unranked: str | None = None
     # Where the call is a whole run, which has no bound: the step that it repeats, for the profiler.
     step: Program | None = None
+    # `read(result, args)` gives the `out.*` and `grad.*` arrays of any one call (in training, its `loss`),
+    # and makes no call itself. With it, later calls are checked too, and so are calls on new values, which
+    # `fresh_args` must then take from `runtime.job.array`. It is None where results are random.
+    read: Callable[[Any, tuple[Any, ...]], dict[str, np.ndarray]] | None = None
+    # It may carry state from call to call by design. If two calls differ, later ones are then not checked.
+    may_keep_state: bool = False
+    # For the user's code, which gets more checks: the dtype of each input.
+    users_inputs: dict[str, str] | None = None
     # Notes that have a name of their own in the record.
     caveats: dict[str, str] = field(default_factory=dict)
     # What the user's code imported: see `Record.imports`.

@@ -71,6 +71,12 @@ class Runtime:
         """A native tensor of `dtype` on the device, in memory that the framework allocated."""
         raise NotImplementedError
 
+    def overwrite(self, tensor: Any, source: Any) -> bool:
+        """Copy one tensor's values into another's memory. False where tensors cannot be changed."""
+        if writable := isinstance(tensor, np.ndarray) and tensor.flags.writeable:
+            tensor[...] = source
+        return writable
+
     def get(self, tensor: Any) -> np.ndarray:
         """The tensor's values on the host; bfloat16 as float32."""
         return np.asarray(tensor)

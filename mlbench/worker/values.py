@@ -14,6 +14,8 @@ __all__ = ["generator"]
 
 # Larger tensors repeat this many values. It is prime, so that no two rows or planes line up.
 PERIOD = 1_048_573
+# The largest relative error of rounding to each dtype.
+EPSILON = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 
 
 def generator(seed: int, name: str) -> np.random.RandomState:
@@ -56,6 +58,11 @@ def cotangent(seed: int, index: int, shape: Sequence[int], dtype: str) -> np.nda
 def target(seed: int, index: int, shape: Sequence[int], dtype: str) -> np.ndarray:
     """What the mean squared error holds output number `index` against."""
     return draw(seed, f"target.{index}", shape, dtype)
+
+
+def disturbed(array: np.ndarray, name: str, dtype: str, step: float) -> np.ndarray:
+    """Each value moved by about this share of itself, so that zeros and signs stay."""
+    return rounded(array * (1 + step * draw(0, f"disturbance.{name}", array.shape, "float64")), dtype)
 
 
 def rounded(values: np.ndarray, dtype: str) -> np.ndarray:

@@ -6,11 +6,13 @@ from mlbench_onnxruntime.runtime import OrtRuntime
 
 
 def prepare(runtime: OrtRuntime) -> Program:
-    job, spec = runtime.job, runtime.job.spec
+    spec = runtime.job.spec
     assert isinstance(spec, OnnxFile)
     return runtime.program(
         spec.path,
-        feed=lambda: {name: runtime.put(job.array(name), dtype) for name, dtype in spec.inputs.items()},
+        feed=lambda: {
+            name: runtime.put(runtime.job.array(name), dtype) for name, dtype in spec.inputs.items()
+        },
         evidence=lambda found: {f"out.{i}": runtime.get(tensor) for i, tensor in enumerate(found.values())},
         has_float16=spec.has_float16,
         axes=spec.axes,

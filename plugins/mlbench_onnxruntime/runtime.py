@@ -184,11 +184,16 @@ class OrtRuntime(Runtime):
             return binding, run_options
 
         args = bind()
-        binding = self._binding = args[0]
+        self._binding = args[0]
+
+        def read(_: Any, bound: tuple[Any, ...]) -> dict[str, np.ndarray]:
+            return evidence(dict(zip(names, bound[0].get_outputs())))
+
         return Program(
             session.run_with_iobinding,
             args,
-            evidence=lambda _: evidence(dict(zip(names, binding.get_outputs()))),
+            evidence=lambda result: read(result, args),
+            read=read,
             compile_seconds=compile_seconds,
             fresh_args=bind,
             details={"providers": session.get_providers()},

@@ -88,6 +88,11 @@ class PaddleRuntime(Runtime):
         tensor = paddle.to_tensor(array)
         return tensor if self.dtype(tensor) == dtype else tensor.astype(dtype)
 
+    def overwrite(self, tensor: Any, source: Any) -> bool:
+        with paddle.no_grad():
+            paddle.assign(source, tensor.detach())
+        return True
+
     def get(self, tensor: Any) -> np.ndarray:
         if not isinstance(tensor, paddle.Tensor):
             return np.asarray(tensor)

@@ -115,6 +115,10 @@ class TorchRuntime(Runtime):
         made = torch.empty(host.shape, dtype=getattr(torch, dtype), device=self.device, memory_format=order)
         return made.copy_(host)
 
+    def overwrite(self, tensor: Any, source: Any) -> bool:
+        tensor.detach().copy_(source.detach())
+        return True
+
     def get(self, tensor: Any) -> np.ndarray:
         if not isinstance(tensor, torch.Tensor):
             return np.asarray(tensor)

@@ -168,6 +168,10 @@ class Worker:
             raise BY_STATUS[reply["status"]](reply["reason"])
         return reply["answer"]
 
+    @property
+    def ended(self) -> bool:
+        return self._ended
+
     def suspend(self) -> None:
         self._signal("SIGSTOP", psutil.Process.suspend)
 

@@ -13,6 +13,7 @@ from mlbench.worker import Settings
 
 class Factory(UserCode):
     key = "factory"
+    runs_users_code = True
     help = "For each backend, a function or class whose result is called on the inputs."
     options = ("keep_weights",)
     applied_settings = {**UserCode.applied_settings, "layout": ("native", "nchw", "nhwc")}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,11 +76,12 @@ def _require_dtype(calls: Calls) -> None:
         )
 
 
-def _same_weights(runtime: Runtime, weights: str, dropout_off: bool = False) -> PeerGroup:
+def _same_weights(runtime: Runtime, weights: str, as_written: bool, dropout_off: bool = False) -> PeerGroup:
     """Each framework holds its weights in its own order and layout, so a group has one backend."""
     backend = runtime.backend.name
     mode = "; in eval mode, to turn its randomness off" if dropout_off else ""
-    return PeerGroup(f"{backend} {weights}{mode}", f"within {backend}, not across backends{mode}")
+    key, scope = f"{backend} {weights}{mode}", f"within {backend}, not across backends{mode}"
+    return PeerGroup(key, scope, as_written=as_written and not dropout_off)
 
 
 def _keras(calls: Calls, layer: Any) -> Program:
@@ -91,9 +91,8 @@ def _keras(calls: Calls, layer: Any) -> Program:
     _require_layout(calls, Module)
     program = keras_models.prepare(runtime, layer, calls.dtypes, keep_weights=keep)
     shapes = [(tuple(weight.shape), weight.trainable) for weight in layer.weights]
-    runtime.peers = _same_weights(
-        runtime, "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
-    )
+    weights = "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
+    runtime.peers = _same_weights(runtime, weights, as_written=keep or not shapes)
     program.settings["layout"] = None
     return calls.guard(program)
 
@@ -116,10 +115,12 @@ class _Native:
         self.random_state = module.random_state()
         self.programs = Programs(calls, function, self.trainable, module.snapshot)
         self.timed = self.programs.build()
+        self._evidence, self._reset = self.timed.evidence, self.timed.reset
         self.restore()
 
     def program(self) -> Program:
-        program = replace(self.timed, evidence=self.evidence, reset=self.reset)
+        program = self.timed
+        program.evidence, program.reset = self.evidence, self.reset
         has_images = any(len(tensor.shape) == 4 for tensor in program.args[: len(self.calls.dtypes)])
         program.settings["layout"] = self.module.layout if has_images else None
         if type(self.module) is not Module:
@@ -132,8 +133,8 @@ class _Native:
 
     def reset(self) -> None:
         self.restore()
-        if self.timed.reset:
-            self.timed.reset()
+        if self._reset:
+            self._reset()
 
     def evidence(self, result: Any) -> dict[str, np.ndarray]:
         module = self.module
@@ -145,10 +146,12 @@ class _Native:
             self.random_state = module.random_state()
             calm = self.programs.build()
             found = calm.evidence(calm.call(*calm.args))
+            self.timed.read, self.timed.imports = None, calm.imports
+            self.timed.caveats.update(calm.caveats)
         else:
             if self.calls.runtime.settings.mode == "train":
                 self.restore()
-            found = self.timed.evidence(result)
+            found = self._evidence(result)
         self.calls.runtime.peers = RANDOM if self._is_random() else self._peers(dropout_off)
         module.train(self.training)
         return found
@@ -158,12 +161,12 @@ class _Native:
         if not self.weights and type(self.module) is not Module:
             # A module without weights is as good as a function, and another variant may be one.
             as_function = runtime.settings.variant is not None and not dropout_off
-            return PeerGroup() if as_function else _same_weights(runtime, "none", dropout_off)
+            return PeerGroup() if as_function else _same_weights(runtime, "none", True, dropout_off)
         # Variants that keep their weights claim to compute the same, whatever shapes those have.
         weights = "own" if self.calls.keep_weights else sorted(self.weights)
-        return _same_weights(
-            runtime, f"{weights} {sorted(self.trainable) if self.training else ''}", dropout_off
-        )
+        trained = sorted(self.trainable) if self.training else ""
+        as_written = self.calls.keep_weights or not self.weights
+        return _same_weights(runtime, f"{weights} {trained}", as_written, dropout_off)
 
     def _is_random(self) -> bool:
         if self.random_state is not None and self.module.random_state() == self.random_state:

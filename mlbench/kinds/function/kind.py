@@ -13,6 +13,7 @@ from mlbench.worker import Backend, Settings
 
 class UsersFunction(UserCode):
     key = "function"
+    runs_users_code = True
     help = "Your function for each backend, as file.py:name or module:name."
     options = ("reference",)
 

@@ -18,6 +18,8 @@ def prepare(runtime: Runtime, spec: None) -> Program:
     assert runtime.job.graph is not None
     graph = runtime.arrange(runtime.job.graph)
     program = runtime.session(graph) or _native(runtime, graph)
+    if any(node.op == "dropout" for node in graph.nodes):
+        program.read = None
     program.settings["layout"] = runtime.layout
     program.settings.update(("rnn_impl", n.args["rnn_impl"]) for n in graph.nodes if "rnn_impl" in n.args)
     return program
@@ -47,6 +49,7 @@ def _infer(placement: Placement) -> Program:
         placement.forward(),
         placement.inputs(),
         evidence=lambda result: fetch_outputs(runtime, graph, result),
+        read=lambda result, _: fetch_outputs(runtime, graph, result),
         fresh_args=placement.inputs,
     )
     loops.repeat(runtime, program)
@@ -78,6 +81,7 @@ def _grad(placement: Placement) -> Program:
 
     # New arguments go through `backward` too, since it may have to mark them.
     program = Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+    program.read = lambda result, _: evidence(result)
     loops.repeat(runtime, program)
     return program
 
@@ -95,6 +99,8 @@ def _train(placement: Placement) -> Program:
         return {**found, "looped": first} if first.ndim else found
 
     program = Program(trainer.call, trainer.args, evidence, reset=trainer.reset)
+    if runtime.settings.batches_per_step == 1:
+        program.read = lambda result, _: {"loss": training.loss_of(runtime, result)}
     program.details["optimizer"] = trainer.description
     program.notes += trainer.notes()
     loops.repeat(runtime, program, trainer)

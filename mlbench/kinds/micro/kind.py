@@ -13,6 +13,7 @@ from mlbench.worker import Settings
 
 class Micro(UserCode):
     key = "micro"
+    runs_users_code = True
     help = "For each backend, a function that returns a callable of no arguments."
     times_overhead = True
     applied_settings = dict.fromkeys(("compile", "dtype"), ANY)

@@ -32,7 +32,7 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
         )
 
     def evidence(result: Any) -> dict[str, np.ndarray]:
-        numbers = [leaf for leaf in leaves(result) if _is_numeric(leaf)]
+        numbers = _numbers(result)
         dtypes = {runtime.dtype(leaf) for leaf in numbers if hasattr(leaf, "dtype")}
         for dtype in dtypes:
             if "dtype" in given:
@@ -40,10 +40,17 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
             elif "float" in dtype and runtime.settings.dtype not in dtypes:
                 program.settings["dtype"] = dtype
         runtime.peers = PeerGroup() if numbers else PeerGroup(None, unchecked="it returns no values")
-        return {f"out.{index}": calls.host(leaf) for index, leaf in enumerate(numbers)}
+        if not numbers:
+            program.read = None
+        return read(result, ())
+
+    def read(result: Any, _: Any) -> dict[str, np.ndarray]:
+        return {f"out.{index}": calls.host(leaf) for index, leaf in enumerate(_numbers(result))}
 
     # mlbench compiles nothing here, so `compile` is known only if the set-up function takes or declares it.
-    program = Program(call, (), evidence, settings={"compile": applied["compile"]})
+    program = Program(
+        call, (), evidence, settings={"compile": applied["compile"]}, read=read, may_keep_state=True
+    )
     if type(call) is functools.partial and not call.keywords:
         # The timing loop passes the arguments itself, as a loop written by hand does.
         program.call, program.args = call.func, call.args
@@ -60,6 +67,10 @@ def _require_applied(calls: Calls, applied: dict[str, Any]) -> None:
             raise Unsupported(
                 f"{calls.code} is timed as it is; give it a parameter `{key}` to apply {key}={asked}"
             )
+
+
+def _numbers(result: Any) -> list[Any]:
+    return [leaf for leaf in leaves(result) if _is_numeric(leaf)]
 
 
 def _is_numeric(leaf: Any) -> bool:

@@ -57,6 +57,10 @@ class ShippedModel(GraphKind):
     def work(self, definition: Definition, settings: Settings) -> Work:
         return replace(super().work(definition, settings), items=_batch_size(definition, settings))
 
+    def data(self, definition: Definition, settings: Settings) -> Collection[str]:
+        graph = _network(definition, settings, settings.dtype)[0]
+        return [tensor.name for tensor in graph.inputs if tensor.name not in graph.weights]
+
     def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
         graph, draws = _network(definition, settings, settings.dtype)
         for tensor in graph.inputs:

@@ -9,5 +9,6 @@ def prepare(runtime: Runtime, spec: OnnxFile) -> Program:
     program = parts.load(runtime.backend, OnnxFilePart).prepare(runtime)
     program.settings["dtype"] = spec.dtype
     if spec.random:
+        program.read = None
         runtime.peers = PeerGroup(None, unchecked="not checked: the model's outputs are random")
     return program

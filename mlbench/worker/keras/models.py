@@ -64,6 +64,8 @@ def prepare(
     steps = parts.load(runtime.backend, KerasStepsPart).steps(subject)
     program = keras_loop.prepare(steps) if settings.loop == "keras" else STEPS[settings.mode](steps)
     program.notes += notes
+    # As a stateful recurrent layer does.
+    program.may_keep_state = True
     evidence = program.evidence
 
     def confirmed(result: Any) -> dict[str, np.ndarray]:
@@ -93,6 +95,7 @@ def _infer(steps: Steps) -> Program:
         return _with_draws(steps, program, subject.fetch_outputs, result)
 
     program = Program(steps.forward(), inputs, evidence, fresh_args=subject.place)
+    program.read = lambda result, _: subject.fetch_outputs(result)
     return program
 
 
@@ -117,6 +120,7 @@ def _grad(steps: Steps) -> Program:
 
     # New arguments go through `backward` too, since it may have to mark them.
     program = Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+    program.read = lambda result, _: fetch(result)
     return program
 
 
@@ -125,6 +129,7 @@ def _with_draws(
 ) -> dict[str, np.ndarray]:
     found = fetch(result)
     if steps.drew_random_numbers():
+        program.read = None
         found.update(draws(lambda: fetch(program.call(*program.args)), steps.subject.arrays))
     return found
 

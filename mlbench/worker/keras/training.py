@@ -166,11 +166,19 @@ class Training:
 
 def prepare(steps: Steps) -> Program:
     training = Training(steps)
-    return Program(
+
+    def evidence(result: Any) -> dict[str, np.ndarray]:
+        if steps.drew_random_numbers():
+            program.read = None
+        return training.evidence(result)
+
+    program = Program(
         training.call,
         training.args,
-        training.evidence,
+        evidence,
+        read=lambda logs, _: {"loss": steps.subject.host(logs["loss"])},
         reset=training.reset,
         fresh_args=training.place,
         details=dict(training.details),
     )
+    return program

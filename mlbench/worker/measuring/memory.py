@@ -28,7 +28,7 @@ class Meter:
             self.before = {}
 
     def peak(self) -> int | None:
-        """On an accelerator, its memory. None where the system does not tell."""
+        """On an accelerator, its memory. 0 if it is too small to see; None if the system does not tell."""
         if not self.on_host:
             return self.runtime.device_peak()
         if not self.before:
@@ -37,7 +37,7 @@ class Meter:
         # After a fork, the framework's code counts as resident only once it has been run.
         code = now["RssFile"] - self.before["RssFile"]
         added = now["VmHWM"] - self.before["VmRSS"] - code
-        return added if added > 0 else None
+        return max(added, 0)
 
     def footprint(self) -> int:
         """The most host memory that this process has held of its own so far, compiling included."""
@@ -48,6 +48,12 @@ class Meter:
 def resident() -> int:
     """The bytes of its own that the process holds now; 0 where the system does not tell."""
     return _status().get("RssAnon", 0)
+
+
+def held() -> int:
+    """The same, without what has been freed."""
+    system.trim()
+    return resident()
 
 
 def page_faults() -> int:

@@ -10,8 +10,8 @@ from typing import Any, Callable, Sequence
 
 from mlbench.worker import Program, define
 
-# Times that many calls, and returns their seconds in all.
-Loop = Callable[[int], float]
+# `loop(calls)` times that many calls, and returns their seconds in all.
+Loop = Callable[..., float]
 
 # Warm-up is over when its later half is no faster than this share of its earlier half.
 STEADY = 0.97
@@ -24,21 +24,29 @@ MOST_LATENCY, NO_LATENCY_SECONDS = 0.00025, 0.05
 def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple[Any, ...]] = ()) -> Loop:
     """The loop that one would write by hand: plain calls on local names, and one wait at the end.
 
-    With a `rotation`, each call takes the next arguments from it.
+    With a `rotation`, each call takes the next arguments from it. `loop(calls, look)` also shows the last
+    call's result and arguments to `look`, with the clock stopped.
     """
     if program.clock is not None:
         clock = program.clock
-        return lambda calls: sum(clock(program.call(*program.args)) for _ in range(calls))
+        return lambda calls, look=None: sum(clock(program.call(*program.args)) for _ in range(calls))
     names = "".join(f"a{index}, " for index in range(len(program.args)))
     each = f"({names}) in islice(turns, calls - 1)" if rotation else "_ in repeat(None, calls - 1)"
     source = [
-        "def timed(calls):",
+        "def timed(calls, look=None):",
         f"    call, wait, ({names}) = fixed",
         "    start = clock()",
         f"    for {each}:",
         f"        call({names})",
         f"    ({names}) = next(turns)" if rotation else "",
-        f"    wait(call({names}))",
+        f"    result = call({names})",
+        "    wait(result)",
+        "    if look:",
+        "        stopped = clock()",
+        f"        look(result, ({names}))",
+        "        start += clock() - stopped",
+        # Freeing a result is part of every other call's time.
+        "    del result",
         "    return clock() - start",
     ]
     scope = {

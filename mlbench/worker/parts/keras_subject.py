@@ -66,7 +66,9 @@ class Subject:
         return lambda *inputs: layer(nest(inputs), training=training)
 
     def place(self) -> tuple[Any, ...]:
-        return tuple(map(self.runtime.put, self.arrays, self.dtypes.values()))
+        return tuple(
+            self.runtime.put(self.runtime.job.array(name), dtype) for name, dtype in self.dtypes.items()
+        )
 
     def host(self, tensor: Any) -> np.ndarray:
         # A copy, since the framework may update this memory in place.

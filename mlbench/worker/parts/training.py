@@ -115,7 +115,7 @@ def evidence(
         gradients = host(trainer.gradients())
         if restore:
             restore()
-        losses.append(np.array(runtime.get(leaves(trainer.call(*trainer.args))[0])).reshape(()))
+        losses.append(loss_of(runtime, trainer.call(*trainer.args)))
         after = host(trainer.weights())
         for name, taken, old, gradient, new in zip(names, samples, before, gradients, after):
             if step == 0:
@@ -127,6 +127,11 @@ def evidence(
     found.update((f"steps.{name}", np.stack(taken, 1)) for name, taken in zip(names, samples))
     outside = np.array(trainer.epsilon_outside)
     return {"loss": losses[0], "losses": np.stack(losses), "epsilon_outside": outside, **found}
+
+
+def loss_of(runtime: Runtime, step: Any) -> np.ndarray:
+    """From the result of a trainer's call."""
+    return np.array(runtime.get(leaves(step)[0])).reshape(())
 
 
 def sampled(size: int) -> np.ndarray:

@@ -11,12 +11,27 @@ import sys
 import time
 import traceback
 from dataclasses import replace
-from typing import Any
+from typing import Any, Mapping
 
 from mlbench.worker import Failure, Job, Program, Runtime, Unsupported, errors, system
 from mlbench.worker.measuring import energy, memory, timing
-from mlbench.worker.messages import Inspection, Prepared, Profiled, Started, WarmedUp, save_arrays
+from mlbench.worker.measuring.interference import Interference
+from mlbench.worker.messages import (
+    Deviation,
+    Finished,
+    Inspection,
+    Prepared,
+    Profiled,
+    Slice,
+    Started,
+    WarmedUp,
+    load_arrays,
+    save_arrays,
+)
 from mlbench.worker.process.channel import Channel, named
+from mlbench.worker.rechecks import probes
+from mlbench.worker.rechecks.caller import Caller, equal
+from mlbench.worker.rechecks.watch import Paths, Watch
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
 ENERGY_SECONDS = 2.0
@@ -48,6 +63,9 @@ class Session:
     def __init__(self) -> None:
         self._fault_rates: list[float] = []
         self._rotation: list[tuple[Any, ...]] = []
+        self._watch: Watch | None = None
+        self._timed_seconds = 0.0
+        self._inspected = False
 
     def failed(self, error: BaseException) -> dict[str, Any]:
         traceback.print_exc()
@@ -80,8 +98,9 @@ class Session:
     def prepare(self, evidence: str | None, whole_run: bool) -> Prepared:
         """Build the program and call it once. With a folder for the `evidence`, inspect it as well."""
         meter = memory.Meter(self.runtime) if evidence else None
+        self._inspected = bool(evidence)
         self.program = program = prepare(self.runtime)
-        self.timed, self._rotation = timing.loop(program, self.runtime.wait), []
+        self.timed, self._rotation, self._watch = timing.loop(program, self.runtime.wait), [], None
         start = time.perf_counter()
         result = program.call(*program.args)
         self.runtime.wait(result)
@@ -99,13 +118,16 @@ class Session:
             from_first = whole_run or self.runtime.settings.mode == "train"
             inspection = self._inspect(result, evidence) if from_first else None
             if not whole_run:
-                del result
+                result = None
                 self._reset()
                 meter.restart()
                 result = program.call(*program.args)
                 self.runtime.wait(result)
             peak = meter.peak()
             inspection = inspection or self._inspect(result, evidence)
+            del result
+            if program.read and not whole_run:
+                inspection = self._probe(inspection, evidence)
             prepared = replace(
                 prepared, inspection=replace(inspection, footprint=footprint, peak_memory_bytes=peak)
             )
@@ -128,6 +150,9 @@ class Session:
             self._reset()
             return self.timed(calls)
 
+        # Measuring it gives freed memory back, which only the first process does anyway.
+        self._held = memory.held() if self._inspected else None
+        self._interference = Interference()
         seconds = timing.warm_up(timed, window, limit, memory.resident)
         # What synchronising costs when there is nothing to wait for.
         idle = timing.loop(Program(tuple, (), lambda _: {}), self.runtime.wait)
@@ -136,29 +161,93 @@ class Session:
             wait = max(wait, timing.latency(timed, seconds))
         return WarmedUp(seconds, wait)
 
-    def time(self, lead_in: int, slices: list[int], budget: float = math.inf, least: int = 1) -> list[float]:
-        """One turn: the seconds of slices of so many calls each, cut to `least` or more by the `budget`.
+    def time(self, lead_in: int, slices: list[int], budget: float = math.inf, least: int = 1) -> list[Slice]:
+        """One turn: slices of so many calls each, cut to `least` or more by the `budget`.
 
         The untimed calls before them wake the thread pools and refill the caches.
         """
         # A process tends to stay on the CPU where it last ran, and a shared machine's CPUs differ in speed.
         system.move_to_first_cpu()
         self._reset()
-        if lead_in:
-            self.timed(lead_in)
-        taken: list[float] = []
+        taken: list[Slice] = []
+        leading, watch, end = lead_in, self._watch, self._timed_seconds + budget
         for calls in slices:
-            before = memory.page_faults()
-            taken.append(self.timed(calls))
-            self._fault_rates.append((memory.page_faults() - before) / taken[-1])
-            if len(taken) >= least and sum(taken) >= budget:
+            look = watch.look if watch and watch.is_due(self._timed_seconds) else None
+            self._interference.start()
+            led = self.timed(leading) if leading else 0.0
+            before = self._page_faults()
+            seconds = self.timed(calls, look)
+            self._fault_rates.append((self._page_faults() - before) / seconds)
+            taken.append(Slice(seconds, calls, led, leading, self._interference.stop()))
+            # Reading a result has the effect of another contender's turn.
+            leading = lead_in if look else 0
+            self._timed_seconds += seconds
+            if len(taken) >= least and self._timed_seconds >= end:
                 break
         return taken
 
-    def finish(self) -> float:
-        """After the last slice. Returns the page faults per second in the median slice."""
+    def _page_faults(self) -> int:
+        return memory.page_faults() - (self._watch.page_faults if self._watch else 0)
+
+    def finish(self) -> Finished:
+        """After the last slice."""
+        growth = max(0, memory.held() - self._held) if self._held else None
         self._verify()
-        return statistics.median(self._fault_rates)
+        return Finished(statistics.median(self._fault_rates), growth)
+
+    def watch(self, expected: Paths, resets: bool, share: float) -> None:
+        """Hold timed calls against these results from now on, for about this share of their time."""
+        self._watch = Watch(Caller(self.runtime, self.program, resets), expected, share)
+
+    def evaluate(self, inputs: Paths, timed_like: bool) -> dict[str, str] | None:
+        """The results of one call on other values, if it can take any.
+
+        With `timed_like` they lie in the timed calls' memory, and the result must be final at once.
+        """
+        assert self._watch is not None
+        caller, values = self._watch.caller, load_arrays(inputs)
+        if self.program.fresh_args is None:
+            return None
+        caller.reset()
+        if not timed_like:
+            return save_arrays(caller.results(caller.args(values)), self.runtime.job.folder)
+        with caller.overwritten(values) as args:
+            result = caller.call(args)
+            found = caller.read(result, args)
+            caller.require_finished(result, args, found)
+            return save_arrays(found, self.runtime.job.folder)
+
+    def repeat(
+        self, others: Mapping[str, tuple[Paths, Paths]], calls: int, seconds: float
+    ) -> dict[str, Deviation]:
+        """See `Watch.repeat`. Returns what differed in those calls or in the timed ones."""
+        assert self._watch is not None
+        self._watch.repeat(others, calls, seconds)
+        return self._watch.deviations()
+
+    def require_recomputed(self) -> None:
+        assert self._watch is not None
+        if self.program.users_inputs and not self._watch.caller.resets:
+            probes.require_recomputed(self._watch.caller, self.program.users_inputs)
+
+    def _probe(self, inspection: Inspection, folder: str) -> Inspection:
+        """Find out how later calls can be checked, and how smooth the gradients are."""
+        program = self.program
+        if self.runtime.settings.mode == "train" and program.reset:
+            return replace(inspection, rechecked=True, resets=True)
+        caller, checked = Caller(self.runtime, program, resets=False), load_arrays(inspection.evidence)
+        varies = False
+        if program.users_inputs is not None or program.may_keep_state:
+            varies = not equal(caller.results(program.args), checked)
+        if varies and program.reset:
+            caller.resets = True
+            varies = not equal(caller.results(program.args), checked)
+        if varies and program.may_keep_state:
+            return inspection
+        rough = save_arrays(probes.roughness(caller, program.users_inputs or {}, checked), folder)
+        self._reset()
+        evidence = {**inspection.evidence, **rough}
+        return replace(inspection, evidence=evidence, rechecked=True, resets=caller.resets, varies=varies)
 
     def _verify(self) -> None:
         if self.program.verify:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+import os
 import random
+import sys
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
@@ -85,8 +89,45 @@ class Calls:
             )
 
     def host(self, tensor: Any) -> np.ndarray:
-        # A copy, since later calls may write to this memory.
-        return real(np.array(self.runtime.get(tensor)))
+        with self._refusing_lazy(tensor):
+            # A copy, since later calls may write to this memory.
+            return real(np.array(self.runtime.get(tensor)))
+
+    @contextlib.contextmanager
+    def _refusing_lazy(self, tensor: Any) -> Iterator[None]:
+        """A tensor class of the user's could leave the work until its values are read, which is not timed."""
+        if type(tensor).__module__.partition(".")[0] in (*self.runtime.backend.modules, "numpy", "builtins"):
+            yield
+            return
+        ran: list[str] = []
+        sys.setprofile(lambda frame, *_: ran.append(frame.f_code.co_filename))
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+        if set(map(os.path.realpath, set(ran))) & set(map(os.path.realpath, self.code.files)):
+            raise Mismatch(
+                f"{self.code} returns a {type(tensor).__name__}, which runs code of yours when it is read, "
+                "so work may be left out of the time; return a plain tensor"
+            )
+
+    def name_crossed_inputs(self, program: Program, function: Any) -> None:
+        """Inputs are passed by position, which is seldom meant where their names are those of other ones."""
+        try:
+            parameters = inspect.signature(getattr(function, "forward", function)).parameters
+        except (TypeError, ValueError):
+            return
+        positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
+        crossed = [
+            f"the input {given} goes to the parameter {taken}"
+            for given, taken in zip(self.dtypes, positional)
+            if given != taken and given in positional
+        ]
+        if crossed:
+            program.caveats["crossed"] = (
+                f"inputs are passed to {self.code} in the order in which they are written, so "
+                f"{' and '.join(crossed)}; reorder `inputs` if that is not meant"
+            )
 
     def outputs(self, result: Any) -> dict[str, np.ndarray]:
         return {f"out.{index}": self.host(leaf) for index, leaf in enumerate(self.tensors(result))}
@@ -94,7 +135,7 @@ class Calls:
     def guard(self, program: Program) -> Program:
         """Watch the inputs, which lead the program's arguments, and the settings."""
         evidence, fresh = program.evidence, program.fresh_args
-        watched = {"first": program.args}
+        watched, job = {"first": program.args}, self.runtime.job
 
         def verify() -> None:
             for args in watched.values():
@@ -103,7 +144,8 @@ class Calls:
         def fresh_args() -> tuple[Any, ...]:
             assert fresh is not None
             args = fresh()
-            watched.setdefault("cold", args)
+            if self.runtime.job is job:
+                watched.setdefault("cold", args)
             return args
 
         def checked(result: Any) -> dict[str, np.ndarray]:
@@ -111,7 +153,7 @@ class Calls:
             self.code.describe(program)
             return evidence(result)
 
-        program.verify, program.evidence = verify, checked
+        program.verify, program.evidence, program.users_inputs = verify, checked, self.dtypes
         program.fresh_args = fresh_args if fresh else None
         return program
 

@@ -52,6 +52,7 @@ class Programs:
         train = self._train if self.weights else self._train_without_weights
         program = {"infer": self._infer, "grad": self._grad, "train": train}[self.runtime.settings.mode]()
         program.compile_seconds += self._probe_seconds
+        self.calls.name_crossed_inputs(program, self.function)
         return self.calls.guard(program)
 
     def _infer(self) -> Program:
@@ -63,6 +64,7 @@ class Programs:
             return calls.outputs(result)
 
         program = Program(self.runtime.forward(self.function), inputs, evidence, fresh_args=calls.inputs)
+        program.read = lambda result, _: calls.outputs(result)
         return program
 
     def _grad(self) -> Program:
@@ -82,7 +84,12 @@ class Programs:
             return {**self.calls.outputs(result[0]), **self._gradients(result[1])}
 
         # New arguments go through `backward` too, since it may have to mark them.
-        return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1])
+        return Program(
+            *build(),
+            evidence=evidence,
+            read=lambda result, _: evidence(result),
+            fresh_args=lambda: build()[1],
+        )
 
     def _train(self) -> Program:
         runtime, names = self.runtime, list(self.weights)
@@ -94,6 +101,7 @@ class Programs:
             trainer.call,
             trainer.args,
             lambda _: training.evidence(runtime, trainer, names, snapshot=self.snapshot),
+            read=lambda result, _: {"loss": training.loss_of(runtime, result)},
             reset=trainer.reset,
             fresh_args=self._data,
             details={"optimizer": trainer.description},
@@ -116,8 +124,13 @@ class Programs:
         def evidence(result: Any) -> dict[str, np.ndarray]:
             return {"loss": self.calls.host(result[0]), **self._gradients(result[1])}
 
-        details = {"optimizer": "none: it differentiates its inputs"}
-        return Program(*build(), evidence=evidence, fresh_args=lambda: build()[1], details=details)
+        return Program(
+            *build(),
+            evidence=evidence,
+            read=lambda result, _: evidence(result),
+            fresh_args=lambda: build()[1],
+            details={"optimizer": "none: it differentiates its inputs"},
+        )
 
     def _loss(self, skipped: int) -> Function:
         """The mean squared error as a function of `skipped` ignored arguments (the weights), then `_data`."""

@@ -1,0 +1,190 @@
+"""Checking what was timed: results from among the timed calls, and calls on new values before and after."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlbench.checking import closeness, later
+from mlbench.checking.judge import Results
+from mlbench.core.plan import Comparison
+from mlbench.engine import checks, draws
+from mlbench.engine.draws import AFTER, BEFORE, Draws
+from mlbench.engine.run import Run, live
+from mlbench.kinds.registry import kind_of
+from mlbench.worker import Failure, Mismatch
+from mlbench.worker.messages import STATED, Deviation, load_arrays
+from mlbench.worker.process.session import Session
+
+# The time for reading timed calls' results, as a share of the timing: for mlbench's own programs, and users'.
+LOOKING, LOOKING_AT_USERS = 0.01, 0.25
+# After each process's timing, the user's code is checked on so many calls in a row, or for so long.
+REPEATS, REPEAT_SECONDS = 512, 0.1
+# Results that have changed in this many calls, all in one way, are not random.
+LASTING = 16
+
+
+class Rechecks:
+    def __init__(self, comparison: Comparison, runs: list[Run], drawn: Draws) -> None:
+        self.comparison, self.runs, self.drawn = comparison, runs, drawn
+        # Each new draw costs an evaluation of the reference, and mlbench's own programs need only one.
+        self._names = (BEFORE, AFTER) if any(map(runs_users_code, runs)) else (AFTER,)
+        self._results: dict[Run, dict[str, Results]] = {run: {} for run in runs}
+        self._deviations: dict[Run, dict[str, Deviation]] = {}
+
+    def before_timing(self, run: Run) -> None:
+        if not _is_watched(run):
+            return
+        inspection = run.first.inspection
+        share = LOOKING_AT_USERS if runs_users_code(run) else LOOKING
+        run.turn(Session.watch, inspection.evidence, inspection.resets, share)
+        if run.verdict is None and BEFORE in self._names:
+            self._evaluate(run, BEFORE)
+
+    def after_timing(self, run: Run) -> None:
+        if not _is_watched(run):
+            return
+        first, others = run.verdict is None, {}
+        if first:
+            self._evaluate(run, AFTER)
+        # No timed call of a training step can be checked, since each starts from other weights.
+        calls = int(first and run.first.inspection.resets)
+        if runs_users_code(run):
+            calls = REPEATS
+            if after := self._results[run].get(AFTER):
+                others = {AFTER: (draws.paths(self.drawn.new(run, AFTER)), after.inspection.evidence)}
+        self._deviations[run] = run.turn(Session.repeat, others, calls, REPEAT_SECONDS)
+        if first and runs_users_code(run):
+            run.turn(Session.require_recomputed)
+
+    def judge(self, first: bool) -> None:
+        """After a process of each contender, once the first results have their verdicts."""
+        for run in live(self.runs):
+            with run.attempt():
+                self._hold_to_first(run, STATED)
+                if (
+                    first
+                    and runs_users_code(run)
+                    and run.verdict
+                    and run.verdict.against in ("peers", "none")
+                ):
+                    self._require_stateless(run)
+        for name in self._names if first else ():
+            self._judge_new(name)
+        for run in live(self.runs):
+            with run.attempt():
+                self._hold_to_first(run, AFTER)
+                if first:
+                    self._note_weak(run)
+        self._deviations.clear()
+
+    def _evaluate(self, run: Run, name: str) -> None:
+        inputs = self.drawn.new(run, name)
+        if inputs and (files := run.turn(Session.evaluate, draws.paths(inputs), runs_users_code(run))):
+            self._results[run][name] = checks.results(run, files, draws.workspace_on(run, inputs))
+
+    def _hold_to_first(self, run: Run, name: str) -> None:
+        """Every call on the same values must give the same results."""
+        deviation = self._deviations.get(run, {}).get(name)
+        if deviation is None or run.verdict is None:
+            return
+        own = {STATED: checks.results(run), **self._results[run]}
+        found = load_arrays(deviation.results)
+        if not (problem := later.difference(found, own[name])):
+            return
+        if run.verdict.against == "none" and not closeness.unchecked(found, "").problem:
+            lasting = deviation.alike and deviation.count >= max(LASTING, deviation.checked - 1)
+            if run.first.inspection.varies or not lasting:
+                run.notes["varies"] = "its results differ from call to call, and nothing says which are right"
+                return
+        elif run.verdict.against != "peers" and not run.first.inspection.resets:
+            # Rounding may be amplified, or the results random. The reference allows for both.
+            again = checks.results(run, deviation.results, own[name].workspace)
+            verdict = checks.judge(self.runs, self.comparison.standard).by_reference(again, [own[name]])
+            if verdict and verdict.against != "none" and not later.is_wrong(verdict):
+                return
+        if name != STATED and not later.difference(found, own[STATED]):
+            problem = "one of them was the result of an earlier call, on other values"
+        raise Mismatch(
+            f"it is right at first, but not on every call: {deviation.count} of {deviation.checked} later "
+            f"calls on the same values gave other results; {problem}"
+        )
+
+    def _require_stateless(self, run: Run) -> None:
+        """A process that has seen no other values must give the same. This needs no reference or peer."""
+        used = self._results[run].get(AFTER)
+        if not used or "varies" in run.notes or (run.first.inspection.varies and _is_random(run)):
+            return
+        assert run.job is not None
+        job = replace(run.job, arrays=used.workspace.paths)
+        fresh = Run(run.case, run.pool, run.seconds_left, workspace=used.workspace, job=job)
+        try:
+            fresh.begin()()
+        finally:
+            fresh.close()
+        if problem := later.difference(used.evidence, checks.results(fresh)):
+            raise Mismatch(
+                self._remembers(run, used)
+                or f"it keeps state: a new process gives other results for the same values; {problem}"
+            )
+
+    def _remembers(self, run: Run, new: Results) -> str | None:
+        if later.difference(new.evidence, checks.results(run)):
+            return None
+        return (
+            "it remembers its result: it gave the same one for new values in its inputs. "
+            "Compute it in every call, before the call returns"
+        )
+
+    def _judge_new(self, name: str) -> None:
+        given = {run: self._results[run][name] for run in live(self.runs) if name in self._results[run]}
+        try:
+            verdicts = checks.judge(self.runs, self.comparison.standard).of_all(list(given.values()))
+        except Failure:
+            # The reference refuses these values, as one that needs a positive definite matrix may.
+            return
+        for (run, results), verdict in zip(given.items(), verdicts, strict=True):
+            if not later.is_wrong(verdict):
+                continue
+            with run.attempt():
+                if remembers := self._remembers(run, results):
+                    raise Mismatch(remembers)
+                if runs_users_code(run) and run.verdict and run.verdict.against == "reference":
+                    self._require_stateless(run)
+                problem = f"on new values of the same kind, {name} the timing: {verdict.problem}"
+                if not later.is_isolated(verdict, results.evidence):
+                    raise Mismatch(f"it passes on the stated inputs, but not {problem}")
+                checks.mark_fragile(run, problem, self.comparison)
+
+    def _note_weak(self, run: Run) -> None:
+        new = self._results[run].values()
+        if not new or run.verdict is None or run.verdict.against not in ("reference", "peers"):
+            return
+        own = checks.results(run)
+        if later.would_pass(own, lambda _, array: np.broadcast_to(np.zeros((), array.dtype), array.shape)):
+            passing = "zeros would pass it"
+        elif all(_stands_in(own, other) for other in new):
+            passing = "the results for other inputs would pass it too"
+        else:
+            return
+        run.notes["weak"] = (
+            f"the check proves little, since {passing}; "
+            "give the inputs a `range` in which the results vary, or lower the `tolerance`"
+        )
+
+
+def runs_users_code(run: Run) -> bool:
+    return kind_of(run.case.definition).runs_users_code
+
+
+def _is_random(run: Run) -> bool:
+    return run.verdict is not None and run.verdict.against in ("statistics", "none")
+
+
+def _is_watched(run: Run) -> bool:
+    """Unchecked code may draw its weights anew in each process, so it is held to itself in the first only."""
+    return run.first.inspection.rechecked and (run.verdict is None or run.verdict.against != "none")
+
+
+def _stands_in(own: Results, other: Results) -> bool:
+    arrays = other.evidence
+    return later.would_pass(own, lambda name, array: arrays.get(name, array))

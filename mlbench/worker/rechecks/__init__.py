@@ -1,0 +1,6 @@
+"""Untimed calls that show whether the timed ones compute what the checked one did.
+
+caller   one call on any values, and its results
+watch    holding later results against those that the controller checks
+probes   what only the calls on nearly equal values can show: a cache of results, and kinks
+"""

@@ -1,0 +1,83 @@
+"""Calls of the user's code on values that are nearly the job's."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any, Mapping
+
+import numpy as np
+
+from mlbench.worker import FLOATS, Mismatch, values
+from mlbench.worker.rechecks.caller import Arrays, Caller
+
+# Code remembers results if, in every trial, new values take this much longer than the same values again.
+REMEMBERED_FACTOR, REMEMBERED_SECONDS = 2.0, 20e-6
+MOST_TRIALS = 12
+# One trial may clear a call as long as this. An interrupt could decide that of a shorter one.
+LONG_CALL_SECONDS = 0.02
+# The relative step at which a gradient's roughness is taken: well above rounding, and far below curvature.
+ROUGHNESS_STEP = {"float64": 1e-4, "float32": 1e-3, "float16": 1e-2, "bfloat16": 4e-2}
+
+
+def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
+    """A cache that is keyed by the inputs' contents gives right results, so only its times show it.
+
+    The new values differ by a few roundings. That misses any such cache, and leaves alone a plan or a
+    compiled kernel for sizes that depend on the data.
+    """
+    job, new, again = caller.runtime.job, math.inf, math.inf
+    floats = {name: dtype for name, dtype in dtypes.items() if dtype in FLOATS}
+
+    def seconds(args: tuple[Any, ...]) -> float:
+        caller.runtime.wait(args)
+        start = time.perf_counter()
+        caller.call(args)
+        return time.perf_counter() - start
+
+    for trial in range(1, MOST_TRIALS + 1):
+        moved = {
+            name: values.rounded(job.array(name) * (1 - 4 * trial * values.EPSILON[dtype]), dtype)
+            for name, dtype in floats.items()
+        } or {name: np.roll(job.array(name), trial) for name in dtypes}
+        args = caller.args(moved)
+        new = min(new, seconds(args))
+        # So that both calls follow the same work, and find the caches equally cold.
+        caller.args(moved)
+        again = min(again, seconds(args))
+        if new <= REMEMBERED_FACTOR * again + REMEMBERED_SECONDS and (trial > 1 or again > LONG_CALL_SECONDS):
+            return
+    raise Mismatch(
+        f"it remembers its result: a call on new values takes {new / again:.3g} times as long as a second "
+        "call on them, and only such repeats would be timed. Turn the cache off, or prepare weights in a "
+        "`factory`"
+    )
+
+
+def roughness(caller: Caller, dtypes: Mapping[str, str], found: Arrays) -> dict[str, np.ndarray]:
+    """For each gradient, its second difference over a small relative step, as a share of its norm.
+
+    That is next to nothing for a smooth function. Near a kink, rounding may change a gradient by as much.
+    """
+    job = caller.runtime.job
+    floats = {name: dtype for name, dtype in dtypes.items() if dtype in FLOATS}
+    names = [name for name in found if name.startswith("grad.")]
+    if not (floats and names):
+        return {}
+    step = max(ROUGHNESS_STEP[dtype] for dtype in (*floats.values(), job.settings.dtype))
+    curves = {name: -2 * found[name].astype(np.float64) for name in names}
+    for sign in (1, -1):
+        moved = {
+            name: values.disturbed(job.array(name), name, dtype, sign * step)
+            for name, dtype in floats.items()
+        }
+        try:
+            results = caller.results(caller.args(moved))
+        except Exception:
+            # The step may leave the range that the code accepts. The tolerance for kinks then applies.
+            return {}
+        for name in names:
+            curves[name] += results[name]
+    with np.errstate(all="ignore"):
+        shares = {n: np.linalg.norm(curves[n]) / np.linalg.norm(found[n].astype(np.float64)) for n in names}
+    return {f"roughness.{n[5:]}": np.array(math.inf if math.isnan(s) else s) for n, s in shares.items()}
