@@ -3,7 +3,7 @@
 import ast
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,13 @@ class Import:
 
 
 @dataclass(frozen=True)
+class Parsed:
+    imports: tuple[Import, ...] = ()
+    # What it imports by absolute names, and the attributes that it reads of that.
+    uses: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Sources:
     files: tuple[Path, ...]
     # The modules outside those files that loading the target is sure to import.
@@ -33,7 +40,7 @@ def scan(source: str | Path, home: Path) -> Sources:
     """From a file, or from a module's dotted name. `home` is the working directory."""
     if isinstance(source, str) and source.startswith("mlbench."):
         # mlbench's own modules are not archived, but the libraries that they import can be preloaded.
-        shipped = (found for file in _module_files(source, INSTALLED) for found in _imports(file))
+        shipped = (found for file in _module_files(source, INSTALLED) for found in _parsed(file).imports)
         return Sources((), tuple(found.module for found in shipped if found.always))
     if isinstance(source, Path):
         root, name = import_root(source)
@@ -47,7 +54,7 @@ def scan(source: str | Path, home: Path) -> Sources:
     libraries: dict[str, None] = {}
     while pending:
         file = pending.pop()
-        for found in _imports(file):
+        for found in _parsed(file).imports:
             bases = [Path(os.path.normpath(file.joinpath(*[".."] * found.level)))] if found.level else roots
             local = next(filter(None, (_module_files(found.module, base) for base in bases)), [])
             always = found.always and certain[file]
@@ -68,6 +75,15 @@ def local_files(target: str) -> list[str]:
     return [source, *(file.as_posix() for file in scan(Path(source), Path()).files[1:])]
 
 
+def uses(files: Iterable[Path]) -> list[str]:
+    """The dotted names that the files take from packages other than their own, such as `package.core.f`."""
+    found: set[str] = set()
+    for file in files:
+        own = import_root(file)[1].partition(".")[0]
+        found.update(name for name in _parsed(file).uses if name.partition(".")[0] != own)
+    return sorted(found)
+
+
 def _module_files(module: str, folder: Path) -> list[Path]:
     """The files under `folder` that importing the module runs. Its last parts may be names in a module."""
     files = []
@@ -81,19 +97,40 @@ def _module_files(module: str, folder: Path) -> list[Path]:
     return files
 
 
-def _imports(file: Path) -> tuple[Import, ...]:
+def _parsed(file: Path) -> Parsed:
     try:
         status = file.stat()
         return _read(file.absolute(), status.st_mtime_ns, status.st_size)
     except (OSError, SyntaxError, ValueError):
         # Planning reports a missing file. A syntax error is left to the worker, whose Python may be newer.
-        return ()
+        return Parsed()
 
 
 @functools.lru_cache(maxsize=4096)
-def _read(file: Path, *version: int) -> tuple[Import, ...]:
+def _read(file: Path, *version: int) -> Parsed:
     tree = ast.parse(file.read_bytes())
-    return tuple(found for node in ast.walk(tree) for found in _of_node(node, node in tree.body))
+    nodes = list(ast.walk(tree))
+    imports = tuple(found for node in nodes for found in _of_node(node, node in tree.body))
+    named = [found.module for found in imports if not found.level]
+    return Parsed(imports, frozenset([*named, *_attributes(nodes)]))
+
+
+def _attributes(nodes: list[ast.AST]) -> Iterator[str]:
+    """`package.core.f` for `c.f` after `import package.core as c`."""
+    meanings = {}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                top = alias.name.partition(".")[0]
+                meanings[alias.asname or top] = alias.name if alias.asname else top
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            meanings |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    for node in nodes:
+        parts: list[str] = []
+        while isinstance(node, ast.Attribute):
+            parts, node = [node.attr, *parts], node.value
+        if parts and isinstance(node, ast.Name) and node.id in meanings:
+            yield ".".join([meanings[node.id], *parts])
 
 
 def _of_node(node: ast.AST, always: bool) -> Iterator[Import]:

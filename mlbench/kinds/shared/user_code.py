@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from mlbench.core import backends
@@ -58,6 +59,8 @@ class UserCode(Kind):
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         entry = targets.entries(definition)[workspace.settings.backend]
         code = located(entry["call"], definition.args | entry["args"], workspace)
+        # Otherwise every interpreter would run the working directory's copy, and all would seem alike.
+        code = replace(code, prefers_installed=workspace.compares_interpreters)
         keep_weights = definition.options.get("keep_weights", False)
         spec = CodeSpec(code, definition.dtypes(workspace.settings), keep_weights)
         return workspace.job(self.key, spec=spec, preload=self.preload(definition, entry["call"], workspace))
@@ -94,8 +97,9 @@ def part_to_preload(name: str, workspace: Workspace) -> tuple[str, ...]:
 def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
     source, name = targets.split(target)
     source = str(workspace.locate(source).absolute()) if targets.is_file(source) else source
-    files = [str(file.absolute()) for file in _scan(target, workspace).files]
-    return Code(source, name, args, str(workspace.locate(".").absolute()), files)
+    files = [file.absolute() for file in _scan(target, workspace).files]
+    home = workspace.locate(".").absolute()
+    return Code(source, name, args, str(home), list(map(str, files)), sources.uses(files))
 
 
 def _scan(target: str, workspace: Workspace) -> sources.Sources:

@@ -8,22 +8,17 @@ import importlib
 import importlib.util
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
 from mlbench.worker import Failure, Program, Unavailable, errors
 from mlbench.worker.graph import tuples
+from mlbench.worker.user.imports import INSTALLED, importer
 
 # Parts of paths. An environment may lie in the working directory too, and so may mlbench itself.
-NOT_THEIRS = (
-    "site-packages",
-    "dist-packages",
-    os.path.dirname(os.__file__),
-    errors.OURS,
-    f"{os.sep}mlbench_",
-)
+NOT_THEIRS = (*INSTALLED, os.path.dirname(os.__file__), errors.OURS, f"{os.sep}mlbench_")
 
 
 @dataclass(frozen=True)
@@ -36,6 +31,10 @@ class Code:
     home: str
     # The user's own files that it imports, which the archive holds. Empty for an installed library.
     files: list[str]
+    # The dotted names that those files take from other packages.
+    uses: list[str] = field(default_factory=list)
+    # Whether an installed version of a package comes before the working directory's.
+    prefers_installed: bool = False
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.source)}:{self.name}"
@@ -64,6 +63,13 @@ class Code:
         """After its first calls: say what it has imported."""
         if lacking := self.unarchived():
             program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
+        program.imports = importer().brought_in()
+        if hidden := importer().shadowed():
+            program.caveats["shadowed"] = "; ".join(
+                f"{name} was imported from {program.imports[name]['path']}, "
+                f"which hides a different copy that is installed at {place}"
+                for name, place in hidden.items()
+            )
 
     def unarchived(self) -> list[str]:
         """The files under the working directory that have been imported, though the archive lacks them."""
@@ -77,20 +83,42 @@ class Code:
     def _module(self) -> ModuleType:
         # The files may be inside an archive, which must not gain a __pycache__.
         sys.dont_write_bytecode = True
-        _search_first(self.home)
+        importer().uses.update(self.uses)
+        importer().search_first(self.home)
+        if self.prefers_installed:
+            importer().prefer_installed()
         try:
-            if self.source.endswith(".py"):
-                return _import_file(Path(self.source))
-            return importlib.import_module(self.source)
+            if not self.source.endswith(".py"):
+                importer().uses.add(f"{self.source}.{self.name}")
+                return importlib.import_module(self.source)
+            file = Path(self.source)
+            if not file.is_file():
+                raise Failure(f"there is no file {file}")
+            name = self._installed_as(file)
+            return importlib.import_module(name) if name and self.prefers_installed else _import_file(file)
         except SyntaxError as error:
             where = f"{os.path.basename(error.filename or self.source)}:{error.lineno}"
             line = (error.text or "").strip()
             raise Failure(f"{type(error).__name__}: {error.msg} (at {where}: {line})") from error
         except ModuleNotFoundError as error:
-            raise Unavailable(
-                f"{errors.summary(error)}{errors.users_line(error)}. "
-                f"Install it for {sys.executable}, or put it in the working directory"
-            ) from error
+            advice = f"Install it for {sys.executable}, or put it in the working directory"
+            package = (error.name or "").partition(".")[0]
+            if self.prefers_installed and package and importer().hidden(package):
+                advice = f"Where interpreters are compared, {sys.executable} runs its own installed {package}"
+            raise Unavailable(f"{errors.summary(error)}{errors.users_line(error)}. {advice}") from error
+
+    def _installed_as(self, file: Path) -> str | None:
+        """The file's dotted name, if it belongs to something of which another version is installed."""
+        root, name = import_root(file)
+        importer().search_first(str(root))
+        names = [name]
+        # A namespace package has no __init__.py, so only the installed copy shows that a folder is one.
+        if Path(self.home) in root.parents:
+            longer = ".".join((*root.relative_to(self.home).parts, name))
+            if importer().is_installed(f"{longer}.{self.name}"):
+                names.append(longer)
+        importer().uses.update(f"{each}.{self.name}" for each in names)
+        return next((each for each in names if importer().hidden(each.partition(".")[0])), None)
 
 
 def import_root(file: Path) -> tuple[Path, str]:
@@ -103,11 +131,9 @@ def import_root(file: Path) -> tuple[Path, str]:
 
 
 def _import_file(file: Path) -> ModuleType:
-    if not file.is_file():
-        raise Failure(f"there is no file {file}")
     root, name = import_root(file)
-    _search_first(str(file.parent))
-    _search_first(str(root))
+    importer().search_first(str(file.parent))
+    importer().search_first(str(root))
     package = name.rpartition(".")[0]
     if package and _file_of(importlib.import_module(package)) != (file.parent / "__init__.py").resolve():
         name = ""
@@ -125,7 +151,3 @@ def _import_file(file: Path) -> ModuleType:
 
 def _file_of(module: ModuleType) -> Path:
     return Path(getattr(module, "__file__", None) or "").resolve()
-
-
-def _search_first(folder: str) -> None:
-    sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
