@@ -57,10 +57,11 @@ def compare_command(options: Namespace) -> int:
     if (options.new is None) == (options.by is None):
         raise ConfigError("compare takes two archives (OLD NEW), or one archive and --by KEY.")
     threshold = gate.DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    rules = threshold, options.strict, tuple(dict.fromkeys(options.metric or gate.DEFAULT_METRICS))
     if options.by is not None:
-        result = gate.within(load(options.archive), options.by, threshold, options.strict)
+        result = gate.within(load(options.archive), options.by, *rules)
     else:
-        result = gate.across(load(options.archive), load(options.new), threshold, options.strict)
+        result = gate.across(load(options.archive), load(options.new), *rules)
     if options.format == "table":
         verdicts.show(result, console())
     else:

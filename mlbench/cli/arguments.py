@@ -10,6 +10,7 @@ from mlbench import __version__
 
 TOPICS = ("experiments", "ops", "models", "backends")
 SHELLS = ("bash", "zsh", "fish")
+METRICS = ("time", "memory")
 CONFIG_PARTS = ("job", "hydra", "all")
 ARCHIVE = "a sweep's folder, or the file that `mlbench pack` made of it"
 USAGE = """%(prog)s +experiment=NAME [KEY=VALUE,VALUE ...]    run a sweep
@@ -26,8 +27,8 @@ OVERRIDES = """overrides, in Hydra's syntax (--cfg prints every setting):
   out=FOLDER       where the archive goes"""
 COMPARE_STATUS = """exit status:
   0  no regression was shown
-  2  nothing matches, or there are no intervals to judge by
-  3  a case is slower, or worked and now fails or is gone
+  2  nothing matches, or there are no intervals or memory figures to judge by
+  3  a case is slower or larger, or worked and now fails or is gone
   4  with --strict, a regression cannot be ruled out"""
 COMPLETION_SETUP = """To turn it on, add one line to the shell's start-up file:
   bash   eval "$(mlbench completion bash)"
@@ -91,7 +92,8 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--format", choices=["csv", "markdown", "parquet"], help="default: from the file's suffix, else csv"
     )
 
-    usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--threshold 5%%] [--strict] [--format FORMAT]"
+    usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--metric time,memory] [--threshold 5%%]\n"
+    usage += "                       [--strict] [--format FORMAT]"
     parser = command(
         "compare",
         "archives",
@@ -103,6 +105,9 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser.add_argument("new", metavar="NEW", nargs="?", help="the later archive")
     parser.add_argument(
         "--by", metavar="KEY", help="judge contenders that differ only in KEY against its first value"
+    )
+    parser.add_argument(
+        "--metric", type=_metrics, action="extend", help="what is gated: time (the default), memory, or both"
     )
     parser.add_argument("--threshold", type=_share, help="the smallest change that matters (default: 5%%)")
     parser.add_argument("--strict", action="store_true", help="fail unless a regression is ruled out")
@@ -145,6 +150,14 @@ def _archive_to_file(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("archive", help=ARCHIVE)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=f"default: {default}")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+
+
+def _metrics(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    for name in names:
+        if name not in METRICS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not a metric. Choose from {', '.join(METRICS)}.")
+    return names
 
 
 def _share(text: str) -> float:

@@ -57,6 +57,9 @@ def candidates(line: str) -> list[str]:
 
 def _words(before: list[str], word: str) -> list[str]:
     commands = list(arguments.parsers()[1])
+    if before[:1] == ["compare"] and before[-1] == "--metric":
+        *typed_metrics, _ = word.split(",")
+        return [",".join([*typed_metrics, name]) for name in arguments.METRICS if name not in typed_metrics]
     if before and before[0] in commands and before[0] not in ("plan", "run"):
         return (
             list({"list": arguments.TOPICS, "completion": SCRIPTS}.get(before[0], ()))

@@ -11,6 +11,7 @@ from mlbench.reporting.findings import Finding, NamedCases
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.sections import Section, arrange, named_cases
 from mlbench.reporting.text import counted, plain
+from mlbench.results import times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -164,10 +165,10 @@ def _closing(archive: Archive, sections: list[Section], room: int) -> Iterator[L
 
 
 def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
-    times = [record.seconds for record in archive.records if record.seconds]
-    if not times:
+    seconds = [record.seconds for record in archive.records if record.seconds]
+    if not seconds:
         return
-    if any(time.low is not None for time in times):
+    if any(time.low is not None for time in seconds):
         if any(len(section.contenders) > 1 for section in sections):
             yield f"{layouts.FASTEST} clearly fastest"
         yield "95% intervals"
@@ -175,4 +176,8 @@ def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
         yield "no intervals, so nothing is marked fastest"
     if any(section.baseline for section in sections):
         yield "ratio = time / baseline's"
+    if any(row.uncompared(record) for section in sections for row, _, record in section.cases()):
+        yield f"{figures.NOT_COMPARED} = not shown to compute what the baseline does"
+    if times.by_mean(*archive.records):
+        yield "time = mean where a case stalls"
     yield "check = distance from ref or peers"

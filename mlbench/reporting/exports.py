@@ -10,14 +10,15 @@ from mlbench.reporting import extras, figures, findings, markdown, names
 from mlbench.reporting.markdown import escape
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
-from mlbench.results import tidy
+from mlbench.results import tidy, times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA = re.compile(r"\s*[=+\-@]")
 LEGEND = (
-    "Times are per batch, with 95% intervals. A ratio is the time over the baseline's. Bold marks the "
+    "Times are per batch, with 95% intervals: the median, or the mean where a note says that a case stalls. "
+    "A ratio is the time over the baseline's, where the two were shown to compute the same. Bold marks the "
     "fastest, where its ratio to every rival excludes 1. The check gives what outputs were held against, "
     "and their error."
 )
@@ -96,10 +97,12 @@ def _cells(row: Row, contender: str) -> tuple[str, str]:
         return figures.DASH, ""
     if record.seconds is None and record.status != "ok":
         return record.status, ""
-    time, spread = figures.time(record.seconds, record.kind)
+    time, spread = figures.time(times.shown(record), record.kind)
     text = f"{f'**{time}**' if row.fastest is record else time} {spread}".rstrip()
     if record.status != "ok" or record.unranked:
         text += f", {record.status if record.status != 'ok' else 'unranked'}"
+    elif row.uncompared(record):
+        text = f"{text.rstrip()}, {figures.NOT_COMPARED}"
     elif record.ratio:
         text += f", {' '.join(figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high))}"
     return text.rstrip(), figures.check(record.check)

@@ -2,17 +2,22 @@
 
 import math
 
-from mlbench.results.records import Check, Record, Seconds
+from mlbench.results.records import Check, Record
+from mlbench.results.times import Time
 
 Units = tuple[tuple[str, float], ...]
 
 DASH = "–"
+# It stands in place of a ratio whose two sides may do different work.
+NOT_COMPARED = "not compared"
 TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 MICROSECONDS = (("µs", 1e-6),)
 PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
 BYTE_UNITS = (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0))
 # Intervals are symmetric in the logarithm, so beyond this share one "±" would misstate a side.
 WIDEST_PLUS_MINUS = 0.3
+# A bound beyond this is uninformative.
+LARGEST_BOUND = 100.0
 FEWEST_DIGITS = 2
 MOST_DIGITS = 4
 AGAINST = {"reference": "ref", "peers": "peers", "statistics": "stats", "none": "unchecked"}
@@ -51,24 +56,29 @@ def change(ratio: float | None) -> str:
     return f"{ratio - 1:+.1%}" if abs(ratio - 1) < 1 else f"{ratio - 1:+.0%}"
 
 
+def bound(ratio: float | None) -> str:
+    """One end of a change's interval."""
+    return f"over {LARGEST_BOUND:.0f}×" if ratio and ratio > LARGEST_BOUND else change(ratio)
+
+
 def duration(seconds: float | None, fewest: int = 3) -> str:
     return DASH if seconds is None else " ".join(_scaled(seconds, TIME_UNITS, fewest))
 
 
-def time(seconds: Seconds | None, kind: str = "") -> tuple[str, str]:
+def time(seconds: Time | None, kind: str = "") -> tuple[str, str]:
     """A time, and its interval if it has one."""
     if seconds is None:
         return DASH, ""
     # Micro-benchmarks are compared down a column, so they share a unit.
     units = MICROSECONDS if kind == "micro" else TIME_UNITS
-    if seconds.low is None or seconds.high is None or seconds.median <= 0:
-        return " ".join(_scaled(seconds.median, units, FEWEST_DIGITS)), ""
-    margin = max(seconds.high - seconds.median, seconds.median - seconds.low)
-    text = " ".join(_scaled(seconds.median, units, FEWEST_DIGITS, margin))
-    if margin / seconds.median <= WIDEST_PLUS_MINUS:
-        return text, f"±{percent(max(margin / seconds.median, 0.001))}"
-    _, size = _unit(seconds.median, units)
-    return text, _span(seconds.low / size, seconds.high / size, decimals(seconds.median / size))
+    if seconds.low is None or seconds.high is None or seconds.value <= 0:
+        return " ".join(_scaled(seconds.value, units, FEWEST_DIGITS)), ""
+    margin = max(seconds.high - seconds.value, seconds.value - seconds.low)
+    text = " ".join(_scaled(seconds.value, units, FEWEST_DIGITS, margin))
+    if margin / seconds.value <= WIDEST_PLUS_MINUS:
+        return text, f"±{percent(max(margin / seconds.value, 0.001))}"
+    _, size = _unit(seconds.value, units)
+    return text, _span(seconds.low / size, seconds.high / size, decimals(seconds.value / size))
 
 
 def ratio(value: float, low: float | None, high: float | None) -> tuple[str, str]:
@@ -94,6 +104,11 @@ def size(count: float | None) -> str:
         return DASH
     digits, unit = _scaled(count, BYTE_UNITS)
     return f"{count:.0f} B" if unit == "B" else f"{digits} {unit}"
+
+
+def held(count: int | None) -> str:
+    """One side of `memory.Sizes`."""
+    return "not reported" if count is None else size(count) if count else "about 0 B"
 
 
 def throughput(record: Record) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mlbench.reporting.text import counted, plain
+from mlbench.results import times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -84,14 +85,14 @@ def tally(records: Iterable[Record]) -> str:
 
 
 def bound(record: Record) -> Bound | None:
-    roof, seconds = record.roof, record.seconds
-    if not (record.ranked and roof and seconds and seconds.median > 0) or record.flops is None:
+    roof, seconds = record.roof, times.shown(record)
+    if not (record.ranked and roof and seconds and seconds.value > 0) or record.flops is None:
         return None
     if not record.bytes or min(roof.flops_per_second, roof.bytes_per_second) <= 0:
         return None
     arithmetic = record.flops / roof.flops_per_second
     traffic = record.bytes / roof.bytes_per_second
-    return Bound(max(arithmetic, traffic) / seconds.median, "compute" if arithmetic >= traffic else "memory")
+    return Bound(max(arithmetic, traffic) / seconds.value, "compute" if arithmetic >= traffic else "memory")
 
 
 def largest(seconds: Mapping[str, float], most: int) -> list[tuple[str, float]]:

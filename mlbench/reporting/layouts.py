@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from mlbench.reporting import figures, grid, names
 from mlbench.reporting.grid import BLANK, Column, Line, Span
 from mlbench.reporting.sections import Row, Section
+from mlbench.results import times
 from mlbench.results.records import Check, Record
 
 FASTEST = "*"
@@ -59,13 +60,15 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
     check = figures.check(record.check)
     if record.seconds is None and record.status != "ok":
         return Cell(time=status, footnotes=notes, check=Span(check, "red") if record.check.error else BLANK)
-    time, spread = figures.time(record.seconds, record.kind)
+    time, spread = figures.time(times.shown(record), record.kind)
     if not record.ranked:
         verdict = status if record.status != "ok" else Span("unranked" if record.unranked else "", "yellow")
         checked = Span(check, "red" if record.status == "mismatch" else "dim")
         return Cell(Span(time, "dim"), Span(spread, "dim"), notes, verdict, check=checked)
     ratio, interval = "", ""
-    if record.ratio:
+    if row.uncompared(record):
+        ratio = figures.NOT_COMPARED
+    elif record.ratio:
         ratio, interval = figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high)
     elif len(row.records) > 1 and not record.is_baseline:
         ratio = figures.DASH
@@ -73,7 +76,7 @@ def _cell(row: Row, contender: str, footnotes: Footnotes) -> Cell:
         time=Span(f"{FASTEST} {time}", "bold green") if row.fastest is record else Span(time),
         spread=Span(spread, "dim"),
         footnotes=notes,
-        ratio=Span(ratio),
+        ratio=Span(ratio, "yellow" if ratio == figures.NOT_COMPARED else ""),
         interval=Span(interval, "dim"),
         throughput=Span(figures.throughput(record)),
         check=_check(record.check),
@@ -85,10 +88,10 @@ def _check(check: Check) -> Span:
 
 
 def _columns(section: Section, cells: Sequence[Cell]) -> list[Column]:
-    times, spreads, footnotes, ratios, intervals, throughputs, checks = zip(*cells, strict=True)
+    seconds, spreads, footnotes, ratios, intervals, throughputs, checks = zip(*cells, strict=True)
     known = any(span.text not in ("", figures.DASH) for span in throughputs)
     return [
-        Column("time", times, right=True),
+        Column("time", seconds, right=True),
         Column("", spreads, gap=1),
         Column("", footnotes, gap=1),
         Column("ratio" if section.baseline else "", ratios, right=True),

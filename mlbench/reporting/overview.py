@@ -16,6 +16,8 @@ class Standing:
     ok: int
     cases: int
     fastest: int
+    # In how many workloads it was not shown to compute what the baseline does.
+    uncompared: int
     # The geometric mean of its ratios to the baseline over the shared workloads, and their extremes.
     mean: float | None = None
     best: float | None = None
@@ -24,7 +26,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Summary:
-    # How many workloads have a ranked time from every contender with any ranked time.
+    # How many workloads have a ratio that counts from every contender with any.
     shared: int
     standings: list[Standing]
 
@@ -40,24 +42,27 @@ class Curve:
 
 def summarise(section: Section) -> Summary:
     """Means over different workloads could not be compared, so all use the same ones."""
-    ranked = {contender for _, contender, record in section.cases() if record.ranked}
     ratios = [
         {
             contender: record.ratio.value if record.ratio else 1.0
             for contender, record in row.records.items()
-            if record.ranked and (record.ratio or contender == section.baseline)
+            if record.ranked
+            and (record.ratio or contender == section.baseline)
+            and not row.uncompared(record)
         }
         for row in section.rows
     ]
-    shared = [row for row in ratios if row and row.keys() == ranked]
+    counted = {contender for row in ratios for contender in row}
+    shared = [row for row in ratios if row and row.keys() == counted]
     standings = []
     for contender in section.contenders:
         rows = [row for row in section.rows if contender in row.records]
         ok = sum(row.records[contender].status == "ok" for row in rows)
         fastest = sum(row.fastest is row.records[contender] for row in rows)
+        uncompared = sum(row.uncompared(row.records[contender]) for row in rows)
         own = [row[contender] for row in shared if contender in row]
         spread = (statistics.geometric_mean(own), min(own), max(own)) if own else ()
-        standings.append(Standing(contender, ok, len(rows), fastest, *spread))
+        standings.append(Standing(contender, ok, len(rows), fastest, uncompared, *spread))
     return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
 
 

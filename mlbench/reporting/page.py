@@ -11,6 +11,7 @@ from typing import Any
 from mlbench.reporting import extras, figures, findings, names, overview
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
+from mlbench.results import times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
@@ -112,6 +113,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "status": "unranked" if record.status == "ok" and record.unranked else record.status,
         "ranked": record.ranked,
         "fastest": row.fastest is record,
+        "uncompared": row.uncompared(record),
         "reason": record.reason,
         "notes": [plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
         "facts": [(plain(key), names.value(value)) for key, value in record.details.items()],
@@ -129,17 +131,18 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         figure("check", record.check.error or 0, figures.check(record.check))
     figure("first", record.first_call_seconds, figures.duration(record.first_call_seconds, fewest=2))
     figure("memory", record.peak_memory_bytes, figures.size(record.peak_memory_bytes))
+    figure("growth", record.memory_growth_bytes, figures.size(record.memory_growth_bytes))
     figure("device", record.device_seconds, figures.duration(record.device_seconds))
     figure("energy", record.energy_joules, f"{figures.number(record.energy_joules)} J")
-    if (seconds := record.seconds) and seconds.median > 0:
+    if (seconds := times.shown(record)) and seconds.value > 0:
         text, spread = figures.time(seconds, record.kind)
-        figure("time", seconds.median, text, spread=spread, low=seconds.low, high=seconds.high)
-        scale = SAMPLE_SCALE / seconds.median
+        figure("time", seconds.value, text, spread=spread, low=seconds.low, high=seconds.high)
+        scale = SAMPLE_SCALE / seconds.value
         case["samples"] = [[round(sample * scale) for sample in process] for process in record.samples]
     if record.ranked:
         figure("items", record.items_per_second, figures.rate(record.items_per_second, "items"))
         figure("flops", record.flops_per_second, figures.rate(record.flops_per_second, "FLOP"))
-    if record.ranked and (ratio := record.ratio):
+    if record.ranked and (ratio := record.ratio) and not case["uncompared"]:
         text, spread = figures.ratio(ratio.value, ratio.low, ratio.high)
         figure("ratio", ratio.value, text, spread=spread, low=ratio.low, high=ratio.high)
     if bound := findings.bound(record):

@@ -34,6 +34,9 @@ class Row:
     def fastest(self) -> Record | None:
         return ranking.fastest(self.records.values())
 
+    def uncompared(self, record: Record) -> bool:
+        return ranking.uncompared(record, self.records.values())
+
 
 @dataclass(frozen=True)
 class Section:

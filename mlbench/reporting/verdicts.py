@@ -2,27 +2,29 @@
 
 import json
 import math
-import statistics
 from collections.abc import Iterator
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from rich.console import Console
 
-from mlbench.reporting import figures, grid, markdown, names
+from mlbench.reporting import cautions, figures, grid, markdown, names, provenance
+from mlbench.reporting.conclusions import ORDER, conclusion, counts, method
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.markdown import escape
-from mlbench.reporting.text import counted, plain
-from mlbench.results.gate import CONFIDENCE, REGRESSIONS, Gate, Judgement, Outcome, Verdict
+from mlbench.reporting.text import plain
+from mlbench.results import times
+from mlbench.results.gate import REGRESSIONS, Gate, Judgement, Outcome
 from mlbench.results.records import Record
 
-ORDER = get_args(Verdict)
-STYLES = {**dict.fromkeys(REGRESSIONS, "bold red"), "inconclusive": "yellow", "faster": "green"}
-OUTCOME_STYLES = {Outcome.PASSED: "bold green", Outcome.UNDECIDED: "bold yellow"}
+STYLES = {
+    **dict.fromkeys(REGRESSIONS, "bold red"),
+    "inconclusive": "yellow",
+    "faster": "green",
+    "smaller": "green",
+}
 # A pull request's comment holds 65,536 characters.
 MOST_MARKDOWN_ROWS = 100
 LONGEST_MARKDOWN_REASON = 200
-# A bound beyond this is uninformative.
-LARGEST_SHOWN = 100.0
 
 
 class Entry(NamedTuple):
@@ -33,36 +35,40 @@ class Entry(NamedTuple):
     change: str
     interval: str
     detectable: str
+    # Empty unless memory is gated.
+    memory: str
     reason: str
 
 
 def show(gate: Gate, console: Console) -> None:
     room = grid.room(console)
     lines = list(_table(_entries(gate), room))
-    for text in _method(gate):
+    for text in method(gate):
         lines += grid.paragraph(text, room, "dim")
-    for warning in gate.warnings:
+    for warning in cautions.warnings(gate):
         lines += grid.paragraph(plain(warning), room, lead=Span("Warning  ", "bold yellow"))
-    lines += grid.paragraph(_counts(gate), room)
-    lines += grid.paragraph(conclusion(gate), room, OUTCOME_STYLES.get(gate.outcome, "bold red"))
+    lines += grid.paragraph(counts(gate), room)
+    lines += grid.paragraph(conclusion(gate), room, _style(gate))
     grid.write(lines, console)
 
 
 def as_markdown(gate: Gate) -> str:
     entries = _entries(gate)
+    fields = [field for field in Entry._fields if field != "memory" or "memory" in gate.metrics]
     rows = []
     for entry in entries[:MOST_MARKDOWN_ROWS]:
-        cells = [escape(cell) for cell in (*entry[:-1], entry.reason[:LONGEST_MARKDOWN_REASON])]
+        brief = entry._replace(reason=entry.reason[:LONGEST_MARKDOWN_REASON])
+        cells = [escape(getattr(brief, field)) for field in fields]
         if entry.verdict in REGRESSIONS:
             cells[1] = f"**{cells[1]}**"
         rows.append(cells)
-    parts = [f"**{escape(conclusion(gate))}**", _counts(gate)]
-    parts += [f"> Warning: {escape(warning)}" for warning in gate.warnings]
+    parts = [f"**{escape(conclusion(gate))}**", counts(gate)]
+    parts += [f"> Warning: {escape(warning)}" for warning in cautions.warnings(gate)]
     if rows:
-        parts.append(markdown.table(Entry._fields, rows))
+        parts.append(markdown.table(fields, rows))
     if len(entries) > len(rows):
         parts.append(f"These are the worst {len(rows)} of {len(entries):,} cases.")
-    return "\n\n".join([*parts, *map(escape, _method(gate))]) + "\n"
+    return "\n\n".join([*parts, *map(escape, method(gate))]) + "\n"
 
 
 def as_json(gate: Gate) -> str:
@@ -73,99 +79,30 @@ def as_json(gate: Gate) -> str:
         "by": gate.key,
         "threshold": gate.threshold,
         "strict": gate.strict,
+        "metrics": gate.metrics,
         **gate.counts,
         "drift": gate.drift,
-        "warnings": gate.warnings,
-        "cases": [_case(judgement) for judgement in _worst_first(gate)],
+        "warnings": cautions.warnings(gate),
+        "changed_code": provenance.changed_code(gate),
+        "cases": [_case(judgement, gate) for judgement in _worst_first(gate)],
     }
     return json.dumps(document, indent=2) + "\n"
 
 
-def conclusion(gate: Gate) -> str:
-    threshold = _threshold(gate)
-    doubt = f"A slowdown of over {threshold} cannot be ruled out in {counted(len(gate.doubtful), 'case')}"
-    if not gate.counts["matched"]:
-        if gate.key:
-            return f"Cannot judge: no two contenders differ only in {plain(gate.key)}."
-        return "Cannot judge: the archives have no case in common. Run the same experiment and settings."
-    if gate.outcome is Outcome.REFUSED:
-        if any(judgement.ratio for judgement in gate.judgements):
-            return "Cannot judge: there are no intervals. Run with measure=default or measure=thorough."
-        return "Cannot judge: no case has a ranked time on both sides."
-    if gate.outcome is Outcome.REGRESSED:
-        return f"Regression: {_tally(gate, REGRESSIONS)}."
-    if gate.outcome is Outcome.UNDECIDED:
-        if not gate.doubtful:
-            return "Undecided. An archive is incomplete, so a regression cannot be ruled out."
-        return f"Undecided. {doubt}: try measure=thorough, or a larger threshold."
-    if gate.doubtful:
-        return f"Passed: no regression was shown. {doubt}."
-    return f"Passed: no judged case is more than {threshold} slower."
-
-
-def _threshold(gate: Gate) -> str:
-    return f"{gate.threshold * 100:g}%"
-
-
-def _counts(gate: Gate) -> str:
-    counts = ", ".join(f"{amount:,} {name}" for name, amount in gate.counts.items())
-    return f"{counts}. Verdicts: {_tally(gate, ORDER) or 'none'}."
-
-
-def _tally(gate: Gate, verdicts: tuple[str, ...]) -> str:
-    counts = gate.verdicts
-    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in verdicts if counts[verdict])
-
-
-def _method(gate: Gate) -> Iterator[str]:
-    if gate.key:
-        olds = (judgement.pair.old for judgement in gate.judgements)
-        values = dict.fromkeys(names.value(names.contender(old).get(gate.key)) for old in olds if old)
-        if values:
-            baseline = f"{plain(gate.key)}={' or '.join(values)}"
-            yield f"The baseline (old) is {baseline}, timed in the same sweep."
-    else:
-        probe = "No probe measured the machine's drift."
-        if gate.drift is not None:
-            probe = f"A fixed probe's time changed by {figures.change(gate.drift)} beside the median case."
-        yield (
-            f"These runs were not timed together. {probe} Each interval is widened for drift and for "
-            "run-to-run noise; the changes themselves are as measured."
-        )
-        yield from _upgrades(gate)
-    if detectable := [each.detectable for each in gate.judged if each.detectable is not None]:
-        text = f"Intervals hold at {CONFIDENCE:.0%} for {counted(len(detectable), 'case')} together"
-        text += f", and the threshold is {_threshold(gate)}. The smallest slowdown that could have shown"
-        text += f" (detectable) is {_bound(1 + statistics.median(detectable))}"
-        if len(detectable) > 1:
-            text += f" in the median case and {_bound(1 + max(detectable))} in the noisiest"
-        yield f"{text}."
-
-
-def _upgrades(gate: Gate) -> Iterator[str]:
-    differences = dict.fromkeys(
-        f"{package} {version} to {new.versions[package]}"
-        for old, new in (judgement.pair for judgement in gate.judgements)
-        if old and new
-        for package, version in old.versions.items()
-        if new.versions.get(package, version) != version
-    )
-    if differences:
-        yield plain(f"Versions changed: {', '.join(differences)}.")
+def _style(gate: Gate) -> str:
+    if gate.outcome in (Outcome.REFUSED, Outcome.REGRESSED):
+        return "bold red"
+    return "bold green" if gate.certain else "bold yellow"
 
 
 def _worst_first(gate: Gate) -> list[Judgement]:
     return sorted(gate.judgements, key=lambda each: (ORDER.index(each.verdict), -(each.ratio or math.inf)))
 
 
-def _bound(ratio: float | None) -> str:
-    return f"over {LARGEST_SHOWN:.0f}×" if ratio and ratio > LARGEST_SHOWN else figures.change(ratio)
-
-
-def _time(record: Record | None) -> str:
+def _time(record: Record | None, rival: Record | None) -> str:
     if record and record.status != "ok":
         return record.status
-    return figures.time(record.seconds, record.kind)[0] if record else figures.DASH
+    return figures.time(times.shown(record, rival), record.kind)[0] if record else figures.DASH
 
 
 def _entries(gate: Gate) -> list[Entry]:
@@ -175,11 +112,14 @@ def _entries(gate: Gate) -> list[Entry]:
         Entry(
             case=label,
             verdict=each.verdict,
-            old=_time(each.pair.old),
-            new=_time(each.pair.new),
+            old=_time(each.pair.old, each.pair.new),
+            new=_time(each.pair.new, each.pair.old),
             change=figures.change(each.ratio),
-            interval=figures.DASH if each.high is None else f"{_bound(each.low)} to {_bound(each.high)}",
-            detectable=_bound(None if each.detectable is None else 1 + each.detectable),
+            interval=figures.DASH
+            if each.high is None
+            else f"{figures.bound(each.low)} to {figures.bound(each.high)}",
+            detectable=figures.bound(None if each.detectable is None else 1 + each.detectable),
+            memory=" to ".join(map(figures.held, each.memory or ())) if "memory" in gate.metrics else "",
             reason=plain(each.reason or ""),
         )
         for label, each in zip(labels, judgements, strict=True)
@@ -190,7 +130,7 @@ def _table(entries: list[Entry], room: int) -> Iterator[Line]:
     if not entries:
         return
     columns = [Column("verdict", [Span(entry.verdict, STYLES.get(entry.verdict, "")) for entry in entries])]
-    for heading in "old", "new", "change", "interval", "detectable":
+    for heading in "old", "new", "change", "interval", "detectable", "memory":
         columns.append(Column(heading, [Span(getattr(entry, heading)) for entry in entries], right=True))
     top, *lines = grid.align([Column("case", [Span(entry.case) for entry in entries]), *columns])
     beside = grid.width(top) <= room
@@ -205,10 +145,13 @@ def _table(entries: list[Entry], room: int) -> Iterator[Line]:
     yield []
 
 
-def _case(judgement: Judgement) -> dict[str, Any]:
+def _case(judgement: Judgement, gate: Gate) -> dict[str, Any]:
     case = judgement.pair.record.model_dump(include={"experiment", "benchmark", "axes"})
     for field in "verdict", "reason", "ratio", "low", "high", "detectable":
         case[field] = getattr(judgement, field)
+    case["by_mean"] = times.by_mean(*judgement.pair)
+    case["memory"] = judgement.memory and judgement.memory._asdict()
+    case["warnings"] = [f"{text}: {own}" if own else text for text, own in cautions.about(judgement, gate)]
     for side, record in judgement.pair._asdict().items():
         case[side] = record and record.model_dump(
             mode="json", include={"id", "contender", "status", "seconds"}

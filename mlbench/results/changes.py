@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mlbench.results import ranking, statistics
+from mlbench.results import statistics, times
 from mlbench.results.records import Record
 
 # All the processes of one run share its conditions (clock speed, other load, memory state), so their
@@ -35,7 +35,7 @@ class Change:
 
 def together(old: Record, new: Record) -> Change | None:
     """The change between interleaved contenders, for which the machine's drift cancels."""
-    estimate = ranking.paired(new, old)
+    estimate = times.paired(new, old)
     return Change(estimate.log, estimate.standard_error, estimate.freedom) if estimate else None
 
 
@@ -47,7 +47,7 @@ def apart(old: Record, new: Record) -> Change | None:
     """
     if not old.samples or not new.samples:
         return None
-    sides = [statistics.seconds(record.samples) for record in (old, new)]
+    sides = [times.estimate(old, new), times.estimate(new, old)]
     log = math.log(sides[1].value / sides[0].value)
     if not all(side.freedom for side in sides):
         return Change(log, None, 0)

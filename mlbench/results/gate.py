@@ -3,17 +3,19 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Literal
 
-from mlbench.results import changes, pairing
+from mlbench.results import changes, conditions, memory, pairing
 from mlbench.results.archive import Archive
 from mlbench.results.changes import Change
+from mlbench.results.memory import Sizes
 from mlbench.results.pairing import Pair
 from mlbench.results.records import Record
 
+DEFAULT_METRICS = ("time",)
 DEFAULT_THRESHOLD = 0.05
 # The chance that all of a gate's intervals contain their true change (Bonferroni).
 CONFIDENCE = 0.95
@@ -21,8 +23,20 @@ CONFIDENCE = 0.95
 LARGEST_LOG = 700.0
 
 # The worst first.
-Verdict = Literal["broken", "gone", "slower", "inconclusive", "faster", "same", "fixed", "added", "skipped"]
-REGRESSIONS = ("broken", "gone", "slower")
+Verdict = Literal[
+    "broken",
+    "gone",
+    "slower",
+    "larger",
+    "inconclusive",
+    "faster",
+    "smaller",
+    "same",
+    "fixed",
+    "added",
+    "skipped",
+]
+REGRESSIONS = ("broken", "gone", "slower", "larger")
 
 
 class Outcome(IntEnum):
@@ -45,6 +59,8 @@ class Judgement:
     high: float | None = None
     # The smallest measured slowdown, as a share, that would have been called one.
     detectable: float | None = None
+    # Where both sides are `ok`, whether or not memory is gated.
+    memory: Sizes | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,9 @@ class Gate:
     incomplete: bool
     # The probe's new time over its old one, in the median case.
     drift: float | None
+    # About whole archives. Those that name cases are in `reporting.cautions`.
     warnings: tuple[str, ...]
+    metrics: tuple[str, ...]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -80,8 +98,28 @@ class Gate:
     @property
     def doubtful(self) -> list[Judgement]:
         """The cases that may have slowed by more than the threshold."""
+        if "time" not in self.metrics:
+            return []
         inconclusive = (each for each in self.judgements if each.verdict == "inconclusive")
         return [each for each in inconclusive if each.high is None or each.high > 1 + self.threshold]
+
+    @property
+    def without_baseline(self) -> list[Pair]:
+        """The cases in which anything may have happened, since the old side failed."""
+        pairs = (judgement.pair for judgement in self.judgements)
+        return [p for p in pairs if p.old and p.new and p.old.failed and p.new.status != "unsupported"]
+
+    @property
+    def without_memory(self) -> list[Judgement]:
+        """The cases whose memory is gated and not reported."""
+        if "memory" not in self.metrics:
+            return []
+        return [each for each in self.judgements if each.memory and None in each.memory]
+
+    @property
+    def certain(self) -> bool:
+        """Whether nothing is left in which a regression could hide."""
+        return not (self.doubtful or self.without_baseline or self.incomplete)
 
     @property
     def outcome(self) -> Outcome:
@@ -89,47 +127,83 @@ class Gate:
             return Outcome.REFUSED
         if any(verdict in REGRESSIONS for verdict in self.verdicts):
             return Outcome.REGRESSED
-        if not self.judged:
-            return Outcome.REFUSED
-        if self.strict and (self.doubtful or self.incomplete):
+        if self.strict and self.without_baseline:
             return Outcome.UNDECIDED
-        return Outcome.PASSED
+        judged = self.judged if "time" in self.metrics else any(each.memory for each in self.judgements)
+        if not judged or self.without_memory:
+            return Outcome.REFUSED
+        return Outcome.UNDECIDED if self.strict and not self.certain else Outcome.PASSED
 
 
-def within(archive: Archive, key: str, threshold: float = DEFAULT_THRESHOLD, strict: bool = False) -> Gate:
+def within(
+    archive: Archive,
+    key: str,
+    threshold: float = DEFAULT_THRESHOLD,
+    strict: bool = False,
+    metrics: tuple[str, ...] = DEFAULT_METRICS,
+) -> Gate:
     """Judge contenders that were timed together and differ only in `key`."""
     pairs = pairing.by_key(archive.records, key)
-    warnings = tuple(_gaps(archive))
-    judged = _judge(pairs, changes.together, threshold)
+    warnings = tuple(conditions.gaps(archive))
+    judged = _judge(pairs, changes.together, threshold, metrics)
     judgements = tuple(_in_one_sweep(judgement, complete=not warnings) for judgement in judged)
-    return Gate(judgements, threshold, strict, key, bool(warnings), None, warnings)
+    return Gate(judgements, threshold, strict, key, bool(warnings), None, warnings, metrics)
 
 
-def across(old: Archive, new: Archive, threshold: float = DEFAULT_THRESHOLD, strict: bool = False) -> Gate:
+def across(
+    old: Archive,
+    new: Archive,
+    threshold: float = DEFAULT_THRESHOLD,
+    strict: bool = False,
+    metrics: tuple[str, ...] = DEFAULT_METRICS,
+) -> Gate:
     """Judge the cases of one archive against the same cases in an earlier one."""
     pairs = pairing.by_id(old.records, new.records)
     timed = [pair.timed for pair in pairs if pair.timed]
     drifts = [moved for pair in timed if (moved := changes.drift(*pair)) is not None]
-    gaps = [*_gaps(old), *_gaps(new)]
-    warnings = [*gaps, *_hardware(old.environment, new.environment, timed), *_conditions(timed)]
+    gaps = [*conditions.gaps(old), *conditions.gaps(new)]
+    warnings = [*gaps, *conditions.hardware(old.environment, new.environment, timed)]
+    warnings += conditions.settings_and_inputs(timed)
     if len(drifts) < len(timed):
         warnings.append(
             f"No probe time for {len(timed) - len(drifts)} of the cases, so a drift of "
             f"{changes.UNMEASURED_DRIFT:.0%} either way is assumed for them."
         )
     drift = math.exp(statistics.median(drifts)) if drifts else None
-    judgements = tuple(_judge(pairs, changes.apart, threshold))
-    return Gate(judgements, threshold, strict, None, bool(gaps), drift, tuple(warnings))
+    judgements = tuple(_judge(pairs, changes.apart, threshold, metrics))
+    return Gate(judgements, threshold, strict, None, bool(gaps), drift, tuple(warnings), metrics)
 
 
 def _judge(
-    pairs: list[Pair], measure: Callable[[Record, Record], Change | None], threshold: float
+    pairs: list[Pair],
+    measure: Callable[[Record, Record], Change | None],
+    threshold: float,
+    metrics: tuple[str, ...],
 ) -> Iterator[Judgement]:
     measured = [measure(*pair.timed) if pair.timed else None for pair in pairs]
     tests = sum(change is not None and change.standard_error is not None for change in measured)
     confidence = 1 - (1 - CONFIDENCE) / max(tests, 1)
     for pair, change in zip(pairs, measured, strict=True):
-        yield _by_time(pair, change, confidence, threshold) if change else _by_status(pair)
+        judgement = _by_time(pair, change, confidence, threshold) if change else _by_status(pair)
+        old, new = pair
+        if old and new and old.status == new.status == "ok":
+            judgement = replace(judgement, memory=memory.sizes(old, new))
+        yield _by_memory(judgement, threshold, "time" in metrics) if "memory" in metrics else judgement
+
+
+def _by_memory(judgement: Judgement, threshold: float, time_too: bool) -> Judgement:
+    """Where time is gated too, the worse verdict stands."""
+    sizes = judgement.memory
+    if sizes is None:
+        return judgement
+    moved = sizes.moved(threshold)
+    if time_too and judgement.verdict == "slower":
+        return replace(judgement, reason="It takes more memory too.") if moved > 0 else judgement
+    if None in sizes:
+        return replace(judgement, verdict="inconclusive", reason="Its memory is not reported.")
+    if moved > 0:
+        return replace(judgement, verdict="larger", reason=None)
+    return judgement if time_too else replace(judgement, verdict="smaller" if moved else "same", reason=None)
 
 
 def _by_time(pair: Pair, change: Change, confidence: float, threshold: float) -> Judgement:
@@ -178,43 +252,3 @@ def _in_one_sweep(judgement: Judgement, complete: bool) -> Judgement:
 
 def _failure(record: Record) -> str | None:
     return None if record.status == "ok" else f"{record.status}: {record.reason or 'no reason was recorded'}"
-
-
-def _gaps(archive: Archive) -> Iterator[str]:
-    yield from (f"{archive.path}: {problem}" for problem in archive.problems)
-    if archive.missing:
-        yield f"{archive.path} has no record for {archive.missing} of its planned cases."
-
-
-def _hardware(
-    old: Mapping[str, Any], new: Mapping[str, Any], timed: list[tuple[Record, Record]]
-) -> Iterator[str]:
-    def facts(environment: Mapping[str, Any]) -> dict[str, Any]:
-        cpu = environment.get("cpu") or {}
-        gpus = ", ".join(str(gpu.get("name")) for gpu in environment.get("gpus") or ())
-        return {"CPU": cpu.get("model"), "usable CPUs": cpu.get("usable"), "GPUs": gpus or "none"}
-
-    before, after = facts(old), facts(new)
-    differences = [
-        f"{name}: {before[name] or 'unknown'}, then {after[name] or 'unknown'}"
-        for name in before
-        if before[name] != after[name]
-    ]
-    # A launcher may have run the cases on other machines than the one that wrote the archive.
-    moves = dict.fromkeys((a.hardware, b.hardware) for a, b in timed if a.hardware and b.hardware)
-    differences = differences or [f"{first}, then {second}" for first, second in moves if first != second]
-    if differences:
-        yield f"The hardware differs ({'; '.join(differences)}), so a change need not be the software's."
-
-
-def _conditions(timed: list[tuple[Record, Record]]) -> Iterator[str]:
-    """An id covers only the requested settings, so cases with the same id may have run differently."""
-    settings: set[str] = set()
-    inputs = 0
-    for old, new in timed:
-        settings |= {key for key, value in old.settings.items() if new.settings.get(key, value) != value}
-        inputs += any(new.checksums.get(name, digest) != digest for name, digest in old.checksums.items())
-    if settings:
-        yield f"These settings were read back differently in the two runs: {', '.join(sorted(settings))}."
-    if inputs:
-        yield f"The inputs of {inputs} of the cases differ between the two runs."

@@ -18,15 +18,19 @@ OUTCOME = {
     "seconds.median": "float64",
     "seconds.low": "float64",
     "seconds.high": "float64",
+    "seconds.mean": "float64",
     "is_baseline": "boolean",
     "ratio.value": "float64",
     "ratio.low": "float64",
     "ratio.high": "float64",
     "ratio.baseline": "string",
+    "ratio.checked": "boolean",
     "check.against": "string",
     "check.error": "float64",
     "check.tolerance": "float64",
     "check.scope": "string",
+    "check.output_tolerance": "float64",
+    "check.group": "string",
     "processes": "Int64",
     "first_call_seconds": "float64",
     "items_per_second": "float64",
@@ -34,6 +38,7 @@ OUTCOME = {
     "flops_per_second": "float64",
     "bytes": "Int64",
     "peak_memory_bytes": "Int64",
+    "memory_growth_bytes": "Int64",
     "device_seconds": "float64",
     "energy_joules": "float64",
     "reason": "string",
@@ -47,7 +52,7 @@ OUTCOME = {
 # Fields whose keys depend on the experiment.
 BEFORE_OUTCOME = ("axes", "contender")
 AFTER_OUTCOME = ("metrics", "settings", "args", "inputs", "versions", "notes", "details", "roof")
-LEFT_OUT = {"samples", "probe_seconds", "checksums", "profile"}
+LEFT_OUT = {"samples", "means", "imports", "probe_seconds", "checksums", "profile"}
 
 
 def flat(mapping: Mapping[str, Any]) -> dict[str, Any]:

@@ -57,6 +57,13 @@ def comparison(rng, benchmark, times, noise=0.01, processes=5, slices=3, **field
     return records
 
 
+def stalling(original, factor):
+    """The same slices, with pauses between them that make the whole take `factor` times as long."""
+    means = [factor * float(np.mean(process)) for process in original.samples]
+    seconds = original.seconds.model_dump() | {"mean": float(np.mean(means))}
+    return changed(original, means=means, seconds=seconds, notes={"stalls": "It pauses."})
+
+
 def changed(original, **fields):
     return Record.model_validate(original.model_dump() | fields)
 

@@ -12,8 +12,9 @@ from mlbench.reporting import figures
 from mlbench.reporting.console import show
 from mlbench.reporting.names import label
 from mlbench.reporting.sections import arrange
+from mlbench.results import times
 from mlbench.results.ranking import fastest
-from mlbench.results.records import Seconds
+from mlbench.results.times import Time
 from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, save
 from tests.user import command
 
@@ -43,13 +44,13 @@ def test_every_figure_is_whole_and_every_line_fits(rng, contenders, width):
     records = []
     for name, seconds in ("stem", 0.2), ("残差ブロック", 3e-5):
         for batch in 1, 128:
-            times = [(each, seconds * rng.uniform(0.5, 2)) for each in LINEUPS[contenders]]
-            records += comparison(rng, name, times, axes={"batch_size": batch}, flops_per_second=1e11)
+            true = [(each, seconds * rng.uniform(0.5, 2)) for each in LINEUPS[contenders]]
+            records += comparison(rng, name, true, axes={"batch_size": batch}, flops_per_second=1e11)
     text = shown(records, width)
     assert max(map(cell_len, text.splitlines())) <= width
     squeezed = re.sub(" +", " ", text)
     for each in records:
-        assert " ".join(figures.time(each.seconds)) in squeezed
+        assert " ".join(figures.time(times.shown(each))) in squeezed
         if each.ratio:
             assert " ".join(figures.ratio(each.ratio.value, each.ratio.low, each.ratio.high)) in squeezed
     assert text.count("ref 3e-7") >= 4
@@ -81,7 +82,7 @@ def test_a_wrong_or_unranked_time_is_shown_and_never_ranked(rng, flaw):
     torch = changed(torch, **flaw)
     assert fastest([tf, jax, torch]) is jax
     text = shown([tf, jax, torch])
-    assert figures.time(torch.seconds)[0] in text
+    assert figures.time(times.shown(torch))[0] in text
     assert text.count("×") == 1
 
 
@@ -158,7 +159,7 @@ def test_show_succeeds_whenever_the_archive_opens(tmp_path, capsys, records):
 
 def test_digits_follow_the_noise():
     def text(spread):
-        return figures.time(Seconds(median=0.012345, low=0.012345 / spread, high=0.012345 * spread))
+        return figures.time(Time(0.012345, low=0.012345 / spread, high=0.012345 * spread))
 
     assert text(1.002) == ("12.35 ms", "±0.2%")
     assert text(1.03) == ("12.3 ms", "±3.0%")
@@ -175,7 +176,7 @@ def test_a_printed_interval_holds_the_real_one(value, spread):
 
 @given(st.floats(1e-10, 1e5))
 def test_a_printed_time_reads_back(seconds):
-    amount, unit = figures.time(Seconds(median=seconds))[0].split()
+    amount, unit = figures.time(Time(seconds))[0].split()
     assert float(amount) * dict(figures.TIME_UNITS)[unit] == pytest.approx(seconds, rel=0.05)
 
 

@@ -103,6 +103,15 @@ def test_the_page_draws_sorts_and_filters(opened):
     assert "batch_size=64" in tab.inner_text("#samples h2")
 
 
+def test_the_page_says_not_compared_and_draws_no_such_ratio(opened):
+    records = comparison(np.random.default_rng(0), "conv", {"tf": 2e-3, "jax": 1e-3})
+    tab = opened([records[0], changed(records[1], check={})])
+    assert column(tab, 5) == ["baseline", "not compared"]
+    assert "★" not in tab.inner_text("#cases tbody")
+    assert tab.inner_text("#ratios-title") == "Times"
+    assert tab.inner_text("[data-contender=jax] .mean") == "not compared"
+
+
 def test_a_users_text_stays_text_in_the_page(opened):
     rng = np.random.default_rng(0)
     contenders = [({"backend": "tf", "tag": tag}, 1e-3) for tag in ("<b>a</b>", HOSTILE)]

@@ -17,6 +17,7 @@
     { title: "Of bound", figure: "bound" },
     { title: "First call", figure: "first" },
     { title: "Memory", figure: "memory" },
+    { title: "Growth", figure: "growth" },
     { title: "On device", figure: "device" },
     { title: "Energy", figure: "energy" },
   ];
@@ -91,7 +92,8 @@
     find("#ratios-title").textContent = key === "ratio" ? "Ratios" : "Times";
     find("#ratios-caption").textContent =
       (key === "ratio" ? `Each contender's time over that of ${state.section.baseline}, ` : "Time per batch, ") +
-      (intervals ? "with its 95% interval." : "from one process, which gives no interval.");
+      (intervals ? "with its 95% interval." : "from one process, which gives no interval.") +
+      (key === "ratio" && state.cases.some((each) => each.uncompared) ? " Those that were not compared with it are left out." : "");
     charts.forest(find("#ratios .chart"), page("ratios", rows, drawRatios), state.section, key);
   }
 
@@ -168,6 +170,7 @@
     if (column.key) return element("td", {}, each[column.key]);
     if (column.metric) return element("td", { className: "number" }, each.metrics[column.metric]?.text ?? "–");
     const figure = each[column.figure];
+    if (column.figure === "ratio" && each.uncompared) return element("td", { className: "number soft" }, "not compared");
     if (!figure) {
       const baseline = column.figure === "ratio" && each.contender === state.section.baseline;
       return element("td", { className: "number soft" }, baseline ? "baseline" : "–");
@@ -237,7 +240,7 @@
       each.words = `${each.name} ${each.contender} ${each.status}`.toLowerCase();
     }
     const metrics = new Set(section.cases.flatMap((each) => Object.keys(each.metrics)));
-    section.columns = COLUMNS.filter(({ key, figure }) => key || section.cases.some((each) => each[figure]));
+    section.columns = COLUMNS.filter(({ key, figure }) => key || section.cases.some((each) => each[figure] || (figure === "ratio" && each.uncompared)));
     section.columns.push(...[...metrics].map((metric) => ({ title: metric, metric })));
     for (const row of document.querySelectorAll(`[data-section="${place}"] [data-contender]`)) {
       row.style.setProperty("--colour", charts.colour(section.contenders.indexOf(row.dataset.contender)));

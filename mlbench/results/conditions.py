@@ -1,0 +1,47 @@
+"""What makes whole archives less fit to be held against each other, as sentences."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mlbench.results.archive import Archive
+from mlbench.results.records import Record
+
+
+def gaps(archive: Archive) -> Iterator[str]:
+    yield from (f"{archive.path}: {problem}" for problem in archive.problems)
+    if archive.missing:
+        yield f"{archive.path} has no record for {archive.missing} of its planned cases."
+
+
+def hardware(
+    old: Mapping[str, Any], new: Mapping[str, Any], timed: list[tuple[Record, Record]]
+) -> Iterator[str]:
+    def facts(environment: Mapping[str, Any]) -> dict[str, Any]:
+        cpu = environment.get("cpu") or {}
+        gpus = ", ".join(str(gpu.get("name")) for gpu in environment.get("gpus") or ())
+        return {"CPU": cpu.get("model"), "usable CPUs": cpu.get("usable"), "GPUs": gpus or "none"}
+
+    before, after = facts(old), facts(new)
+    differences = [
+        f"{name}: {before[name] or 'unknown'}, then {after[name] or 'unknown'}"
+        for name in before
+        if before[name] != after[name]
+    ]
+    # A launcher may have run the cases on other machines than the one that wrote the archive.
+    moves = dict.fromkeys((a.hardware, b.hardware) for a, b in timed if a.hardware and b.hardware)
+    differences = differences or [f"{first}, then {second}" for first, second in moves if first != second]
+    if differences:
+        yield f"The hardware differs ({'; '.join(differences)}), so a change need not be the software's."
+
+
+def settings_and_inputs(timed: list[tuple[Record, Record]]) -> Iterator[str]:
+    """An id covers only the requested settings, so cases with the same id may have run differently."""
+    settings: set[str] = set()
+    inputs = 0
+    for old, new in timed:
+        settings |= {key for key, value in old.settings.items() if new.settings.get(key, value) != value}
+        inputs += any(new.checksums.get(name, digest) != digest for name, digest in old.checksums.items())
+    if settings:
+        yield f"These settings were read back differently in the two runs: {', '.join(sorted(settings))}."
+    if inputs:
+        yield f"The inputs of {inputs} of the cases differ between the two runs."
