@@ -1,59 +1,38 @@
-"""Comparing arrays with expected values, in pieces, since evidence may be larger than memory."""
+"""Holding a contender's evidence against what it should be, or against a peer's."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
 
 import numpy as np
 
-from mlbench.checking import tolerances
+from mlbench.checking import ordinary, tolerances
+from mlbench.checking.arrays import pieces, rms, spread
+from mlbench.checking.differences import ALIKE, Positions, compare, norms, place
 from mlbench.checking.verdict import Evidence, Verdict
 
-# Values per piece: its temporaries stay in the cache.
-PIECE = 1 << 15
-# Two gradients whose cosine similarity exceeds this are not just rounding noise.
-ALIKE = 0.9
+__all__ = ["Positions", "compare", "pieces", "place", "rms", "spread"]
 
-# For an array that is a sample: where its entries lie in the whole, along each axis that was cut.
-Positions = Mapping[int, np.ndarray]
+# Evidence with this prefix says how smooth a gradient is. It is no result.
+ROUGHNESS = "roughness."
 
 
-def pieces(*arrays: np.ndarray, dtype: Any = np.float64) -> Iterator[Any]:
-    """Matching flat pieces of same-shaped arrays, in row-major order. Each is valid until the next."""
-    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    dtypes = [dtype] * len(arrays)
-    yield from np.nditer(arrays, flags, op_dtypes=dtypes, order="C", casting="unsafe", buffersize=PIECE)
+def results(evidence: Evidence) -> Evidence:
+    return {name: array for name, array in evidence.items() if not name.startswith(ROUGHNESS)}
 
 
-def rms(array: np.ndarray, about: float = 0.0) -> float:
-    """The root-mean-square distance of the finite values from `about`."""
-    total = sum(np.square(_finite(piece) - about).sum() for piece in pieces(array))
-    return math.sqrt(total / max(array.size, 1))
-
-
-def spread(array: np.ndarray) -> float:
-    """The standard deviation of the finite values."""
-    return rms(array, about=sum(_finite(piece).sum() for piece in pieces(array)) / max(array.size, 1))
-
-
-def _finite(piece: np.ndarray) -> np.ndarray:
-    finite = np.isfinite(piece)
-    return piece if finite.all() else piece[finite]
-
-
-def place(name: str, flat: int, shape: Sequence[int], positions: Positions | None = None) -> str:
-    """Such as "out.0[3, 7]"."""
-    index = np.unravel_index(flat, shape) if shape else ()
-    whole = [
-        int(positions[axis][i] if positions and axis in positions else i) for axis, i in enumerate(index)
-    ]
-    return f"{name}{whole or ''}"
+def roughness(gradient: str, *sides: Evidence) -> float:
+    """The largest that any side gives for `grad.<name>`; infinite where none could."""
+    key = ROUGHNESS + gradient.removeprefix("grad.")
+    given = [float(side[key]) for side in sides if key in side and gradient.startswith("grad.")]
+    return max(given) if given and np.isfinite(given).all() else math.inf
 
 
 def misshapen(found: Evidence, shapes: Mapping[str, Sequence[int]]) -> str | None:
     """Why the evidence does not have these arrays in these shapes, if so."""
     for name, shape in shapes.items():
+        if name.startswith(ROUGHNESS):
+            continue
         if name not in found:
             return f"{name} is missing from the results"
         if found[name].shape != tuple(shape):
@@ -64,7 +43,7 @@ def misshapen(found: Evidence, shapes: Mapping[str, Sequence[int]]) -> str | Non
 
 def non_finite(name: str, array: np.ndarray) -> str | None:
     """Where the array holds a NaN or an infinity, if it does."""
-    if array.dtype.kind != "f":
+    if array.dtype.kind != "f" or name.startswith(ROUGHNESS):
         return None
     # In memory order, which is many times faster for a transposed array.
     stored = array.transpose(np.argsort(array.strides)[::-1])
@@ -76,7 +55,8 @@ def non_finite(name: str, array: np.ndarray) -> str | None:
 
 
 def first_non_finite(arrays: Evidence, prefix: str = "") -> str | None:
-    return next(filter(None, (non_finite(prefix + name, array) for name, array in arrays.items())), None)
+    flaws = (non_finite(prefix + name, array) for name, array in results(arrays).items())
+    return next(filter(None, flaws), None)
 
 
 def unchecked(found: Evidence, why: str) -> Verdict:
@@ -87,44 +67,6 @@ def unchecked(found: Evidence, why: str) -> Verdict:
                 "none", scope=why, problem=f"{place(name, int(nans.argmax()), array.shape)} is nan"
             )
     return Verdict("none", scope=why)
-
-
-def compare(
-    name: str,
-    found: np.ndarray,
-    expected: np.ndarray,
-    tolerance: float,
-    scale: float,
-    against: Literal["reference", "peers"] = "reference",
-    positions: Positions | None = None,
-) -> Verdict:
-    """Compare elementwise: the error is the largest |found - expected| / (|expected| + scale).
-
-    Where both arrays hold integers they must be equal. A NaN matches nothing.
-    """
-    exact = found.dtype.kind in "iub" and expected.dtype.kind in "iub"
-    tolerance = 0.0 if exact else tolerance
-    largest, where, wrong, start = 0.0, 0, 0, 0
-    for mine, theirs in pieces(found, expected, dtype=np.int64 if exact else np.float64):
-        differs = mine != theirs
-        if differs.any():
-            with np.errstate(all="ignore"):
-                errors = np.where(differs, np.abs(mine - theirs) / (np.abs(theirs) + max(scale, exact)), 0.0)
-            errors[np.isnan(errors)] = np.inf
-            wrong += int(np.count_nonzero(errors > tolerance))
-            if errors.max() > largest:
-                largest, where = float(errors.max()), start + int(errors.argmax())
-        start += len(mine)
-    error = largest if math.isfinite(largest) else None
-    if not wrong:
-        return Verdict(against, error, tolerance)
-    digits = "" if exact else ".12g" if largest < 1e-5 else ".7g"
-    problem = (
-        f"{place(name, where, found.shape, positions)} is {found.flat[where]:{digits}}, but "
-        f"{'the reference' if against == 'reference' else 'its peer'} has {expected.flat[where]:{digits}}; "
-        f"{wrong} of {found.size} values are off" + ("" if exact else f" by more than {tolerance:g}")
-    )
-    return Verdict(against, error, tolerance, problem=problem, share=error and wrong / found.size)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -141,6 +83,8 @@ def between_peers(
     found: Evidence, expected: Evidence, dtypes: Iterable[str], tolerance: float | None = None
 ) -> Verdict:
     """Compare two contenders' evidence. `tolerance` is the benchmark's own, if it has one."""
+    sides, dtypes = (found, expected), set(dtypes)
+    found, expected = results(found), results(expected)
     problem = misshapen(found, {name: array.shape for name, array in expected.items()})
     if not problem and found.keys() - expected.keys():
         problem = f"its peer has no {min(found.keys() - expected.keys())}"
@@ -154,10 +98,21 @@ def between_peers(
 
     def one(name: str) -> Verdict:
         if name.startswith(("grad.", "update.")):
-            return _gradients_agree(name, found, expected, dtype, tolerance)
+            # One side's roughness says nothing of the kinks that a coarser dtype's rounding crosses.
+            known = len(dtypes) == 1 or all(roughness(name, side) < math.inf for side in sides)
+            rough = roughness(name, *sides) if known else math.inf
+            allowed = tolerances.for_roughness(dtype, rough, tolerance)
+            verdict = _gradients_agree(name, found, expected, dtype, allowed)
+            return (
+                verdict
+                if verdict.problem
+                else ordinary.hidden_gradient(name, *sides, dtype, allowed) or verdict
+            )
         scale = max(spread(expected[name]), tolerances.SMALLEST_NORMAL[dtype])
         allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
-        return compare(name, found[name], expected[name], allowed, scale, "peers")
+        both = (name, found[name], expected[name], allowed, scale)
+        verdict = compare(*both, "peers")
+        return verdict if verdict.problem else next(ordinary.compare(*both, dtype, "peers"), verdict)
 
     verdicts = list(map(one, expected))
     verdict = worst(verdicts)
@@ -168,20 +123,14 @@ def between_peers(
     return replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
 
 
-def _gradients_agree(
-    name: str, found: Evidence, expected: Evidence, dtype: str, tolerance: float | None
-) -> Verdict:
-    """Compare by norm, with the tolerance for kinks, since the differentiated function is unknown."""
-    allowed = tolerances.for_gradients(dtype, kinked=True, own=tolerance)
+def _gradients_agree(name: str, found: Evidence, expected: Evidence, dtype: str, allowed: float) -> Verdict:
+    """Compare by norm, since rounding may put single values on either side of a kink."""
     problem = non_finite(name, found[name]) or non_finite(f"its peer's {name}", expected[name])
     if problem:
         return Verdict("peers", tolerance=allowed, problem=problem)
-    sums = np.zeros(4)
-    for a, b in pieces(found[name], expected[name]):
-        sums += (np.square(a).sum(), np.square(b).sum(), np.square(a - b).sum(), (a * b).sum())
-    mine, theirs, apart = np.sqrt(sums[:3]).tolist()
+    mine, theirs, apart, product, _ = norms(found[name], expected[name])
     scale = min(mine, theirs)
-    if apart > allowed * scale and sums[3] <= ALIKE * mine * theirs:
+    if apart > allowed * scale and product <= ALIKE * mine * theirs:
         # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise on both sides.
         family = name.partition(".")[0]
         largest = max(rms(array) for key, array in expected.items() if key.startswith(family))

@@ -1,7 +1,5 @@
 """Contenders that have only each other."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -94,6 +92,11 @@ def test_a_vanishing_gradient_may_be_noise_but_a_small_one_may_not_be_doubled():
 RELU = definition("relu", {"x": X.shape})
 
 
+class InMemory(Results):
+    def load(self):
+        return self.inspection.evidence
+
+
 def judged(*sides):
     """The verdicts on some (evidence, settings) of RELU, which has no reference here."""
     judge = Judge([RELU], lambda *_: Peers())
@@ -101,9 +104,7 @@ def judged(*sides):
     def results(found, chosen):
         settings = Settings("torch", **chosen)
         case = Case(id="", definition=RELU, settings=settings, contender={})
-        return SimpleNamespace(
-            case=case, workspace=case, optimizer=OPTIMIZERS["sgd"], evidence=found, inspection=Inspection()
-        )
+        return InMemory(case, case, OPTIMIZERS["sgd"], Inspection(found))
 
     return judge.by_peers([results(*side) for side in sides])
 
@@ -136,11 +137,23 @@ def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes(monkeyp
 
 
 def test_only_results_of_one_group_are_held_against_each_other():
-    keys = ["", "a", "", None, "a", None]
-    results = [
-        Results(number, None, None, Inspection(peers=PeerGroup(key))) for number, key in enumerate(keys)
-    ]
-    assert [[each.case for each in group] for group in peer_groups(results)] == [[0, 2], [1, 4], [3], [5]]
+    seeded = [PeerGroup(key, as_written=False) for key in ("", "a", "", None, "a", None)]
+    assert grouped(seeded, "xyxyxy") == [[0, 2], [1, 4], [3], [5]]
+
+
+def test_variants_as_written_form_one_group_unless_each_group_has_them_all():
+    claims = [PeerGroup("torch"), PeerGroup("torch"), PeerGroup("jax"), PeerGroup("jax")]
+    assert grouped(claims, "xyxy") == [[0, 1], [2, 3]]
+    assert grouped(claims, "xxyy") == [[0, 1, 2, 3]]
+
+
+def grouped(claims, variants):
+    def results(number):
+        settings = Settings("torch", variant=variants[number])
+        case = Case(id=str(number), definition=RELU, settings=settings, contender={})
+        return Results(case, None, None, Inspection(peers=claims[number]))
+
+    return [[int(each.case.id) for each in group] for group in peer_groups(map(results, range(len(claims))))]
 
 
 def vote(answers, codes=None):

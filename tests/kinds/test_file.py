@@ -3,6 +3,7 @@ import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -15,7 +16,8 @@ from mlbench.errors import Invalid
 from mlbench.kinds.onnx_file.kind import KIND, MOST_REFERENCE_INPUTS
 from mlbench.kinds.registry import kind_of
 from mlbench.planning.support import refusal
-from mlbench.worker import Settings
+from mlbench.worker import Failure, Settings
+from mlbench.worker.messages import save_arrays
 from tests import harness
 from tests.harness import check, check_together, definition
 
@@ -72,7 +74,49 @@ def test_the_evaluator_catches_a_wrong_output(monkeypatch):
     )
     outcome = check(saved(), "onnxruntime", batch_size=5)
     assert outcome.status == "mismatch"
-    assert "evaluator" in outcome.reason
+    assert "evaluator, with which ONNX Runtime without graph optimisations agrees" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], ceil_mode = 1>",
+        "MaxPool<kernel_shape = [3, 3], pads = [0, 1, 2, 0]>",
+        "AveragePool<kernel_shape = [3, 3], strides = [3, 3], ceil_mode = 1, count_include_pad = 1>",
+        None,
+    ],
+)
+def test_the_evaluators_own_faults_condemn_nobody(node):
+    if node:
+        written = saved(f"(float[1, 2, 7, 7] x) => (float[1, 2, h, w] y) {{ y = {node}(x) }}", weight=None)
+    else:
+        path = Path(onnx.__file__).parent / "backend/test/data/light/light_squeezenet.onnx"
+        written = definition(str(path), kind="file")
+    outcome = check(written, "onnxruntime")
+    assert outcome.status == "ok", outcome.reason
+    # A later release of onnx may have mended it.
+    assert outcome.verdict.against == "reference" or "faults of its own" in outcome.verdict.scope
+
+
+def test_the_evaluator_condemns_only_with_a_witness(tmp_path):
+    right = {"out.0": WEIGHT, "out.1": WEIGHT + 1}
+
+    def call(function, request, *preload):
+        if function is not onnx_evaluator.save_outputs:
+            raise Failure("it cannot load the model")
+        # It is wrong about the second output.
+        return save_arrays(right | {"out.1": WEIGHT[1:]}, request.folder)
+
+    place = SimpleNamespace(settings=ORT, paths={}, folder=tmp_path, call=call)
+    judge = onnx_evaluator.OnnxReference(lambda _: "").oracle(place, None)
+    verdict = judge(right, [lambda: right])
+    assert (verdict.undecided, verdict.problem) == (True, None)
+    assert "out.1 has the shape" in verdict.scope
+    for fault in (WEIGHT * 1.01, WEIGHT.T):
+        wrong = right | {"out.0": fault}
+        assert judge(wrong).undecided and judge(wrong, [lambda wrong=wrong: wrong, dict]).undecided
+        assert "another contender agrees: out.0" in judge(wrong, [lambda: right]).problem
+    assert "is nan" in judge(right | {"out.1": WEIGHT * np.nan}).problem
 
 
 def test_variants_get_the_same_values_whatever_they_call_their_input():

@@ -1,9 +1,12 @@
 """The user's NumPy function, as a source of truth."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from mlbench.checking import closeness, gradients, tolerances
+import numpy as np
+
+from mlbench.checking import closeness, gradients, ordinary, tolerances
 from mlbench.checking.references.function_values import Request, compute, save_outputs
 from mlbench.checking.truth import Outputs
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
@@ -35,9 +38,9 @@ class FunctionReference:
         except Failure as failure:
             raise Failure(f"the reference failed: {failure}") from failure
         expected, slopes = load_arrays(answer.expected), []
-        for name, (files, scale, vanishes) in answer.slopes.items():
+        for name, (files, scale, vanishes, doubt) in answer.slopes.items():
             directions, values = load_arrays(files).values()
-            slopes.append(gradients.Slopes(name, list(directions), values, scale, vanishes, kinked=True))
+            slopes.append(gradients.Slopes(name, list(directions), values, scale, vanishes, True, doubt))
         shapes = {name: array.shape for name, array in expected.items()}
         shapes |= {f"grad.{each.name}": definition.inputs[each.name].shape for each in slopes}
         precision = tolerances.coarsest([*dtypes.values(), *([tolerances.TF32] if settings.tf32 else [])])
@@ -50,8 +53,14 @@ class FunctionReference:
                 allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
                 scale = max(answer.scales[name], tolerances.SMALLEST_NORMAL[dtype])
                 yield closeness.compare(name, found[name], array, allowed, scale)
+                file = answer.responses.get(name)
+                response = functools.partial(np.load, file, mmap_mode="r") if file else None
+                yield from ordinary.compare(
+                    name, found[name], array, allowed, scale, dtype, response=response
+                )
             for each in slopes:
-                yield each.judge(found[f"grad.{each.name}"], precision, tolerance)
+                key = f"grad.{each.name}"
+                yield each.judge(found[key], precision, tolerance, closeness.roughness(key, found))
 
         def judge(found: Evidence) -> Verdict:
             problem = closeness.misshapen(found, shapes)

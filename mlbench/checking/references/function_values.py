@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlbench.checking import closeness, gradients, tolerances
+from mlbench.checking import closeness, gradients, magnitudes, tolerances
 from mlbench.worker import Failure, Settings, errors, leaves, values
 from mlbench.worker.messages import save_arrays
 from mlbench.worker.user.calls import real
@@ -29,8 +29,10 @@ class Answer:
     # The file of each result, and the size that its errors are a share of.
     expected: dict[str, str]
     scales: dict[str, float]
-    # For each input, its `gradients.Slopes`: the files of the two arrays, the scale, and whether it vanishes.
-    slopes: dict[str, tuple[dict[str, str], float, bool]]
+    # For a result with ordinary values beside huge ones: the file of each value's response to a disturbance.
+    responses: dict[str, str]
+    # For each input, its `gradients.Slopes`: the files of the two arrays, `scale`, `vanishes` and `doubt`.
+    slopes: dict[str, tuple[dict[str, str], float, bool, float]]
 
 
 def save_outputs(request: Request) -> dict[str, str]:
@@ -51,6 +53,7 @@ def compute(request: Request) -> Answer:
     outputs = forward(arrays)
     shapes = {index: output.shape for index, output in enumerate(outputs) if output.dtype.kind == "f"}
 
+    responses = {}
     if mode == "train":
         targets = {i: values.target(seed, i, shape, dtype) for i, shape in shapes.items()}
         misses = {i: outputs[i] - target for i, target in targets.items()}
@@ -62,29 +65,40 @@ def compute(request: Request) -> Answer:
         expected = {f"out.{index}": output for index, output in enumerate(outputs)}
         noise = {name: values.draw(seed, f"noise.{name}", arrays[name].shape, "float64") for name in floats}
         disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
-        moved = forward(arrays | disturbed)
-        scales = dict(zip(expected, map(_scale, outputs, moved), strict=True))
+        scales = {}
+        for name, output, moved in zip(expected, outputs, forward(arrays | disturbed), strict=True):
+            response = _response(output, moved)
+            scales[name] = _scale(output, response)
+            if response is not None and next(magnitudes.tiers(output, scales[name]), None):
+                responses[name] = response
     slopes = {}
     for name in floats if mode != "infer" else ():
         # Nothing is known about the function, so it may have kinks anywhere.
-        found = gradients.slopes(forward, arrays, name, cotangents, seed, kinked=True, keep_order=True)
+        found = gradients.slopes(
+            forward, arrays, name, cotangents, seed, kinked=True, keep_order=True, measure_doubt=True
+        )
         files = save_arrays(
             {"directions": np.stack(found.directions), "expected": found.expected}, request.folder
         )
-        slopes[name] = files, found.scale, bool(found.vanishes)
-    return Answer(save_arrays(expected, request.folder), scales, slopes)
+        slopes[name] = files, found.scale, bool(found.vanishes), min(found.doubt, 1.0)
+    return Answer(
+        save_arrays(expected, request.folder), scales, save_arrays(responses, request.folder), slopes
+    )
 
 
-def _scale(output: np.ndarray, moved: np.ndarray) -> float:
-    """The output's spread, or the size of the terms behind it if larger, as in a sum that cancels."""
+def _response(output: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
+    """How far each value moved, per unit of the disturbance."""
     if output.dtype.kind != "f" or moved.shape != output.shape:
-        return closeness.spread(output)
-    with np.errstate(invalid="ignore"):
-        moves = np.abs(moved.astype(np.float64) - output)
-    moves = moves[np.isfinite(moves)]
+        return None
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(moved.astype(np.float64) - output) / tolerances.DISTURBANCE)
+
+
+def _scale(output: np.ndarray, response: np.ndarray | None) -> float:
+    """The output's spread, or the size of the terms behind it if larger, as in a sum that cancels."""
+    moves = np.zeros(0) if response is None else response[np.isfinite(response)]
     # The median, which the few values that the disturbance carries over a step cannot inflate.
-    response = float(np.median(moves)) if moves.size else 0.0
-    return max(closeness.spread(output), response / tolerances.DISTURBANCE)
+    return max(closeness.spread(output), float(np.median(moves)) if moves.size else 0.0)
 
 
 def _without_foreign_arguments(code: Code) -> Code:

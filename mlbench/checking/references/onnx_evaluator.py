@@ -1,7 +1,12 @@
-"""The NumPy evaluator of the `onnx` package, as a source of truth."""
+"""The NumPy evaluator of the `onnx` package, as a source of truth.
 
+It has faults of its own, in pooling for one, so it condemns a contender only together with a witness.
+"""
+
+import functools
+import importlib.util
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +14,13 @@ import numpy as np
 
 from mlbench.checking import closeness
 from mlbench.checking.truth import NO_PEER, Peers
-from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.workspace import Workspace
 from mlbench.worker.messages import load_arrays, save_arrays
 from mlbench.worker.outcomes import Failure, Timeout
 
 EVALUATOR = "onnx's NumPy evaluator"
+UNOPTIMISED = "ONNX Runtime without graph optimisations"
 # Some of its operators are Python loops, so a model's size does not bound its time.
 MOST_SECONDS = 10.0
 # It gives Softmax and BatchNormalization their newer meaning in older opsets too.
@@ -42,17 +48,72 @@ class OnnxReference:
         except Failure as failure:
             # The evaluator lacks operators that a runtime has, which is no fault of the contender's.
             return Peers(f"{NO_PEER} ({EVALUATOR} gave up: {failure})")
-        expected = load_arrays(files)
+        return _Judge(load_arrays(files), workspace, request, tolerance)
 
-        def judge(found: Evidence) -> Verdict:
-            verdict = closeness.between_peers(found, expected, [workspace.settings.dtype], tolerance)
-            if verdict.against == "none":
-                return verdict
-            problem = verdict.problem and f"against {EVALUATOR}: {verdict.problem}"
-            scope = f"{EVALUATOR}, in the file's own dtypes"
-            return replace(verdict, against="reference", scope=scope, problem=problem)
 
-        return judge
+@dataclass
+class _Judge(OracleWithRivals):
+    expected: Evidence
+    workspace: Workspace
+    request: Request
+    tolerance: float | None
+
+    def __call__(self, found: Evidence, rivals: Sequence[Callable[[], Evidence]] = ()) -> Verdict:
+        dtypes: list[str] = [self.workspace.settings.dtype]
+        verdict = closeness.between_peers(found, self.expected, dtypes, self.tolerance)
+        if verdict.against == "none":
+            return verdict
+        scope = f"{EVALUATOR}, in the file's own dtypes"
+        if not verdict.problem:
+            return replace(verdict, against="reference", scope=scope)
+        if nan := closeness.unchecked(found, scope).problem:
+            return Verdict("reference", scope=scope, problem=nan)
+        dtypes += [array.dtype.name for array in (*found.values(), *self.expected.values())]
+
+        def apart(name: str, *sides: Evidence) -> Verdict:
+            mine, theirs = ({name: side[name]} if name in side else {} for side in sides)
+            return closeness.between_peers(mine, theirs, dtypes, self.tolerance)
+
+        # Output by output, so that the evaluator's fault in one excuses nothing in another.
+        faults = {
+            name: apart(name, found, self.expected) for name in closeness.results({**self.expected, **found})
+        }
+        for who, witness in self._witnesses(rivals):
+            for name, fault in faults.items():
+                # A witness between the two, within the tolerance of both, takes no side.
+                sides = fault.problem and not apart(name, witness, self.expected).problem
+                if sides and apart(name, found, witness).problem:
+                    problem = f"against {EVALUATOR}, with which {who} agrees: {fault.problem}"
+                    return replace(fault, against="reference", scope=scope, problem=problem)
+        where = verdict.problem.replace("its peer", "the evaluator")
+        scope = f"{EVALUATOR} disagrees ({where}), but it has faults of its own and nothing else bears it out"
+        return Verdict("none", scope=scope, undecided=True)
+
+    def _witnesses(self, rivals: Sequence[Callable[[], Evidence]]) -> Iterator[tuple[str, Evidence]]:
+        yield from (("another contender", load()) for load in rivals)
+        if self._unoptimised:
+            yield UNOPTIMISED, self._unoptimised
+
+    @functools.cached_property
+    def _unoptimised(self) -> Evidence | None:
+        if not importlib.util.find_spec("onnxruntime"):
+            return None
+        try:
+            return load_arrays(self.workspace.call(save_unoptimised, self.request, "onnxruntime"))
+        except Failure:
+            return None
+
+
+def save_unoptimised(request: Request) -> dict[str, str]:
+    """In a worker: as `save_outputs`, but by ONNX Runtime's plain CPU kernels, one node at a time."""
+    import onnx
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(request.path, options, providers=["CPUExecutionProvider"])
+    feed = _feed(onnx.load(request.path, load_external_data=False), request.arrays)
+    return _saved(session.run(None, feed), request.folder)
 
 
 def save_outputs(request: Request) -> dict[str, str]:
@@ -67,12 +128,15 @@ def save_outputs(request: Request) -> dict[str, str]:
         outputs = _evaluate(request.path, request.arrays)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+    return _saved(outputs, request.folder)
 
+
+def _saved(outputs: list[Any], folder: str) -> dict[str, str]:
     arrays = (
         each.astype(np.float32) if each.dtype.name == "bfloat16" else each
         for each in map(np.asarray, outputs)
     )
-    return save_arrays({f"out.{index}": array for index, array in enumerate(arrays)}, request.folder)
+    return save_arrays({f"out.{index}": array for index, array in enumerate(arrays)}, folder)
 
 
 def _evaluate(path: str, arrays: dict[str, str]) -> list[Any]:
@@ -82,9 +146,15 @@ def _evaluate(path: str, arrays: dict[str, str]) -> list[Any]:
     model = onnx.load(path)
     if any(entry.domain == "" and entry.version < OLDEST_EVALUATED_OPSET for entry in model.opset_import):
         model = onnx.version_converter.convert_version(model, OLDEST_EVALUATED_OPSET)
+    return ReferenceEvaluator(model).run(None, _feed(model, arrays))
+
+
+def _feed(model: Any, arrays: dict[str, str]) -> dict[str, np.ndarray]:
+    import onnx
+
     feed = {}
     for declared in model.graph.input:
         if declared.name in arrays:
             dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
             feed[declared.name] = np.load(arrays[declared.name]).astype(dtype)
-    return ReferenceEvaluator(model).run(None, feed)
+    return feed

@@ -1,7 +1,8 @@
 """Choosing a part of a graph's work that the reference can afford, such as some rows of a product."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,12 @@ Thread = dict[str, int]
 
 
 @dataclass(frozen=True)
+class Axis:
+    thread: Thread
+    length: int
+
+
+@dataclass(frozen=True)
 class Sample:
     # For each tensor that is cut down: the positions kept along each axis that is.
     kept: Mapping[str, Mapping[int, np.ndarray]]
@@ -32,7 +39,9 @@ class Sample:
         kept = self.positions(name)
         # Indexing, unlike np.take, does not first copy an array that is not contiguous.
         for axis in sorted(kept, key=lambda axis: len(kept[axis]) / array.shape[axis]):
-            array = array[(slice(None),) * axis + (kept[axis],)]
+            first, last = kept[axis][[0, -1]]
+            index = slice(first, last + 1) if last - first < len(kept[axis]) else kept[axis]
+            array = array[(slice(None),) * axis + (index,)]
         return array
 
     def positions(self, name: str) -> Mapping[int, np.ndarray]:
@@ -48,33 +57,91 @@ class Sample:
 
 def choose(graph: Graph, budget: float, seed: int, gradient: str | None = None) -> Sample:
     """As much of the outputs, or of one input's gradient, as fits the budget; or else the least there is."""
-    threads = _threads(graph, gradient)
+    found = axes(graph, gradient)
+    counts = _counts(graph, found, [axis.length for axis in found], budget)
+    random = values.generator(seed, f"sample.{gradient}")
+    kept = [
+        (axis, np.sort([0, *(1 + random.choice(axis.length - 2, count - 2, replace=False)), axis.length - 1]))
+        for axis, count in zip(found, counts, strict=True)
+        if count < axis.length
+    ]
+    return _sample(graph, kept)
+
+
+def blocks(
+    graph: Graph, budget: float, name: str = "", at: Mapping[int, int] = {}, gradient: bool = False
+) -> Iterator[Sample]:
+    """All the work, in samples that fit the budget; or what gives tensor `name` at an index of some axes."""
+    found = axes(graph, name if gradient else None)
+    fixed = [at.get(axis.thread.get(name, -1)) for axis in found]
+    counts = _counts(
+        graph, found, [a.length if i is None else 1 for a, i in zip(found, fixed, strict=True)], budget
+    )
+    starts = [
+        range(0, a.length, n) if i is None else [i] for a, n, i in zip(found, counts, fixed, strict=True)
+    ]
+    for corner in itertools.product(*starts):
+        spans = zip(found, corner, counts, strict=True)
+        yield _sample(graph, [(a, np.arange(i, min(i + n, a.length))) for a, i, n in spans if n < a.length])
+
+
+def runs(graph: Graph, axis: Axis, budget: float) -> Iterator[Sample]:
+    """All the work, cut along one axis only."""
+    (count,) = _counts(graph, [axis], [axis.length], budget)
+    for start in range(0, axis.length, count):
+        yield _sample(graph, [(axis, np.arange(start, min(start + count, axis.length)))])
+
+
+def cost_in_blocks(graph: Graph, budget: float) -> float:
+    found = axes(graph)
+    counts = _counts(graph, found, [axis.length for axis in found], budget)
+    number = math.prod(axis.length / count for axis, count in zip(found, counts, strict=True))
+    return number * _total(graph, found, counts)
+
+
+def cost_at(graph: Graph, axis: Axis, count: int) -> float:
+    """That of so many positions along one axis, with all of the others."""
+    return _total(graph, [axis], [count])
+
+
+def shape_at_one(tensor: Tensor, axis: Axis) -> tuple[int, ...]:
+    return tuple(1 if own == axis.thread[tensor.name] else n for own, n in enumerate(tensor.shape))
+
+
+def axes(graph: Graph, gradient: str | None = None) -> list[Axis]:
     shapes = {tensor.name: tensor.shape for node in graph.nodes for tensor in node.inputs}
-    lengths = [next(shapes[name][axis] for name, axis in t.items() if name in shapes) for t in threads]
-    counts = list(lengths)
+    return [
+        Axis(thread, next(shapes[name][axis] for name, axis in thread.items() if name in shapes))
+        for thread in _threads(graph, gradient)
+    ]
 
-    def cost() -> float:
-        shares = [(thread, count / n) for thread, count, n in zip(threads, counts, lengths, strict=True)]
-        return sum(_cost(node, shares) for node in graph.nodes)
 
-    while cost() > budget and max(counts, default=0) > FEWEST:
+def _counts(graph: Graph, found: Sequence[Axis], most: Sequence[int], budget: float) -> list[int]:
+    """How many positions of each axis fit the budget."""
+    counts = list(most)
+    while _total(graph, found, counts) > budget and max(counts, default=0) > FEWEST:
         longest = counts.index(max(counts))
         counts[longest] = max(FEWEST, counts[longest] // 2)
     # Cutting an axis that only the last layer has, such as a classifier's classes, saves next to nothing.
-    limit = SPARED * cost()
+    limit = SPARED * _total(graph, found, counts)
     for number, count in enumerate(list(counts)):
-        counts[number] = lengths[number]
-        if cost() > limit:
+        counts[number] = most[number]
+        if _total(graph, found, counts) > limit:
             counts[number] = count
+    return counts
 
+
+def _sample(graph: Graph, cut: Sequence[tuple[Axis, np.ndarray]]) -> Sample:
     kept: dict[str, dict[int, np.ndarray]] = {}
-    random = values.generator(seed, f"sample.{gradient}")
-    for thread, count, length in zip(threads, counts, lengths, strict=True):
-        if count < length:
-            inner = 1 + random.choice(length - 2, count - 2, replace=False)
-            for name, axis in thread.items():
-                kept.setdefault(name, {})[axis] = np.sort([0, *inner, length - 1])
-    return Sample(kept, cost())
+    for axis, positions in cut:
+        for name, own in axis.thread.items():
+            kept.setdefault(name, {})[own] = positions
+    return Sample(kept, _total(graph, [axis for axis, _ in cut], [len(positions) for _, positions in cut]))
+
+
+def _total(graph: Graph, found: Sequence[Axis], counts: Sequence[int]) -> float:
+    shares = [(axis.thread, count / axis.length) for axis, count in zip(found, counts, strict=True)]
+    return sum(_cost(node, shares) for node in graph.nodes)
 
 
 def _cost(node: Node, shares: list[tuple[Thread, float]]) -> float:

@@ -19,6 +19,8 @@ def _binary(name: str, reference: np.ufunc) -> Operator:
         reference,
         flops=lambda node: size(node.outputs[0]),
         lanes=broadcast_lanes,
+        linear=always,
+        multiplies=reference is np.multiply,
     )
 
 

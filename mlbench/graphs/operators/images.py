@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mlbench.graphs.operators.arguments import Argument, choice, count, padding, pair
-from mlbench.graphs.operators.record import Lane, Operator, lanes_except, size
+from mlbench.graphs.operators.record import Lane, Operator, always, lanes_except, size
 from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
 from mlbench.worker import Node
 
@@ -160,7 +160,17 @@ def _convolution(name: str, fit: Callable[..., Fit], convolve: Callable[..., np.
         "dilation": Argument(pair, 1),
         "groups": count(1),
     }
-    return Operator(name, ("x", "w", "b?"), fit, biased, arguments, _conv_flops, lanes=_conv_lanes)
+    return Operator(
+        name,
+        ("x", "w", "b?"),
+        fit,
+        biased,
+        arguments,
+        _conv_flops,
+        lanes=_conv_lanes,
+        linear=always,
+        multiplies=True,
+    )
 
 
 OPERATORS = (
@@ -180,5 +190,6 @@ OPERATORS = (
         flops=lambda node: size(node.outputs[0]) * math.prod(node.args["kernel"]),
         lanes=lanes_except([2, 3]),
         kinked=lambda node: node.args["type"] == "max",
+        linear=lambda node: node.args["type"] == "avg",
     ),
 )

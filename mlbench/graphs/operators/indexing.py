@@ -68,6 +68,7 @@ OPERATORS = (
         lanes=_gather_lanes,
         index_limit=lambda node: node.inputs[0].shape[0],
         picks=True,
+        linear=always,
     ),
     Operator(
         "one_hot",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlbench.graphs.operators.arguments import Argument, flag, positive
-from mlbench.graphs.operators.record import Lane, Operator, broadcast_lanes, size
+from mlbench.graphs.operators.record import Lane, Operator, always, broadcast_lanes, size
 from mlbench.graphs.operators.reductions import softmax
 from mlbench.graphs.operators.shapes import Fit, Shape, broadcast, need, need_rank, need_shape
 from mlbench.worker import Node
@@ -93,6 +93,8 @@ OPERATORS = (
         {"transpose_x": Argument(flag, False), "transpose_y": Argument(flag, False)},
         flops=_matmul_flops,
         lanes=_matmul_lanes,
+        linear=always,
+        multiplies=True,
     ),
     Operator(
         "fc",
@@ -101,6 +103,8 @@ OPERATORS = (
         lambda x, w, b: x @ w + b,
         flops=lambda node: size(node.outputs[0]) * (2 * node.inputs[1].shape[0] + 1),
         lanes=_fc_lanes,
+        linear=always,
+        multiplies=True,
     ),
     Operator(
         "attention",

@@ -54,6 +54,10 @@ class Operator(WithArguments):
     views: Callable[[Node], bool] = lambda node: False
     # Whether it has a kink: its derivative jumps at zero or at a tie.
     kinked: Callable[[Node], bool] = lambda node: False
+    # Whether it is linear in its floats, but for a bias, as all that `moves` are. Checks then project it.
+    linear: Callable[[Node], bool] = lambda node: False
+    # It multiplies its first two inputs, so it is linear in either but not in both at once.
+    multiplies: bool = False
 
     @property
     def variadic(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlbench.graphs.operators.arguments import Argument, flag, whole, wholes
-from mlbench.graphs.operators.record import Operator, lanes_except, per_input, remaining_lanes
+from mlbench.graphs.operators.record import Operator, always, lanes_except, per_input, remaining_lanes
 from mlbench.graphs.operators.shapes import Fit, Shape, many_axes, need, need_rank, one_axis
 
 
@@ -25,7 +25,9 @@ def _fit_reduction(x: Shape, *, axis: tuple[int, ...] | None, keepdims: bool) ->
 
 def _reduction(name: str, reference: Callable[..., Any]) -> Operator:
     arguments = {"axis": Argument(wholes(), None), "keepdims": Argument(flag, False)}
-    return Operator(name, ("x",), _fit_reduction, reference, arguments, per_input(1), lanes=remaining_lanes)
+    return Operator(
+        name, ("x",), _fit_reduction, reference, arguments, per_input(1), lanes=remaining_lanes, linear=always
+    )
 
 
 def _fit_cross_entropy(logits: Shape, labels: Shape) -> Fit:

@@ -19,7 +19,6 @@ from mlbench.worker import FLOATS, Backend, Graph, Job, Settings, layout, traine
 from mlbench.worker.optimizers import named_optimizer
 
 WITH_LOSS = ("eval", "train")
-PRODUCTS = ("matmul", "fc", "conv2d", "conv2d_transpose")
 
 
 class GraphKind(Kind):
@@ -121,7 +120,7 @@ class GraphKind(Kind):
     def tries_harder_inputs(self, definition: Definition, settings: Settings) -> bool:
         """Scaling the inputs of a product or a copy only scales its outputs."""
         records = (OPERATORS[node.op] for node in self.outline(definition, settings).nodes)
-        return not all(record.moves or record.name in PRODUCTS for record in records)
+        return not all(record.moves or record.multiplies for record in records)
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         settings = workspace.settings

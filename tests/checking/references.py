@@ -1,0 +1,25 @@
+"""The oracle of a reference function, in the test's own process."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+from mlbench.checking.references import function_values
+from mlbench.checking.references.function import FunctionReference
+from mlbench.worker import Settings
+from mlbench.worker.messages import save_arrays
+from tests.harness import definition
+
+
+def function_oracle(function, arrays, folder, tolerance=None, **settings):
+    """Its inputs are called x0, x1 and so on."""
+    named = {f"x{number}": array for number, array in enumerate(arrays)}
+    workspace = SimpleNamespace(
+        settings=Settings("numpy", **settings),
+        folder=folder,
+        paths=save_arrays(named, str(folder)),
+        call=lambda work, request: work(request),
+    )
+    written = definition("f", {name: array.shape for name, array in named.items()}, kind="function")
+    code = SimpleNamespace(bound=lambda: function)
+    with mock.patch.object(function_values, "_without_foreign_arguments", lambda same: same):
+        return FunctionReference(written, lambda _: code).oracle(workspace, tolerance)
