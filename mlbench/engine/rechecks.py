@@ -10,7 +10,6 @@ from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
 from mlbench.engine.draws import AFTER, BEFORE, Draws
 from mlbench.engine.run import Run, live
-from mlbench.kinds.registry import kind_of
 from mlbench.worker import Failure, Mismatch
 from mlbench.worker.messages import STATED, Deviation, load_arrays
 from mlbench.worker.process.session import Session
@@ -27,7 +26,7 @@ class Rechecks:
     def __init__(self, comparison: Comparison, runs: list[Run], drawn: Draws) -> None:
         self.comparison, self.runs, self.drawn = comparison, runs, drawn
         # Each new draw costs an evaluation of the reference, and mlbench's own programs need only one.
-        self._names = (BEFORE, AFTER) if any(map(runs_users_code, runs)) else (AFTER,)
+        self._names = (BEFORE, AFTER) if any(run.runs_users_code for run in runs) else (AFTER,)
         self._results: dict[Run, dict[str, Results]] = {run: {} for run in runs}
         self._deviations: dict[Run, dict[str, Deviation]] = {}
 
@@ -35,7 +34,7 @@ class Rechecks:
         if not _is_watched(run):
             return
         inspection = run.first.inspection
-        share = LOOKING_AT_USERS if runs_users_code(run) else LOOKING
+        share = LOOKING_AT_USERS if run.runs_users_code else LOOKING
         run.turn(Session.watch, inspection.evidence, inspection.resets, share)
         if run.verdict is None and BEFORE in self._names:
             self._evaluate(run, BEFORE)
@@ -48,12 +47,12 @@ class Rechecks:
             self._evaluate(run, AFTER)
         # No timed call of a training step can be checked, since each starts from other weights.
         calls = int(first and run.first.inspection.resets)
-        if runs_users_code(run):
+        if run.runs_users_code:
             calls = REPEATS
             if after := self._results[run].get(AFTER):
                 others = {AFTER: (draws.paths(self.drawn.new(run, AFTER)), after.inspection.evidence)}
         self._deviations[run] = run.turn(Session.repeat, others, calls, REPEAT_SECONDS)
-        if first and runs_users_code(run):
+        if first and run.runs_users_code:
             run.turn(Session.require_recomputed)
 
     def judge(self, first: bool) -> None:
@@ -61,12 +60,7 @@ class Rechecks:
         for run in live(self.runs):
             with run.attempt():
                 self._hold_to_first(run, STATED)
-                if (
-                    first
-                    and runs_users_code(run)
-                    and run.verdict
-                    and run.verdict.against in ("peers", "none")
-                ):
+                if first and run.runs_users_code and run.verdict and run.verdict.against in ("peers", "none"):
                     self._require_stateless(run)
         for name in self._names if first else ():
             self._judge_new(name)
@@ -79,7 +73,7 @@ class Rechecks:
 
     def _evaluate(self, run: Run, name: str) -> None:
         inputs = self.drawn.new(run, name)
-        if inputs and (files := run.turn(Session.evaluate, draws.paths(inputs), runs_users_code(run))):
+        if inputs and (files := run.turn(Session.evaluate, draws.paths(inputs), run.runs_users_code)):
             self._results[run][name] = checks.results(run, files, draws.workspace_on(run, inputs))
 
     def _hold_to_first(self, run: Run, name: str) -> None:
@@ -148,7 +142,7 @@ class Rechecks:
             with run.attempt():
                 if remembers := self._remembers(run, results):
                     raise Mismatch(remembers)
-                if runs_users_code(run) and run.verdict and run.verdict.against == "reference":
+                if run.runs_users_code and run.verdict and run.verdict.against == "reference":
                     self._require_stateless(run)
                 problem = f"on new values of the same kind, {name} the timing: {verdict.problem}"
                 if not later.is_isolated(verdict, results.evidence):
@@ -170,10 +164,6 @@ class Rechecks:
             f"the check proves little, since {passing}; "
             "give the inputs a `range` in which the results vary, or lower the `tolerance`"
         )
-
-
-def runs_users_code(run: Run) -> bool:
-    return kind_of(run.case.definition).runs_users_code
 
 
 def _is_random(run: Run) -> bool:

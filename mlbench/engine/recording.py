@@ -103,9 +103,10 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
             "not reported on this system or device" if unreported else "too small to see"
         )
     return {
-        "seconds": Seconds(median=time.value, low=low, high=high),
-        "items_per_second": items / time.value if items else None,
-        "flops_per_second": flops / time.value if flops else None,
+        "seconds": Seconds(median=time.value, low=low, high=high, mean=statistics.mean(run.means).value),
+        "items_per_second": items / run.seconds.value if items else None,
+        "flops_per_second": flops / run.seconds.value if flops else None,
+        "means": run.means,
         "samples": run.samples,
         "device_seconds": run.device_seconds / first.batches_per_call if run.device_seconds else None,
         "energy_joules": run.energy_joules / first.batches_per_call if run.energy_joules else None,
@@ -120,12 +121,13 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
 
 
 def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:
-    estimate = statistics.ratio(run.samples, baseline.samples, replicates.interleaved)
+    estimate = replicates.ratio(run, baseline)
     wanted = replicates.comparison.measure.precision or TOO_NOISY
     if (estimate.margin() or 0) > math.log1p(wanted):
+        paused = "stalls" in run.notes or "stalls" in baseline.notes
         run.notes["noisy"] = (
-            f"the machine was too noisy to fix this ratio within {wanted * 100:g}%; "
-            "give it more processes, or see `mlbench doctor`"
+            f"{'the means vary too much' if paused else 'the machine was too noisy'} to fix this ratio "
+            f"within {wanted * 100:g}%; give it more processes, or see `mlbench doctor`"
         )
     low, high = estimate.interval()
     groups = [each.verdict and each.verdict.group for each in (run, baseline)]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mlbench.core.plan import Comparison
+from mlbench.engine import stalls
 from mlbench.engine.checks import check
 from mlbench.engine.draws import Draws
 from mlbench.engine.fragility import Fragility
@@ -58,6 +59,7 @@ class Replicates:
             for group in [going] if self.interleaved else [[run] for run in going]:
                 self._one_process(group, order, first=done == 0)
             self.probe_seconds.append(probe.seconds())
+            _each(self.runs, _note_stalls)
             if done == 0:
                 check(self.runs, self.comparison.standard)
             self._rechecks.judge(first=done == 0)
@@ -140,15 +142,25 @@ class Replicates:
         going = live(self.runs)
         baseline = next((each for each in going if each.case.id == self.comparison.baseline), None)
         if baseline is None or len(going) == 1:
-            return [statistics.seconds(each.samples) for each in going]
-        others = (each for each in going if each is not baseline)
-        return [statistics.ratio(each.samples, baseline.samples, self.interleaved) for each in others]
+            return [each.seconds for each in going]
+        return [self.ratio(each, baseline) for each in going if each is not baseline]
+
+    def ratio(self, run: Run, baseline: Run) -> statistics.Estimate:
+        if "stalls" in run.notes or "stalls" in baseline.notes:
+            return statistics.ratio_of_means(run.means, baseline.means)
+        return statistics.ratio(run.samples, baseline.samples, self.interleaved)
 
 
 def _each(runs: list[Run], step: Callable[[Run], None]) -> None:
     for run in live(runs):
         with run.attempt():
             step(run)
+
+
+def _note_stalls(run: Run) -> None:
+    run.notes.pop("stalls", None)
+    if note := stalls.note(run.slices):
+        run.notes["stalls"] = note
 
 
 def _compiles(run: Run) -> bool:

@@ -14,10 +14,12 @@ from mlbench.core import backends
 from mlbench.core.plan import Case
 from mlbench.core.workspace import Workspace
 from mlbench.engine.host import machine
+from mlbench.engine.stalls import pauses
 from mlbench.engine.workers.pool import Pool
 from mlbench.engine.workers.processes import Answer, Arguments, ImportFailed, Worker
 from mlbench.errors import MlbenchError
 from mlbench.kinds.registry import kind_of
+from mlbench.results import statistics
 from mlbench.results.records import Profile, Roof
 from mlbench.worker import Failure, Job, Unavailable, Unsupported, errors
 from mlbench.worker.messages import Prepared, Slice, Started
@@ -49,7 +51,7 @@ class Run:
 
     # Seconds per batch: one list per process, one number per slice.
     samples: list[list[float]] = field(default_factory=list)
-    # The same slices as the worker reported them.
+    # The same slices as the worker reported them, and then any that it ran alone to show its pauses.
     slices: list[list[Slice]] = field(default_factory=list)
     calls_per_slice: int | None = None
     # The current worker's seconds per call, and per synchronisation.
@@ -72,6 +74,22 @@ class Run:
     @property
     def whole_run(self) -> bool:
         return kind_of(self.case.definition).whole_run
+
+    @property
+    def runs_users_code(self) -> bool:
+        return kind_of(self.case.definition).runs_users_code
+
+    @property
+    def means(self) -> list[float]:
+        """Seconds per batch in each process, with every pause counted."""
+        if self.whole_run:
+            return [process[0] for process in self.samples]
+        return [each.total / each.calls / self.first.batches_per_call for each in map(pauses, self.slices)]
+
+    @property
+    def seconds(self) -> statistics.Estimate:
+        """The time that it is ranked by."""
+        return statistics.mean(self.means) if "stalls" in self.notes else statistics.seconds(self.samples)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

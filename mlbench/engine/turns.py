@@ -3,9 +3,11 @@
 import math
 import random
 import statistics
+import time
 from dataclasses import dataclass
 
 from mlbench.core.plan import Comparison
+from mlbench.engine import stalls
 from mlbench.engine.run import Run, live
 from mlbench.worker.process.session import Session
 
@@ -20,6 +22,7 @@ CALLS_PER_LEAD_IN, ENOUGH_ROUNDS = 3, 12
 # `steps` are spread over this many slices at most.
 MOST_STEP_SLICES = 25
 WARM_UP_WINDOWS_PER_SLICE = 4
+SLICES_PER_LONE_TURN = 8
 # Timing is done again if calls were this many times faster than in the warm-up.
 MISJUDGED = 3
 # A page fault costs a microsecond or more, so this many are about a tenth of the time.
@@ -51,6 +54,8 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) ->
         _time(live(runs), comparison, order)
     for run in live(runs):
         with run.attempt():
+            if not comparison.steps:
+                _look_for_pauses(run, comparison)
             finished = run.turn(Session.finish)
             run.memory_growth_bytes = run.memory_growth_bytes or finished.growth
             if finished.faults_per_second > MANY_FAULTS_PER_SECOND:
@@ -58,6 +63,30 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) ->
                     "each call gets fresh memory from the kernel, which may be much of this time; "
                     "another allocator, such as tcmalloc, may change it"
                 )
+
+
+def _look_for_pauses(run: Run, comparison: Comparison) -> None:
+    """Further slices, alone. They count towards its mean, and are no samples."""
+    assert run.worker is not None
+    measure, slices = comparison.measure, run.slices[-1]
+    end = time.monotonic() + run.worker.seconds_left / (2 * measure.processes)
+    calls, lead_in = slices[0].calls, slices[0].lead_in
+
+    def go_on(count: int) -> None:
+        # Weights are restored between turns.
+        count = 1 if run.case.settings.mode == "train" else min(count, SLICES_PER_LONE_TURN)
+        slices.extend(run.turn(Session.time, lead_in, [calls] * count))
+
+    # Sharing the time among fresh processes must not hide a pause that one loop of that length would meet.
+    if run.runs_users_code and len(run.slices) == 1:
+        while (left := measure.seconds - stalls.pauses(slices).total) > 0 and time.monotonic() < end:
+            go_on(math.ceil(left / (calls * _call_seconds(run))))
+    made = stalls.pauses(slices).calls
+    while time.monotonic() < end:
+        lacking = stalls.calls_needed(run.slices, made) - stalls.pauses(slices).calls
+        if (count := round((lacking - lead_in) / calls)) < 1:
+            break
+        go_on(count)
 
 
 def _call_seconds(run: Run) -> float:

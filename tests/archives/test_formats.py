@@ -9,6 +9,7 @@ import pytest
 import mlbench
 from mlbench.engine.host import environment, machine
 from mlbench.results.packing import unpack
+from tests.release.snapshot import as_far_as
 
 FORMAT_1 = Path(__file__).parent / "format1/conv_sweep"
 
@@ -21,9 +22,7 @@ def test_format_1_opens_whole():
         archive.records, (FORMAT_1 / "results.jsonl").read_text().splitlines(), strict=True
     ):
         written = json.loads(line)
-        assert {
-            key: value for key, value in record.model_dump(mode="json").items() if key in written
-        } == written
+        assert as_far_as(record.model_dump(mode="json"), written) == written
 
 
 def test_format_1_can_be_shown_and_gated(user):

@@ -108,6 +108,13 @@ def record_fields():
     }
 
 
+def as_far_as(value, earlier):
+    """The value without the keys, at any depth, that an earlier release's lacks."""
+    if not (isinstance(value, dict) and isinstance(earlier, dict)):
+        return value
+    return {key: as_far_as(item, earlier[key]) for key, item in value.items() if key in earlier}
+
+
 def take():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shipped = [row.split()[0] for row in printed("list", "experiments").splitlines()[1:]]

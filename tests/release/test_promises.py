@@ -38,7 +38,10 @@ def test_public_names_and_their_parameters_remain(release):
 @each_release
 def test_records_only_gain_fields(release):
     found = snapshot.record_fields()
-    assert {name: found.get(name) for name in release["record"]} == release["record"]
+    for name, field in release["record"].items():
+        if "default" in found[name]:
+            found[name]["default"] = snapshot.as_far_as(found[name]["default"], field.get("default"))
+        assert found[name] == field, name
 
 
 def test_a_new_record_has_every_key_of_the_releases(user):

@@ -16,8 +16,9 @@ def field(tmp_path_factory):
 def test_a_record_has_the_figures_of_the_contract(field):
     baseline, record = (by_tag(field.records())[tag] for tag in ("ms1", "ms3"))
     assert record["schema"] == 1
-    assert record["seconds"] == pytest.approx({"median": 0.003, "low": 0.003, "high": 0.003})
-    assert record["ratio"] == pytest.approx({"baseline": baseline["id"], "value": 3, "low": 3, "high": 3})
+    assert record["seconds"] == pytest.approx(dict.fromkeys(("median", "low", "high", "mean"), 0.003))
+    ratio = {"baseline": baseline["id"], "value": 3, "low": 3, "high": 3, "checked": True}
+    assert record["ratio"] == pytest.approx(ratio)
     assert baseline["ratio"] is None
     assert record["check"]["against"] == "reference"
     assert record["items_per_second"] == pytest.approx(4 / 0.003)

@@ -88,6 +88,12 @@ class ScriptedRuntime(Runtime):
             return 0.001 * 1.005**self.calls
         if self.script == "stalled":
             return 0.05 if self.calls <= 6 else 0.001
+        if self.script.startswith("pauses"):
+            # As in `pauses20`: every 20th call, and so that all the calls take three times as long.
+            period = int(self.script[6:])
+            return 0.001 * (1 + 2 * period * (self.calls % period == 0))
+        if self.script == "tunes":
+            return 0.5 if self.calls == 40 else 0.001
         if self.script == "erratic":
             return 0.001 * (1 + os.getpid() * 7919 % 11 / 5)
         return 0.001 * float(self.script[2:] if self.script.startswith("ms") else 1)
