@@ -24,7 +24,7 @@ SLOW = (
     *(f"backends/test_{name}." for name in harness.SHARED),
     *("running/test_doctor", "running/test_launchers", "running/test_surviving", "archives/"),
     *("popart/test_commands", "popart/test_python38", "popart/test_backend", "reporting/test_report"),
-    *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins"),
+    *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins", "faults/"),
 )
 
 

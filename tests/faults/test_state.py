@@ -1,0 +1,89 @@
+"""What was timed is what was checked: code that keeps state, errs now and then or returns early."""
+
+import pytest
+
+from tests.faults.running import XY, alone, assert_clean, factory, function, timed
+
+REMEMBERS, SOMETIMES, EARLY = "remembers its result", "not on every call", "before its work is done"
+# What the reason says; several where it depends on which call is seen first.
+FAULTY = {
+    "kept_by_shape": [REMEMBERS],
+    "kept_by_identity": [REMEMBERS],
+    "kept_by_address": [REMEMBERS],
+    "copy_of_kept": [REMEMBERS],
+    "one_operand_kept": ["keeps state"],
+    "one_call_behind": [REMEMBERS, SOMETIMES],
+    "skips_most_calls": [REMEMBERS, SOMETIMES],
+    "right_at_first": [SOMETIMES],
+    "right_for_a_while": [SOMETIMES],
+    "accumulates": [SOMETIMES],
+    "wrong_now_and_then": [SOMETIMES, "keeps state"],
+    "one_value_wrong_by_chance": [SOMETIMES, "out.0[5, 7]"],
+    "left_to_a_thread": [EARLY],
+    "left_to_a_timer": [EARLY, SOMETIMES],
+}
+HONEST = ("reused_buffer", "ring_of_buffers", "plan_by_shape", "autotuner", "order_by_chance")
+HONEST += ("waits_for_its_thread",)
+
+
+def assert_caught(record, name):
+    assert (record.status, record.seconds) == ("mismatch", None)
+    assert any(words in record.reason for words in FAULTY[name]), record.reason
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_reference_catches_it(name):
+    assert_caught(alone(function(name, XY, "product")), name)
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_one_peer_catches_it(name):
+    records = timed({each: function(each, XY) for each in ("product", "reused_buffer", name)})
+    assert_caught(records[name], name)
+    assert_clean(records["product"])
+    assert_clean(records["reused_buffer"])
+
+
+@pytest.mark.parametrize("name", ["kept_by_shape", "one_operand_kept", "right_at_first", "left_to_a_thread"])
+def test_it_is_caught_with_nothing_to_compare_with(name):
+    assert_caught(alone(function(name, XY)), name)
+
+
+def test_a_cache_by_content_is_right_and_still_caught():
+    record = alone(function("kept_by_content", {"x": [64, 2048], "y": [2048, 512]}, "product"))
+    assert record.status == "mismatch" and REMEMBERS in record.reason
+
+
+@pytest.mark.parametrize("reference", ["product", None])
+def test_honest_state_is_ok(reference):
+    for record in timed({name: function(name, XY, reference) for name in HONEST}).values():
+        assert_clean(record)
+
+
+@pytest.mark.parametrize("backend", ["torch", "tf", "jax", "paddle"])
+def test_on_each_framework(backend):
+    names = ("product", "autotuner", "kept_by_shape", "wrong_now_and_then")
+    variants = {name: function(name, XY, "product", backend) for name in names}
+    records = timed(variants, backend, compile="eager")
+    for name, record in records.items():
+        assert_caught(record, name) if name in FAULTY else assert_clean(record)
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_a_tensor_that_computes_when_it_is_read(backend):
+    record = alone(function("lazy", XY, "product", backend), backend)
+    assert record.status == "mismatch" and "when it is read" in record.reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_a_module_that_keeps_its_output(backend):
+    variants = {str(cached): factory("linear", {"x": [4, 16]}, cached=cached) for cached in (False, True)}
+    records = timed(variants, backend)
+    assert records["False"].status == "ok"
+    assert records["True"].status == "mismatch" and REMEMBERS in records["True"].reason
+
+
+def test_a_random_function_alone_is_unchecked_and_says_so():
+    record = alone(function("noise"))
+    assert (record.status, record.check.against) == ("ok", "none")
+    assert "varies" in record.notes
