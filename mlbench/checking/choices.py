@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlbench.checking import closeness, tolerances
-from mlbench.checking.closeness import Positions
+from mlbench.checking import closeness, differences, tolerances
+from mlbench.checking.differences import Positions
 from mlbench.checking.verdict import Verdict
 
 # A correct mask is off by this many standard deviations in under one check per million.
@@ -27,7 +27,7 @@ def dropout(
 ) -> Verdict:
     """Judge the dropout of `x` by the scale of what is kept and by the share of zeros."""
     kept = found != 0
-    scaled = closeness.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
+    scaled = differences.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
     scaled = replace(scaled, against="statistics")
     if scaled.problem:
         problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
@@ -69,9 +69,9 @@ def top_indices(
     }
     for fault, where in faults.items():
         if where.any():
-            place = closeness.place(name, int(where.argmax()), found.shape, positions)
+            place = differences.place(name, int(where.argmax()), found.shape, positions)
             return Verdict("reference", problem=f"{place} {fault}")
     chosen = np.take_along_axis(x, found.astype(np.int64), -1)
-    return closeness.compare(
+    return differences.compare(
         f"the value chosen by {name}", chosen, largest, tolerance, scale, positions=positions
     )

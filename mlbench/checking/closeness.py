@@ -8,10 +8,8 @@ import numpy as np
 
 from mlbench.checking import ordinary, tolerances
 from mlbench.checking.arrays import pieces, rms, spread
-from mlbench.checking.differences import ALIKE, Positions, compare, norms, place
+from mlbench.checking.differences import ALIKE, compare, norms, place
 from mlbench.checking.verdict import Evidence, Verdict
-
-__all__ = ["Positions", "compare", "pieces", "place", "rms", "spread"]
 
 # Evidence with this prefix says how smooth a gradient is. It is no result.
 ROUGHNESS = "roughness."

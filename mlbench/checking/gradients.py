@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlbench.checking import tolerances
-from mlbench.checking.closeness import non_finite, rms
+from mlbench.checking.arrays import rms
+from mlbench.checking.closeness import non_finite
 from mlbench.checking.verdict import Verdict
 from mlbench.worker import values
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlbench.checking import closeness, tolerances
+from mlbench.checking import closeness, differences, tolerances
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker import Optimizer
 
@@ -98,7 +98,7 @@ def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
         single = np.asarray(found["losses"][: len(looped)], np.float64)
         allowed = tolerances.VALUES[dtype]
         scale = np.ptp(single) * tolerances.KINKED_GRADIENTS[dtype] / allowed
-        verdict = closeness.compare("the loop's losses", looped, single, allowed, scale)
+        verdict = differences.compare("the loop's losses", looped, single, allowed, scale)
         problem = f"the loop's first losses are {looped}, but those of single steps {single}"
         yield replace(verdict, problem=verdict.problem and problem)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlbench.checking import closeness, gradients, ordinary, tolerances
+from mlbench.checking import closeness, differences, gradients, ordinary, tolerances
 from mlbench.checking.references.function_values import Request, compute, save_outputs
 from mlbench.checking.truth import Outputs
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
@@ -52,7 +52,7 @@ class FunctionReference:
                 dtype = tolerances.coarsest((precision, found[name].dtype.name))
                 allowed = tolerances.VALUES[dtype] if tolerance is None else tolerance
                 scale = max(answer.scales[name], tolerances.SMALLEST_NORMAL[dtype])
-                yield closeness.compare(name, found[name], array, allowed, scale)
+                yield differences.compare(name, found[name], array, allowed, scale)
                 file = answer.responses.get(name)
                 response = functools.partial(np.load, file, mmap_mode="r") if file else None
                 yield from ordinary.compare(

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlbench.checking import closeness, gradients, magnitudes, tolerances
+from mlbench.checking import gradients, magnitudes, tolerances
+from mlbench.checking.arrays import spread
 from mlbench.worker import Failure, Settings, errors, leaves, values
 from mlbench.worker.messages import save_arrays
 from mlbench.worker.user.calls import real
@@ -98,7 +99,7 @@ def _scale(output: np.ndarray, response: np.ndarray | None) -> float:
     """The output's spread, or the size of the terms behind it if larger, as in a sum that cancels."""
     moves = np.zeros(0) if response is None else response[np.isfinite(response)]
     # The median, which the few values that the disturbance carries over a step cannot inflate.
-    return max(closeness.spread(output), float(np.median(moves)) if moves.size else 0.0)
+    return max(spread(output), float(np.median(moves)) if moves.size else 0.0)
 
 
 def _without_foreign_arguments(code: Code) -> Code:

@@ -11,7 +11,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from mlbench.checking import closeness, gradients, tolerances
+from mlbench.checking import gradients, tolerances
+from mlbench.checking.arrays import rms
 from mlbench.checking.references import hazards, sampling, screens
 from mlbench.checking.references.graph_samples import SampledGradient, SampledOutputs
 from mlbench.checking.references.sampling import Axis, Sample
@@ -109,7 +110,7 @@ class RestOfOutputs:
             for suspect in chain(screens.standing_out(array, expected), *disputed):
                 yield from islice(around(suspect), 1)
         if self.axis and not self.passed:
-            rounding = closeness.rms(sampled.sample.take(name, array) - expected)
+            rounding = rms(sampled.sample.take(name, array) - expected)
             noise = DEVIATIONS * rounding * float(np.linalg.norm(self.projection.weights))
             for suspect in self.projection.suspects(index, array, max(noise, least * scale)):
                 yield from _affordable(around(suspect), SUSPECT_BUDGET)
@@ -151,7 +152,7 @@ class RestOfGradient:
         graph, sampled = self.graph, self.sampled
         inputs = {t.name: widened(run.take(t.name, sampled.whole[t.name])) for t in graph.inputs}
         x = inputs[self.name]
-        step = gradients.KINKED_STEP * (closeness.rms(x) or 1.0)
+        step = gradients.KINKED_STEP * (rms(x) or 1.0)
         ahead, behind = (evaluate(graph, inputs | {self.name: x + s * direction}) for s in (step, -step))
         total = np.zeros(1)
         for index, cotangent in sampled.cotangents.items():

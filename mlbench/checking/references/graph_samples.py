@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlbench.checking import choices, closeness, gradients, ordinary, tolerances
+from mlbench.checking import choices, differences, gradients, ordinary, tolerances
+from mlbench.checking.arrays import rms, spread
 from mlbench.checking.references import hazards
 from mlbench.checking.references.sampling import Sample
 from mlbench.checking.verdict import Evidence, Verdict
@@ -46,9 +47,7 @@ class SampledOutputs:
         ranked = [t.name for n in graph.nodes if n.op == "topk" for t in (n.inputs[0], n.outputs[0])]
         names = [*(tensor.name for tensor in graph.outputs), *ranked]
         self.expected = dict(zip(names, evaluate(graph, self.arrays, names), strict=True))
-        self.spreads = {
-            n: max(closeness.spread(a), least_spreads.get(n, 0.0)) for n, a in self.expected.items()
-        }
+        self.spreads = {n: max(spread(a), least_spreads.get(n, 0.0)) for n, a in self.expected.items()}
 
     def on(self, sample: Sample) -> "SampledOutputs":
         """The judge of another sample, which may be too small to have a spread of its own."""
@@ -78,7 +77,7 @@ class SampledOutputs:
             moved = evaluate(self.graph, self.arrays, list(squares), disturb=disturb)
             for name, array in zip(self.expected, moved, strict=True):
                 response = np.asarray(np.abs(array - self.expected[name]) / tolerances.DISTURBANCE)
-                typical = max(closeness.rms(response), float(response.max()) / PEAK)
+                typical = max(rms(response), float(response.max()) / PEAK)
                 squares[name] += typical**2 / repeats
                 each[name] += response / repeats
         return {name: (math.sqrt(square), each[name]) for name, square in squares.items()}
@@ -126,7 +125,7 @@ class SampledOutputs:
             # Inputs are the same for everyone, so only exact ties leave a choice.
             slack = allowed if x in self.makers else 0.0
             return choices.top_indices(key, found, self.expected[x], self.expected[top], slack, scale, where)
-        return closeness.compare(key, found, expected, allowed, scale, positions=where)
+        return differences.compare(key, found, expected, allowed, scale, positions=where)
 
 
 @dataclass
@@ -156,7 +155,7 @@ class SampledGradient:
         """The size of one value of a gradient that has passed."""
         if self.shared:
             return self.shared.scale / math.sqrt(self.shared.directions[0].size)
-        return closeness.rms(self.sample.take(self.name, found[f"grad.{self.name}"]))
+        return rms(self.sample.take(self.name, found[f"grad.{self.name}"]))
 
     def judge_suspect(
         self, found: Evidence, sample: Sample, at: Mapping[int, int], typical: float
@@ -177,7 +176,7 @@ class SampledGradient:
             if not verdict.problem:
                 return verdict
             moved = self._slopes(found, sample, only, (-1) ** draw * shift, draw // 2).expected
-            allowed = max(allowed, 2 * closeness.rms(moved - slopes.expected) / (slopes.scale or math.inf))
+            allowed = max(allowed, 2 * rms(moved - slopes.expected) / (slopes.scale or math.inf))
         verdict = slopes.judge(gradient, self.dtype, allowed)
         spans = {a: f"{kept[0]}:{kept[-1] + 1}" if len(kept) > 1 else kept[0] for a, kept in cut.items()}
         where = f"[{', '.join(str(at.get(a, spans.get(a, ':'))) for a in range(gradient.ndim))}]"

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlbench.checking import closeness, gradients, tolerances, training
+from mlbench.checking import closeness, differences, gradients, tolerances, training
+from mlbench.checking.arrays import rms
 from mlbench.checking.references import hazards, sampling
 from mlbench.checking.references.graph_outputs import MOST_AT_ONCE
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
@@ -83,7 +84,7 @@ class _Judge:
         if flawed := unsound(self.graph, found):
             return flawed
         allowed = tolerances.VALUES[self.dtype] if self.tolerance is None else self.tolerance
-        verdicts = [closeness.compare("loss", found["loss"], self.loss, allowed, self.size)]
+        verdicts = [differences.compare("loss", found["loss"], self.loss, allowed, self.size)]
         stepped = all(f"grad.{name}" in found and f"steps.{name}" in found for name in self.names)
         followed = None
         if stepped:
@@ -115,7 +116,7 @@ class _Judge:
         undecided, size = tolerances.UNDECIDED_GRADIENTS.get(self.dtype), errors[-1]
         if self.kinked and undecided and size <= self.allowed:
             more = self._random_probes(self._norms(shown, from_update), MORE_DIRECTIONS)
-            error = closeness.rms(np.array([probe.error(shown) for probe in more]))
+            error = rms(np.array([probe.error(shown) for probe in more]))
             if error <= self.allowed:
                 return Verdict("reference", max(error, size), self.allowed)
             if error <= undecided:
@@ -129,12 +130,12 @@ class _Judge:
 
     def _norms(self, shown: Arrays, from_update: bool) -> dict[str, float]:
         """Each gradient's norm, or else the least at which rounding noise would stay within the tolerance."""
-        sizes = {name: closeness.rms(gradient) for name, gradient in shown.items()}
+        sizes = {name: rms(gradient) for name, gradient in shown.items()}
         noise = tolerances.GRADIENTS[self.dtype] / self.allowed
         least = max(noise * max(sizes.values()), tolerances.SMALLEST_NORMAL[self.dtype] / 16)
         norms = {}
         for name, size in sizes.items():
-            weight, root = closeness.rms(self.arrays[name]) or 1.0, math.sqrt(shown[name].size)
+            weight, root = rms(self.arrays[name]) or 1.0, math.sqrt(shown[name].size)
             rounding = from_update * training.ROUNDING[self.dtype] * weight / self.optimizer.learning_rate
             suggested = self.size / (weight * root)
             norms[name] = max(root * max(size, least, rounding / self.allowed), noise * VANISHING * suggested)
