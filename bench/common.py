@@ -1,8 +1,9 @@
 """What the parts share. Each runs in an empty folder of its own."""
 
+import contextlib
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,3 +39,12 @@ def sweep(*overrides: str) -> Sequence[Record]:
 def peer(script: str, *arguments: object) -> str:
     command = [sys.executable, str(PEERS / script), *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@contextlib.contextmanager
+def hog() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, PEERS / "hog.py"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()

@@ -4,11 +4,8 @@ Every tool has one second of timing per contender. A peer times its contenders o
 two neighbours in that chain are one of its comparisons.
 """
 
-import contextlib
 import itertools
 import json
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import ttest_ind
 
-from bench.common import PEERS, Row, experiment, peer, sweep
+from bench.common import PEERS, Row, experiment, hog, peer, sweep
 from mlbench.engine.host.machine import default_threads
 from mlbench.results.records import Ratio
 
@@ -61,7 +58,7 @@ def rows() -> Iterator[Row]:
             f"{threads} thread(s)", contest, "under 1% or 1/10 of theirs; never over 1.5%", holds
         )
 
-    with _hog():
+    with hog():
         contests.append(contest := _contest(every, "usual", BESIDE_HOG))
     holds = contest.error() <= min(contest.peer_errors().values()) / 5
     yield _error_row(f"{every} threads, beside a bursty hog", contest, "1/5 of theirs", holds)
@@ -137,12 +134,3 @@ def _called_slower(pairs: Sequence[tuple[list[float], list[float]]]) -> float:
 
 def _rms(ratios: Sequence[float]) -> float:
     return float(np.sqrt(np.mean(np.square(np.subtract(ratios, 1)))))
-
-
-@contextlib.contextmanager
-def _hog() -> Iterator[None]:
-    with subprocess.Popen([sys.executable, PEERS / "hog.py"]) as hog:
-        try:
-            yield
-        finally:
-            hog.kill()

@@ -16,8 +16,8 @@ PAUSED = 1.3
 MOST_UNSEEN = 2.0
 # A lead-in also pays for waking threads and refilling caches, which may take this long.
 WAKING_SECONDS = 0.005
-# Pauses matter if they add this share to the time.
-MATTERS = 0.1
+# Pauses matter if they add this share to the time, and set the mean this far apart from the median.
+MATTERS, APART = 0.1, 0.03
 # After one pause, a process makes this many times as many calls, to see whether it comes again.
 TO_RECUR = 3
 # A process is then timed for this many pauses or more.
@@ -57,6 +57,8 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
     leads = [each.lead_in_seconds / each.lead_in for each in slices if each.lead_in]
     # Every other call may be the slow one, and fall into every slice.
     usual = min(statistics.median(each) for each in (paces, leads) if each)
+    # Short pauses fall into every slice. If some lead-ins are faster, slow ones have paused, not woken up.
+    wakes = not leads or PAUSED * sorted(leads)[len(leads) // 4] > statistics.median(paces)
     seconds: list[float] = []
     after: list[float] = []
     calls, total, pausing = 0, 0.0, False
@@ -76,7 +78,7 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
             elif paused:
                 seconds.append(own - pace * count)
                 after.append(calls + count / 2)
-            total += min(took, pace * count) if waking and not paused else took
+            total += min(took, pace * count) if waking and wakes and not paused else took
             calls, pausing = calls + count, paused
     return Pauses(tuple(seconds), tuple(after), calls, usual * calls, total)
 
@@ -102,7 +104,7 @@ def note(processes: Sequence[Sequence[Slice]]) -> str | None:
         return None
     medians = (statistics.median(each.seconds / each.calls for each in slices) for slices in processes)
     factor = statistics.fmean(each.total / each.calls for each in found) / statistics.fmean(medians)
-    if abs(math.log(factor)) < math.log1p(MATTERS):
+    if abs(math.log(factor)) < math.log1p(APART):
         return None
     return (
         f"it pauses by itself, for up to {max(lengths) * 1000:.0f} ms at a time, so its mean is {factor:.2f} "

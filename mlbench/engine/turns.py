@@ -84,9 +84,13 @@ def _look_for_pauses(run: Run, comparison: Comparison) -> None:
     made = stalls.pauses(slices).calls
     while time.monotonic() < end:
         lacking = stalls.calls_needed(run.slices, made) - stalls.pauses(slices).calls
-        if (count := round((lacking - lead_in) / calls)) < 1:
+        if lacking < 1:
             break
-        go_on(count)
+        if count := lacking // (lead_in + calls):
+            go_on(count)
+        else:
+            leading = min(lead_in, lacking - 1)
+            slices.extend(run.turn(Session.time, leading, [lacking - leading]))
 
 
 def _call_seconds(run: Run) -> float:
