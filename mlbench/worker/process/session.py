@@ -30,7 +30,7 @@ from mlbench.worker.messages import (
 )
 from mlbench.worker.process.channel import Channel, named
 from mlbench.worker.rechecks import probes
-from mlbench.worker.rechecks.caller import Caller, equal
+from mlbench.worker.rechecks.caller import Caller
 from mlbench.worker.rechecks.watch import Paths, Watch
 
 # NVML's counter moves about ten times a second, so a shorter run would mostly measure that.
@@ -127,7 +127,7 @@ class Session:
             inspection = inspection or self._inspect(result, evidence)
             del result
             if program.read and not whole_run:
-                inspection = self._probe(inspection, evidence)
+                inspection = probes.extend(inspection, self.runtime, program, evidence)
             prepared = replace(
                 prepared, inspection=replace(inspection, footprint=footprint, peak_memory_bytes=peak)
             )
@@ -229,25 +229,6 @@ class Session:
         assert self._watch is not None
         if self.program.users_inputs and not self._watch.caller.resets:
             probes.require_recomputed(self._watch.caller, self.program.users_inputs)
-
-    def _probe(self, inspection: Inspection, folder: str) -> Inspection:
-        """Find out how later calls can be checked, and how smooth the gradients are."""
-        program = self.program
-        if self.runtime.settings.mode == "train" and program.reset:
-            return replace(inspection, rechecked=True, resets=True)
-        caller, checked = Caller(self.runtime, program, resets=False), load_arrays(inspection.evidence)
-        varies = False
-        if program.users_inputs is not None or program.may_keep_state:
-            varies = not equal(caller.results(program.args), checked)
-        if varies and program.reset:
-            caller.resets = True
-            varies = not equal(caller.results(program.args), checked)
-        if varies and program.may_keep_state:
-            return inspection
-        rough = save_arrays(probes.roughness(caller, program.users_inputs or {}, checked), folder)
-        self._reset()
-        evidence = {**inspection.evidence, **rough}
-        return replace(inspection, evidence=evidence, rechecked=True, resets=caller.resets, varies=varies)
 
     def _verify(self) -> None:
         if self.program.verify:

@@ -2,5 +2,5 @@
 
 caller   one call on any values, and its results
 watch    holding later results against those that the controller checks
-probes   what only the calls on nearly equal values can show: a cache of results, and kinks
+probes   what calls on equal or nearly equal values show: state, a cache of results, and kinks
 """

@@ -1,15 +1,17 @@
-"""Calls of the user's code on values that are nearly the job's."""
+"""Further calls on the job's values, or nearly those."""
 
 from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, Mapping
 
 import numpy as np
 
-from mlbench.worker import FLOATS, Mismatch, values
-from mlbench.worker.rechecks.caller import Arrays, Caller
+from mlbench.worker import FLOATS, Mismatch, Program, Runtime, values
+from mlbench.worker.messages import Inspection, load_arrays, save_arrays
+from mlbench.worker.rechecks.caller import Arrays, Caller, equal
 
 # Code remembers results if, in every trial, new values take this much longer than the same values again.
 REMEMBERED_FACTOR, REMEMBERED_SECONDS = 2.0, 20e-6
@@ -18,6 +20,27 @@ MOST_TRIALS = 12
 LONG_CALL_SECONDS = 0.02
 # The relative step at which a gradient's roughness is taken: well above rounding, and far below curvature.
 ROUGHNESS_STEP = {"float64": 1e-4, "float32": 1e-3, "float16": 1e-2, "bfloat16": 4e-2}
+
+
+def extend(inspection: Inspection, runtime: Runtime, program: Program, folder: str) -> Inspection:
+    """Find out how later calls can be checked, and how smooth the gradients are."""
+    if runtime.settings.mode == "train" and program.reset:
+        return replace(inspection, rechecked=True, resets=True)
+    caller, checked = Caller(runtime, program, resets=False), load_arrays(inspection.evidence)
+    varies = False
+    if program.users_inputs is not None or program.may_keep_state:
+        varies = not equal(caller.results(program.args), checked)
+    if varies and program.reset:
+        caller.resets = True
+        varies = not equal(caller.results(program.args), checked)
+    if varies and program.may_keep_state:
+        return inspection
+    rough = save_arrays(roughness(caller, program.users_inputs or {}, checked), folder)
+    if program.reset:
+        program.reset()
+        runtime.wait(())
+    evidence = {**inspection.evidence, **rough}
+    return replace(inspection, evidence=evidence, rechecked=True, resets=caller.resets, varies=varies)
 
 
 def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
