@@ -23,6 +23,11 @@ class Finder:
 sys.meta_path.append(Finder)
 """
 SCRIPT = "{}\ndef run(x):\n    return {}(x)\n"
+DEFERRED = """
+import importlib
+
+__getattr__ = lambda name: getattr(importlib.import_module(".{}", __name__), name)
+"""
 # Each benchmark's target, and the top-level name whose installed copy it must run.
 INSTALLED = {
     "dotted": ("package.core:f", "package"),
@@ -37,12 +42,16 @@ INSTALLED = {
     "editable": ("editable.core:f", "editable"),
     "namespace": ("space.core:f", "space"),
     "namespace_file": ("space/core.py:f", "space"),
+    "star": ("starred:f", "starred"),
+    "star_script": ("star_bench.py:run", "starred"),
+    "on_demand": ("deferred:f", "deferred"),
 }
 # These share only their name with something installed, or are not installed at all.
 LOCAL = {
     "other_form": ("kernels.py:f", "kernels"),
     "other_modules": ("utils.core:f", "utils"),
     "other_names": ("helped.py:run", "helpers"),
+    "other_star": ("common:f", "common"),
     "standard": ("colorsys.py:rgb_to_hls", "colorsys"),
     "script_in_package": ("package/scripts/inner.py:run", "inner"),
     "absent": ("absent.core:f", "absent"),
@@ -59,7 +68,18 @@ def write_package(user, folder, version):
     user.write(f"{folder}/core.py", function(version=version))
 
 
+def write_indirect_packages(user, folder, version):
+    """The name is not spelled out where it is imported from, and every version has it in another file."""
+    user.write(f"{folder}/starred/__init__.py", f"from .{version} import *\n")
+    user.write(f"{folder}/deferred/__init__.py", DEFERRED.format(version))
+    for package in "starred", "deferred":
+        user.write(f"{folder}/{package}/{version}.py", function(version=version))
+
+
 def write_checkout(user):
+    write_indirect_packages(user, ".", "checkout")
+    user.write("star_bench.py", SCRIPT.format("from starred import f", "f"))
+    user.write("common/__init__.py", function())
     for folder in "package", "src/nested", "editable", "utils", "absent", "linked":
         write_package(user, folder, "checkout")
     for file in "single.py", "space/core.py", "kernels.py", "helpers.py":
@@ -82,6 +102,9 @@ def install(user, side):
         write_package(user, folder, side)
     for file in "single.py", "space/core.py", "kernels/__init__.py", "utils/__init__.py":
         user.write(site / file, function(version=side))
+    write_indirect_packages(user, site, side)
+    user.write(site / "common/__init__.py", "from .other import *\n")
+    user.write(site / "common/other.py", function("unrelated"))
     user.write(site / "helpers.py", function("unrelated"))
     for name, folder in ("editable", user.folder / side / "source"), ("linked", user.folder):
         user.write(site / f"finds_{name}.py", FINDER.format(name=name, folder=str(folder)))
@@ -144,7 +167,7 @@ def test_the_gate_says_where_both_sides_ran_the_same_files(owner, both):
     found = json.loads(owner.types("compare", "out", "--by", "python", "--format", "json", status=2))
     warned = {case["benchmark"] for case in found["cases"] if "very same files" in str(case["warnings"])}
     assert warned == LOCAL.keys() - {"script_in_package"}
-    assert found["changed_code"] == ["editable", "nested", "package", "single", "space"]
+    assert found["changed_code"] == sorted({name for _, name in INSTALLED.values()})
 
 
 def test_one_interpreter_runs_the_checkout_and_notes_what_it_hides(owner):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 import os
 import re
 import symtable
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Iterable
@@ -23,6 +24,8 @@ MOST_HASHED = 1 << 20
 MOST_READ = 200
 # The functions and classes of a file. Unrelated scripts have a `main` in common.
 DEFINITION = re.compile(rb"^(?:def|class) +(?!main\b)(\w+)", re.MULTILINE)
+# How a module gets names that it does not spell out.
+INDIRECT = re.compile(rb"import *\*|__getattr__|globals\(\)")
 
 
 class Importer:
@@ -150,24 +153,32 @@ def _related(local: ModuleSpec, installed: ModuleSpec, uses: Iterable[str]) -> b
     if needed and all(_has(installed, parts) for parts in needed):
         return True
     # An older version may lack what is asked of it. It must then fail, and not run the newer one's code.
-    # It is known by the files that both have: at least half of their definitions are in both.
+    # It is known by the files that both have: at least half of the definitions of one are in both.
     ours, theirs = _place(local), _place(installed)
     assert ours and theirs
     files = [file.relative_to(ours) for file in sorted(ours.rglob("*.py"))] if ours.is_dir() else [Path()]
     common = [file for file in files if (theirs / file).is_file()][:MOST_READ]
     here, there = _definitions(ours, common), _definitions(theirs, common)
-    return bool(here) and 2 * len(here & there) >= len(here | there)
+    return 2 * len(here & there) >= min(len(here), len(there)) > 0
 
 
 def _has(spec: ModuleSpec, parts: list[str]) -> bool:
     """Whether the parts of a dotted name lead to a module, or to a name in one. Nothing is run."""
+    package = _place(spec)
     for part in parts:
         inner = PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
         if inner is None:
-            # A compiled module cannot be read, so it gets the benefit of the doubt.
-            return bool(spec.origin) and (not str(spec.origin).endswith(".py") or part in _names(spec.origin))
+            if not (spec.origin and package):
+                return False
+            others = package.rglob("*") if INDIRECT.search(_head(Path(spec.origin))) else ()
+            return any(_may_define(str(file), part) for file in itertools.chain([spec.origin], others))
         spec = inner
     return True
+
+
+def _may_define(file: str, name: str) -> bool:
+    """A compiled module cannot be read, so it gets the benefit of the doubt."""
+    return name in _names(file) if file.endswith(".py") else file.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 @functools.lru_cache(maxsize=None)
