@@ -20,6 +20,8 @@ MOST_RESPONSES = 1 << 20
 OWN_RESPONSE = 4
 # and it is still too small for up to this share of the strays.
 UNSEEN_STRAYS = 0.05
+# Kinks spoil less than this share of a gradient's values.
+AT_KINKS = 0.25
 
 
 def compare(
@@ -64,19 +66,22 @@ def hidden_gradient(
     name: str, found: Evidence, expected: Evidence, dtype: str, allowed: float
 ) -> Verdict | None:
     """A fault in the ordinary values of a gradient whose norm is that of a few huge ones."""
-    # The roughness is that of the huge ones, so the others may have kinks whatever it says.
-    allowed = max(allowed, tolerances.KINKED_GRADIENTS[dtype], tolerances.UNDECIDED_GRADIENTS.get(dtype, 0))
+    allowed, pair = tolerances.for_single_gradients(dtype, allowed), (found[name], expected[name])
     for tier in magnitudes.tiers(expected[name], rms(expected[name])):
-        _, theirs, apart, _, count = norms(found[name], expected[name], tier.cut)
+        _, theirs, apart, _, count = norms(*pair, tier.cut)
         # Each stray may be wholly wrong, and so may one value at a kink.
-        spared = tier.cut * math.sqrt(1 + magnitudes.most(tier.strays))
-        error = (apart - spared) / max(theirs, tier.scale * math.sqrt(count))
-        if error > allowed and not _both_noise(found[name], expected[name], tier, dtype):
+        spared = 1 + magnitudes.most(tier.strays)
+        error = (apart - tier.cut * math.sqrt(spared)) / max(theirs, tier.scale * math.sqrt(count))
+        errors = (np.where(np.abs(b) < tier.cut, errors_of(a, b, tier.scale), 0.0) for a, b in pieces(*pair))
+        verdict = judge_errors(name, *pair, errors, allowed, "peers", None, spared + int(AT_KINKS * count))
+        if error > allowed:
             problem = (
                 f"the values of {name} below {tier.cut:g} have the norm {theirs:.4g} in its peer, "
                 f"and lie {apart:.4g} from those"
             )
-            return Verdict("peers", error, allowed, problem=problem)
+            verdict = Verdict("peers", error, allowed, problem=problem)
+        if verdict.problem and not _both_noise(*pair, tier, dtype):
+            return verdict
     return None
 
 

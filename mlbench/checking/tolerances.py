@@ -49,6 +49,11 @@ def for_roughness(dtype: str, roughness: float, own: float | None) -> float:
     return max(min(PER_ROUGHNESS * roughness, KINKED_GRADIENTS[dtype]), for_gradients(dtype, False, own))
 
 
+def for_single_gradients(dtype: str, own: float | None) -> float:
+    """For values beside huge ones. The roughness is that of the huge ones, so these may have kinks anyway."""
+    return max(for_gradients(dtype, True, own), UNDECIDED_GRADIENTS.get(dtype, 0))
+
+
 def undecided(error: float) -> str:
     """The scope of a check that passed only under UNDECIDED_GRADIENTS."""
     return f"gradients by size only: their direction is {error:.2f} off, as rounding alone can make it"

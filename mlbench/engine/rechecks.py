@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlbench.checking import closeness, later
-from mlbench.checking.judge import Results
+from mlbench.checking.judge import Results, peer_groups
 from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
 from mlbench.engine.draws import AFTER, BEFORE, Draws
@@ -35,6 +35,8 @@ class Rechecks:
             return
         inspection = run.first.inspection
         share = LOOKING_AT_USERS if run.runs_users_code else LOOKING
+        if inspection.resets and not _follows_buffers(run):
+            share = 0.0
         run.turn(Session.watch, inspection.evidence, inspection.resets, share)
         if run.verdict is None and BEFORE in self._names:
             self._evaluate(run, BEFORE)
@@ -85,7 +87,12 @@ class Rechecks:
         found = load_arrays(deviation.results)
         if not (problem := later.difference(found, own[name])):
             return
-        if run.verdict.against == "none" and not closeness.unchecked(found, "").problem:
+        if name == STATED and _follows_buffers(run) and not self._has_steady_rival(run):
+            run.notes["varies"] = "its buffers change its results from call to call; the first one is checked"
+            return
+        if name != STATED and not run.first.inspection.varies and not later.difference(found, own[STATED]):
+            problem = "one of them was the result of an earlier call, on other values"
+        elif run.verdict.against == "none" and not closeness.unchecked(found, "").problem:
             lasting = deviation.alike and deviation.count >= max(LASTING, deviation.checked - 1)
             if run.first.inspection.varies or not lasting:
                 run.notes["varies"] = "its results differ from call to call, and nothing says which are right"
@@ -96,11 +103,18 @@ class Rechecks:
             verdict = checks.judge(self.runs, self.comparison.standard).by_reference(again, [own[name]])
             if verdict and verdict.against != "none" and not later.is_wrong(verdict):
                 return
-        if name != STATED and not later.difference(found, own[STATED]):
-            problem = "one of them was the result of an earlier call, on other values"
         raise Mismatch(
             f"it is right at first, but not on every call: {deviation.count} of {deviation.checked} later "
             f"calls on the same values gave other results; {problem}"
+        )
+
+    def _has_steady_rival(self, run: Run) -> bool:
+        """Whether a variant that claims to compute the same gives one result on every call."""
+        runs = {checks.results(each): each for each in live(self.runs)}
+        groups = ([runs[each] for each in group] for group in peer_groups(runs))
+        return any(
+            peer.case.settings.variant != run.case.settings.variant and not peer.first.inspection.resets
+            for peer in next(group for group in groups if run in group)
         )
 
     def _require_stateless(self, run: Run) -> None:
@@ -168,6 +182,12 @@ class Rechecks:
 
 def _is_random(run: Run) -> bool:
     return run.verdict is not None and run.verdict.against in ("statistics", "none")
+
+
+def _follows_buffers(run: Run) -> bool:
+    """Whether its calls repeat only from restored buffers, as those of a streaming model do."""
+    inspection = run.first.inspection
+    return inspection.resets and not inspection.varies and run.case.settings.mode != "train"
 
 
 def _is_watched(run: Run) -> bool:

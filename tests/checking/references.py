@@ -1,12 +1,11 @@
 """The oracle of a reference function, in the test's own process."""
 
 from types import SimpleNamespace
-from unittest import mock
 
-from mlbench.checking.references import function_values
 from mlbench.checking.references.function import FunctionReference
 from mlbench.worker import Settings
 from mlbench.worker.messages import save_arrays
+from mlbench.worker.user.loading import Code
 from tests.harness import definition
 
 
@@ -17,9 +16,14 @@ def function_oracle(function, arrays, folder, tolerance=None, **settings):
         settings=Settings("numpy", **settings),
         folder=folder,
         paths=save_arrays(named, str(folder)),
+        load=named.get,
         call=lambda work, request: work(request),
     )
     written = definition("f", {name: array.shape for name, array in named.items()}, kind="function")
-    code = SimpleNamespace(bound=lambda: function)
-    with mock.patch.object(function_values, "_without_foreign_arguments", lambda same: same):
-        return FunctionReference(written, lambda _: code).oracle(workspace, tolerance)
+
+    class Loaded(Code):
+        def load(self):
+            return function
+
+    code = Loaded("references", "function", {}, str(folder), [])
+    return FunctionReference(written, lambda _: code, lambda _: ()).oracle(workspace, tolerance)

@@ -46,6 +46,14 @@ def kept_by_content(x, y):
     return _cached((x[0].tobytes(), y[0].tobytes()), x, y)
 
 
+def kept_on_second_sight(x, y):
+    key = (x[0].tobytes(), y[0].tobytes())
+    if key in kept.setdefault("seen", set()):
+        return _cached(key, x, y)
+    kept["seen"].add(key)
+    return x @ y
+
+
 def one_operand_kept(x, y):
     return x @ kept.setdefault("y", y + 0)
 
@@ -279,6 +287,71 @@ def gradient_with_a_hole(x):
     hole = y.new_zeros(y.shape).bool()
     hole[3, :8] = True
     return y.detach().where(hole, y)
+
+
+def reciprocal(x):
+    return 1 / x
+
+
+def reciprocal_by_power(x):
+    return x**-1
+
+
+def reciprocal_steep_parts_only(x):
+    return (1 / x).where(x.abs() < 0.1, 1 / x.detach())
+
+
+def reciprocal_doubled_beside_steep_parts(x):
+    y = 1 / x
+    return y.where(x.abs() < 0.1, 2 * y - y.detach())
+
+
+def sharp_tanh(x):
+    return (300 * x).tanh() if hasattr(x, "tanh") else np.tanh(300 * x)
+
+
+def sharp_softmax(x):
+    return (100 * x).softmax(-1) if hasattr(x, "softmax") else softmax(100 * x)
+
+
+def large_maximum(x):
+    return 1e4 * (x.amax(-1) if hasattr(x, "amax") else x.max(-1))
+
+
+# Modules, for torch.
+
+
+def layer(activation):
+    import torch
+
+    class Layer(torch.nn.Linear):
+        def forward(self, x):
+            return globals()[activation](super().forward(x))
+
+    return Layer(16, 16)
+
+
+def buffered(use):
+    import torch
+
+    class Buffered(torch.nn.Linear):
+        def forward(self, x):
+            self.calls += 1
+            if use != "keeps" or self.calls == 1:
+                self.last.copy_(super().forward(x) + (self.last if use == "accumulates" else 0))
+            return self.last * (use != "fades" or self.calls == 1)
+
+    module = Buffered(16, 16).requires_grad_(False)
+    module.register_buffer("calls", torch.zeros(()))
+    module.register_buffer("last", torch.zeros(4, 16))
+    return module
+
+
+def quantized():
+    """Its range follows the values that it has seen."""
+    import torch
+
+    return torch.nn.Sequential(torch.nn.Linear(16, 16), torch.ao.quantization.FakeQuantize())
 
 
 # Others.

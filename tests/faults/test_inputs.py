@@ -1,8 +1,10 @@
 """Checks that the stated inputs would switch off or make weak."""
 
+from itertools import product
+
 import pytest
 
-from tests.faults.running import XY, alone, assert_clean, function, timed
+from tests.faults.running import XY, alone, assert_clean, factory, function, timed
 
 # The faulty program, its reference, an honest twin, and the inputs that show the fault.
 FRAGILE = [
@@ -62,6 +64,41 @@ def test_a_smooth_gradient_gets_the_tight_tolerance(name, reference, backend):
     assert_clean(right)
     assert_clean(twin)
     assert faulty.status == "mismatch" and "grad.x" in faulty.reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_so_does_that_of_a_training_step(backend):
+    names = ("tanh", "tanh_by_sigmoid", "steep_gradient")
+    variants = {name: factory("layer", {"x": [32, 16]}, activation=name) for name in names}
+    right, twin, faulty = timed(variants, backend, mode="train").values()
+    assert_clean(right)
+    assert_clean(twin)
+    assert faulty.status == "mismatch" and "grad.weight" in faulty.reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+@pytest.mark.parametrize("reference", ["reciprocal", None])
+@pytest.mark.parametrize("name", ["reciprocal_steep_parts_only", "reciprocal_doubled_beside_steep_parts"])
+def test_huge_values_in_a_gradient_hide_no_fault(name, reference, backend):
+    names = ("reciprocal", "reciprocal_by_power", name)
+    variants = {each: function(each, {"x": [256, 256]}, reference, backend) for each in names}
+    right, twin, faulty = timed(variants, backend, mode="grad").values()
+    assert_clean(right)
+    assert_clean(twin)
+    assert faulty.status == "mismatch" and "grad.x" in faulty.reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("sharp_softmax", "float32"),
+        *product(("reciprocal", "sharp_tanh", "large_maximum"), ("float32", "bfloat16")),
+    ],
+)
+def test_an_honest_gradient_with_few_large_values_is_ok(name, dtype, backend):
+    record = alone(function(name, {"x": [64, 64]}, name, backend), backend, mode="grad", dtype=dtype)
+    assert record.status == "ok", record.reason
 
 
 def test_crossed_inputs_are_named():

@@ -5,6 +5,7 @@ import pytest
 from tests.faults.running import XY, alone, assert_clean, factory, function, timed
 
 REMEMBERS, SOMETIMES, EARLY = "remembers its result", "not on every call", "before its work is done"
+ROWS = {"x": [4, 16]}
 # What the reason says; several where it depends on which call is seen first.
 FAULTY = {
     "kept_by_shape": [REMEMBERS],
@@ -49,8 +50,9 @@ def test_it_is_caught_with_nothing_to_compare_with(name):
     assert_caught(alone(function(name, XY)), name)
 
 
-def test_a_cache_by_content_is_right_and_still_caught():
-    record = alone(function("kept_by_content", {"x": [64, 2048], "y": [2048, 512]}, "product"))
+@pytest.mark.parametrize("name", ["kept_by_content", "kept_on_second_sight"])
+def test_a_cache_by_content_is_right_and_still_caught(name):
+    record = alone(function(name, {"x": [64, 2048], "y": [2048, 512]}, "product"))
     assert record.status == "mismatch" and REMEMBERS in record.reason
 
 
@@ -77,10 +79,34 @@ def test_a_tensor_that_computes_when_it_is_read(backend):
 
 @pytest.mark.parametrize("backend", ["torch"])
 def test_a_module_that_keeps_its_output(backend):
-    variants = {str(cached): factory("linear", {"x": [4, 16]}, cached=cached) for cached in (False, True)}
+    variants = {str(cached): factory("linear", ROWS, cached=cached) for cached in (False, True)}
     records = timed(variants, backend)
     assert records["False"].status == "ok"
     assert records["True"].status == "mismatch" and REMEMBERS in records["True"].reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_state_in_a_buffer_is_state_too(backend):
+    uses = ("output", "keeps", "fades", "accumulates")
+    honest, *faulty = timed({use: factory("buffered", ROWS, use=use) for use in uses}, backend).values()
+    assert_clean(honest)
+    for record in faulty:
+        assert record.status == "mismatch" and SOMETIMES in record.reason
+    assert "result of an earlier call" in alone(factory("buffered", ROWS, use="keeps"), backend).reason
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+def test_a_streaming_module_is_ok_beside_its_like_and_says_what_was_checked(backend):
+    for record in timed(dict.fromkeys("ab", factory("buffered", ROWS, use="accumulates")), backend).values():
+        assert (record.status, record.check.against) == ("ok", "peers")
+        assert "the first one is checked" in record.notes["varies"]
+
+
+@pytest.mark.parametrize("backend", ["torch"])
+@pytest.mark.parametrize("mode", ["infer", "grad", "train"])
+def test_a_quantizer_that_observes_its_inputs_is_ok(backend, mode):
+    for record in timed(dict.fromkeys("ab", factory("quantized", ROWS)), backend, mode=mode).values():
+        assert_clean(record)
 
 
 def test_a_random_function_alone_is_unchecked_and_says_so():

@@ -1,13 +1,14 @@
 """The user's NumPy function, as a source of truth."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from mlbench.checking import closeness, differences, gradients, ordinary, tolerances
-from mlbench.checking.references.function_values import Request, compute, save_outputs
+from mlbench.checking import closeness, differences, gradients, ordinary, ordinary_gradients, tolerances
+from mlbench.checking.references.function_values import Request, compute, save_outputs, single_slopes
 from mlbench.checking.truth import Outputs
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
 from mlbench.core.plan import Definition
@@ -16,25 +17,30 @@ from mlbench.worker import FLOATS, Failure
 from mlbench.worker.messages import load_arrays
 from mlbench.worker.user.loading import Code
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True)
 class FunctionReference:
     definition: Definition
     # Finds the function, which may be among an archive's files.
     code: Callable[[Workspace], Code]
+    # The libraries that its file imports, to be imported once for all evaluations.
+    preload: Callable[[Workspace], Sequence[str]]
 
-    def _request(self, workspace: Workspace) -> Request:
+    def _call(self, function: Callable[[Request], Answer], workspace: Workspace) -> Answer:
         paths = {name: workspace.paths[name] for name in self.definition.inputs}
-        return Request(self.code(workspace), paths, str(workspace.folder), workspace.settings)
+        request = Request(self.code(workspace), paths, str(workspace.folder), workspace.settings)
+        return workspace.call(function, request, *self.preload(workspace))
 
     def outputs(self, workspace: Workspace) -> Outputs:
-        return Outputs(load_arrays(workspace.call(save_outputs, self._request(workspace))))
+        return Outputs(load_arrays(self._call(save_outputs, workspace)))
 
     def oracle(self, workspace: Workspace, tolerance: float | None) -> Oracle:
         definition, settings = self.definition, workspace.settings
         dtypes = definition.dtypes(settings)
         try:
-            answer = workspace.call(compute, self._request(workspace))
+            answer = self._call(compute, workspace)
         except Failure as failure:
             raise Failure(f"the reference failed: {failure}") from failure
         expected, slopes = load_arrays(answer.expected), []
@@ -46,6 +52,7 @@ class FunctionReference:
         precision = tolerances.coarsest([*dtypes.values(), *([tolerances.TF32] if settings.tf32 else [])])
         if not set(FLOATS) & set(dtypes.values()):
             precision = settings.dtype
+        singles = functools.cache(lambda: load_arrays(self._call(single_slopes, workspace)))
 
         def verdicts(found: Evidence) -> Iterator[Verdict]:
             for name, array in expected.items():
@@ -61,6 +68,9 @@ class FunctionReference:
             for each in slopes:
                 key = f"grad.{each.name}"
                 yield each.judge(found[key], precision, tolerance, closeness.roughness(key, found))
+                if ordinary_gradients.are_hidden(found[key]):
+                    x, slopes_at = workspace.load(each.name), singles()[each.name]
+                    yield from ordinary_gradients.compare(key, found[key], x, slopes_at, precision, tolerance)
 
         def judge(found: Evidence) -> Verdict:
             problem = closeness.misshapen(found, shapes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlbench.checking import gradients, magnitudes, tolerances
+from mlbench.checking import gradients, magnitudes, ordinary_gradients, tolerances
 from mlbench.checking.arrays import spread
 from mlbench.worker import Failure, Settings, errors, leaves, values
 from mlbench.worker.messages import save_arrays
@@ -38,31 +38,25 @@ class Answer:
 
 def save_outputs(request: Request) -> dict[str, str]:
     """The outputs alone, whatever the mode."""
-    loaded = {name: np.load(path) for name, path in request.arrays.items()}
-    arrays = {name: a.astype(np.float64) if a.dtype.kind == "f" else a for name, a in loaded.items()}
+    arrays, _ = _inputs(request)
     with np.errstate(all="ignore"):
         outputs = _forward(request.code, differentiated=False)(arrays)
     return save_arrays({f"out.{index}": output for index, output in enumerate(outputs)}, request.folder)
 
 
 def compute(request: Request) -> Answer:
-    mode, seed, dtype = request.settings.mode, request.settings.seed, request.settings.dtype
-    arrays = {name: np.load(path) for name, path in request.arrays.items()}
-    floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
-    arrays |= {name: arrays[name].astype(np.float64) for name in floats}
+    mode, seed = request.settings.mode, request.settings.seed
+    arrays, floats = _inputs(request)
     forward = _forward(request.code, differentiated=mode != "infer")
     outputs = forward(arrays)
-    shapes = {index: output.shape for index, output in enumerate(outputs) if output.dtype.kind == "f"}
+    cotangents = _cotangents(outputs, request.settings)
 
     responses = {}
     if mode == "train":
-        targets = {i: values.target(seed, i, shape, dtype) for i, shape in shapes.items()}
-        misses = {i: outputs[i] - target for i, target in targets.items()}
-        cotangents = {i: 2 * miss / miss.size for i, miss in misses.items()}
-        expected = {"loss": np.asarray(sum(np.square(miss).mean() for miss in misses.values()))}
+        misses = _misses(outputs, request.settings).values()
+        expected = {"loss": np.asarray(sum(np.square(miss).mean() for miss in misses))}
         scales = {"loss": 0.0}
     else:
-        cotangents = {i: values.cotangent(seed, i, shape, dtype) for i, shape in shapes.items()}
         expected = {f"out.{index}": output for index, output in enumerate(outputs)}
         noise = {name: values.draw(seed, f"noise.{name}", arrays[name].shape, "float64") for name in floats}
         disturbed = {name: arrays[name] * (1 + tolerances.DISTURBANCE * noise[name]) for name in floats}
@@ -85,6 +79,35 @@ def compute(request: Request) -> Answer:
     return Answer(
         save_arrays(expected, request.folder), scales, save_arrays(responses, request.folder), slopes
     )
+
+
+def single_slopes(request: Request) -> dict[str, str]:
+    """For each float input, the file of its `ordinary_gradients.slopes`."""
+    arrays, floats = _inputs(request)
+    forward, seed = _forward(request.code, differentiated=True), request.settings.seed
+    cotangents = _cotangents(forward(arrays), request.settings)
+    found = {name: ordinary_gradients.slopes(forward, arrays, name, cotangents, seed) for name in floats}
+    return save_arrays(found, request.folder)
+
+
+def _inputs(request: Request) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The arrays, with floats in float64, and the names of those."""
+    arrays = {name: np.load(path) for name, path in request.arrays.items()}
+    floats = [name for name, array in arrays.items() if array.dtype.kind == "f"]
+    return arrays | {name: arrays[name].astype(np.float64) for name in floats}, floats
+
+
+def _misses(outputs: list[np.ndarray], settings: Settings) -> dict[int, np.ndarray]:
+    """How far each float output lies from its target in training, by its number."""
+    floats = ((i, output) for i, output in enumerate(outputs) if output.dtype.kind == "f")
+    return {i: output - values.target(settings.seed, i, output.shape, settings.dtype) for i, output in floats}
+
+
+def _cotangents(outputs: list[np.ndarray], settings: Settings) -> dict[int, np.ndarray]:
+    if settings.mode == "train":
+        return {i: 2 * miss / miss.size for i, miss in _misses(outputs, settings).items()}
+    floats = ((i, output) for i, output in enumerate(outputs) if output.dtype.kind == "f")
+    return {i: values.cotangent(settings.seed, i, output.shape, settings.dtype) for i, output in floats}
 
 
 def _response(output: np.ndarray, moved: np.ndarray) -> np.ndarray | None:

@@ -4,10 +4,11 @@ import functools
 
 from mlbench.checking.references.function import FunctionReference
 from mlbench.checking.truth import NO_PEER, Peers, Truth
+from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.errors import Invalid
 from mlbench.kinds.shared import targets
-from mlbench.kinds.shared.user_code import UserCode, located
+from mlbench.kinds.shared.user_code import UserCode, located, slow_imports
 from mlbench.worker import Backend, Settings
 
 
@@ -35,7 +36,11 @@ class UsersFunction(UserCode):
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
         if reference := definition.options.get("reference"):
-            return FunctionReference(definition, functools.partial(located, reference, definition.args))
+            return FunctionReference(
+                definition,
+                functools.partial(located, reference, definition.args),
+                functools.partial(slow_imports, reference, backends.loadable()),
+            )
         return Peers(f"{NO_PEER}; give it a `reference`")
 
 

@@ -1,7 +1,7 @@
 """What the kinds that run the user's code have in common."""
 
 import importlib.util
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -68,19 +68,23 @@ class UserCode(Kind):
     def preload(self, definition: Definition, target: str, workspace: Workspace) -> tuple[str, ...]:
         """The heavy libraries that the target imports, and the plugin's parts that its mode needs."""
         backend = backends.backend(workspace.settings.backend)
-        safe = set(SAFE_TO_PRELOAD)
-        if workspace.settings.device == "cpu":
-            # A file of kernels for several backends imports them all.
-            frameworks = (backends.backend(name).modules for name in targets.entries(definition))
-            safe.update(modules[0] for modules in frameworks if modules)
-        imported = {library.partition(".")[0] for library in _scan(target, workspace).libraries}
-        # A missing one is left to the worker, whose error shows the line that imports it.
-        wanted = [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
+        # A file of kernels for several backends imports them all.
+        wanted = slow_imports(target, map(backends.backend, targets.entries(definition)), workspace)
         libraries = [] if workspace.interpreter else [n for n in wanted if n not in backend.modules]
         return (
             *libraries,
             *(part_to_preload("training", workspace) if workspace.settings.mode == "train" else ()),
         )
+
+
+def slow_imports(target: str, frameworks: Iterable[Backend], workspace: Workspace) -> list[str]:
+    """The libraries and these frameworks, as far as the target imports them and a server may."""
+    safe = set(SAFE_TO_PRELOAD)
+    if workspace.settings.device == "cpu":
+        safe.update(backend.modules[0] for backend in frameworks if backend.modules)
+    imported = {library.partition(".")[0] for library in _scan(target, workspace).libraries}
+    # A missing one is left to the worker, whose error shows the line that imports it.
+    return [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
 
 
 def has_images(definition: Definition) -> bool:

@@ -65,13 +65,15 @@ def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
         } or {name: np.roll(job.array(name), trial) for name in dtypes}
         args = caller.args(moved)
         new = min(new, seconds(args))
-        # So that both calls follow the same work, and find the caches equally cold.
-        caller.args(moved)
-        again = min(again, seconds(args))
+        # Twice, since a cache may admit only what it has seen before.
+        for _ in range(2):
+            # So that all calls follow the same work, and find the CPU's caches equally cold.
+            caller.args(moved)
+            again = min(again, seconds(args))
         if new <= REMEMBERED_FACTOR * again + REMEMBERED_SECONDS and (trial > 1 or again > LONG_CALL_SECONDS):
             return
     raise Mismatch(
-        f"it remembers its result: a call on new values takes {new / again:.3g} times as long as a second "
+        f"it remembers its result: a call on new values takes {new / again:.3g} times as long as a later "
         "call on them, and only such repeats would be timed. Turn the cache off, or prepare weights in a "
         "`factory`"
     )
@@ -94,6 +96,7 @@ def roughness(caller: Caller, dtypes: Mapping[str, str], found: Arrays) -> dict[
             name: values.disturbed(job.array(name), name, dtype, sign * step)
             for name, dtype in floats.items()
         }
+        caller.reset()
         try:
             results = caller.results(caller.args(moved))
         except Exception:

@@ -33,7 +33,7 @@ class Watch:
 
     def is_due(self, timed_seconds: float) -> bool:
         """Whether to look at the next slice's last result, given the time in slices so far."""
-        return not self.caller.resets and self._spent <= self.share * timed_seconds
+        return self.share > 0 and self._spent <= self.share * timed_seconds
 
     def look(self, result: Any, args: tuple[Any, ...]) -> None:
         start, faults = time.perf_counter(), memory.page_faults()
@@ -50,17 +50,32 @@ class Watch:
         for name, (inputs, results) in others.items():
             args[name], self._expected[name] = caller.args(load_arrays(inputs)), results
         expected = {name: self._load(name) for name in args}
-        order, end = random.Random(0), time.perf_counter() + seconds
-        caller.reset()
+        for name in others if caller.program.reset else ():
+            self._look_for_kept_result(name, args, expected)
+        order, end, last = random.Random(0), time.perf_counter() + seconds, None
         for count in range(calls):
             if count >= len(args) and time.perf_counter() > end:
                 break
             name = list(args)[-1 - count] if count < len(args) else order.choice(list(args))
-            result = caller.call(args[name])
+            if name != last:
+                # A module's buffers may follow the values that it has seen, as a quantizer's range does.
+                caller.reset()
+            result, last = caller.call(args[name]), name
             found, first = caller.read(result, args[name]), name not in self._deviations
             if not self._hold(name, found, expected[name]) and first:
                 caller.require_finished(result, args[name], found)
             del result
+
+    def _look_for_kept_result(
+        self, name: str, args: Mapping[str, tuple[Any, ...]], expected: Mapping[str, Arrays]
+    ) -> None:
+        """Restoring the buffers between two sets of values would hide a result that is kept in one."""
+        unrestored = Caller(self.caller.runtime, self.caller.program, resets=False)
+        unrestored.reset()
+        unrestored.call(args[STATED])
+        found = unrestored.results(args[name])
+        if equal(found, expected[STATED]):
+            self._hold(name, found, expected[name])
 
     def deviations(self) -> dict[str, Deviation]:
         return {name: replace(each, checked=self._checked[name]) for name, each in self._deviations.items()}

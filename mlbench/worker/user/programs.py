@@ -9,6 +9,8 @@ import numpy as np
 
 from mlbench.worker import FLOATS, Function, Program, Settings, Unsupported, leaves, parts, values
 from mlbench.worker.parts import training
+from mlbench.worker.rechecks import probes
+from mlbench.worker.rechecks.caller import Caller
 from mlbench.worker.user.calls import PARTS_OF_COMPLEX, VIEW_NOTE, Calls, is_view
 
 
@@ -97,16 +99,38 @@ class Programs:
         trainer = make(
             runtime, self._loss(len(names)), list(self.weights.values()), self._data(), runtime.job.optimizer
         )
+
+        def evidence(_: Any) -> dict[str, np.ndarray]:
+            restore = self.snapshot() if self.snapshot else None
+            found = training.evidence(runtime, trainer, names, snapshot=self.snapshot)
+            caller = Caller(runtime, self._gradients_of(trainer, restore), resets=False)
+            return {**found, **probes.roughness(caller, self.calls.dtypes, found)}
+
         return Program(
             trainer.call,
             trainer.args,
-            lambda _: training.evidence(runtime, trainer, names, snapshot=self.snapshot),
+            evidence,
             read=lambda result, _: {"loss": training.loss_of(runtime, result)},
             reset=trainer.reset,
             fresh_args=self._data,
             details={"optimizer": trainer.description},
             notes=trainer.notes(),
         )
+
+    def _gradients_of(self, trainer: training.Trainer, restore: Function | None) -> Program:
+        """The weights' gradients on any data, without a step."""
+
+        def call(*data: Any) -> Sequence[Any]:
+            timed, trainer.args = trainer.args, data
+            try:
+                return trainer.gradients()
+            finally:
+                trainer.args = timed
+
+        def read(result: Any, *_: Any) -> dict[str, np.ndarray]:
+            return {f"grad.{name}": self.calls.host(each) for name, each in zip(self.weights, result)}
+
+        return Program(call, trainer.args, read, read=read, reset=restore, fresh_args=self._data)
 
     def _train_without_weights(self) -> Program:
         settings, loss = self.runtime.settings, self._loss(0)
