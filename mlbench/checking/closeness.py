@@ -13,6 +13,11 @@ from mlbench.checking.verdict import Evidence, Verdict
 
 # Evidence with this prefix says how smooth a gradient is. It is no result.
 ROUGHNESS = "roughness."
+# A gradient is rounding noise if it is this rough; that of pure noise is 2.4.
+NOISE_ROUGHNESS = 1.0
+# Or if it is no larger than so many roundings of the largest gradient, unless it is a multiple of its peer's.
+NOISE_SPACINGS = 16
+PROPORTIONAL = 0.9999
 
 
 def results(evidence: Evidence) -> Evidence:
@@ -100,7 +105,7 @@ def between_peers(
             known = len(dtypes) == 1 or all(roughness(name, side) < math.inf for side in sides)
             rough = roughness(name, *sides) if known else math.inf
             allowed = tolerances.for_roughness(dtype, rough, tolerance)
-            verdict = _gradients_agree(name, found, expected, dtype, allowed)
+            verdict = _gradients_agree(name, found, expected, dtype, allowed, rough)
             return (
                 verdict
                 if verdict.problem
@@ -121,18 +126,26 @@ def between_peers(
     return replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
 
 
-def _gradients_agree(name: str, found: Evidence, expected: Evidence, dtype: str, allowed: float) -> Verdict:
+def _gradients_agree(
+    name: str, found: Evidence, expected: Evidence, dtype: str, allowed: float, rough: float
+) -> Verdict:
     """Compare by norm, since rounding may put single values on either side of a kink."""
     problem = non_finite(name, found[name]) or non_finite(f"its peer's {name}", expected[name])
     if problem:
         return Verdict("peers", tolerance=allowed, problem=problem)
     mine, theirs, apart, product, _ = norms(found[name], expected[name])
     scale = min(mine, theirs)
-    if apart > allowed * scale and product <= ALIKE * mine * theirs:
+    if apart > allowed * scale:
         # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise on both sides.
         family = name.partition(".")[0]
         largest = max(rms(array) for key, array in expected.items() if key.startswith(family))
-        scale = max(scale, largest * math.sqrt(found[name].size) * tolerances.VALUES[dtype] / allowed)
+        largest *= math.sqrt(found[name].size)
+        # Peers that share a kernel have much the same noise.
+        tiny = (
+            scale < NOISE_SPACINGS * min(tolerances.SPACING[dtype], tolerances.SPACING["float32"]) * largest
+        )
+        if NOISE_ROUGHNESS < rough < math.inf or product <= (PROPORTIONAL if tiny else ALIKE) * mine * theirs:
+            scale = max(scale, largest * tolerances.VALUES[dtype] / allowed)
     error = apart / scale if scale else math.inf if apart else 0.0
     verdict = Verdict("peers", error if math.isfinite(error) else None, allowed)
     if error <= allowed:

@@ -128,3 +128,16 @@ def test_roughness_is_no_result():
     assert not closeness.first_non_finite(found, "its peer's ")
     assert not closeness.unchecked(found, "alone").problem
     assert not closeness.misshapen({}, {"roughness.x": ()})
+
+
+@pytest.mark.parametrize(
+    ("size", "roughness", "passes"),
+    [(1e-6, 2.4, True), (1e-6, None, True), (1e-4, 1e-6, False), (1e-4, None, False), (1e-2, 2.4, False)],
+)
+def test_peers_with_similar_noise_for_a_vanishing_gradient_agree(size, roughness, passes):
+    weight, shared, own = np.random.default_rng(0).standard_normal((3, 64)).astype(np.float32)
+    known = {} if roughness is None else {"roughness.bias": np.array(roughness)}
+    sides = (
+        {"grad.weight": weight, "grad.bias": bias * size, **known} for bias in (shared, shared + 0.3 * own)
+    )
+    assert (closeness.between_peers(*sides, ["float32"]).problem is None) == passes
