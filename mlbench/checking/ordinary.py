@@ -69,9 +69,13 @@ def hidden_gradient(
     allowed, pair = tolerances.for_single_gradients(dtype, allowed), (found[name], expected[name])
     for tier in magnitudes.tiers(expected[name], rms(expected[name])):
         _, theirs, apart, _, count = norms(*pair, tier.cut)
-        # Each stray may be wholly wrong, and so may one value at a kink.
-        spared = 1 + magnitudes.most(tier.strays)
-        error = (apart - tier.cut * math.sqrt(spared)) / max(theirs, tier.scale * math.sqrt(count))
+        # Each stray has the error of the larger values, and it and one value at a kink may be wholly wrong.
+        _, _, all_apart, _, size = norms(*pair)
+        rounding = math.sqrt(max(all_apart**2 - apart**2, 0.0) / (size - count))
+        strays = magnitudes.most(tier.strays)
+        spared = 1 + strays
+        excused = tier.cut * math.sqrt(spared) + NOISE * rounding * math.sqrt(strays)
+        error = (apart - excused) / max(theirs, tier.scale * math.sqrt(count))
         errors = (np.where(np.abs(b) < tier.cut, errors_of(a, b, tier.scale), 0.0) for a, b in pieces(*pair))
         verdict = judge_errors(name, *pair, errors, allowed, "peers", None, spared + int(AT_KINKS * count))
         if error > allowed:

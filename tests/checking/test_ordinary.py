@@ -187,3 +187,14 @@ def test_huge_values_of_a_peers_gradient_hide_no_others(name):
 
     assert not problem(right * (1 + 1e-3 * CHANCE))
     assert "grad.x" in problem(np.where(np.abs(right) < 10, 2 * right, right))
+
+
+@pytest.mark.parametrize(("dtype", "rounding"), [("bfloat16", 0.1), ("float16", 0.04), ("float32", 5e-3)])
+def test_a_gradients_value_that_is_small_by_chance_has_the_rounding_of_the_others(dtype, rounding):
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        size, scale = 2 ** random.integers(2, 8), 10 ** random.uniform(0, 3)
+        right = scale * random.standard_normal(size)
+        error = random.standard_normal(size)
+        found = right + error * rounding * np.linalg.norm(right) / np.linalg.norm(error)
+        assert not closeness.between_peers({"grad.x": found}, {"grad.x": right}, [dtype]).problem
