@@ -15,8 +15,10 @@ from mlbench.checking.verdict import Evidence, Verdict
 ROUGHNESS = "roughness."
 # A gradient is rounding noise if it is this rough; that of pure noise is 2.4.
 NOISE_ROUGHNESS = 1.0
-# Or if it is no larger than so many roundings of the largest gradient, unless it is a multiple of its peer's.
+# Peers that share a kernel have much the same noise. So a gradient within this many roundings of the largest
+# one is noise even if it resembles its peer's,
 NOISE_SPACINGS = 16
+# unless their cosine is above this, which makes one a multiple of the other.
 PROPORTIONAL = 0.9999
 
 
@@ -140,11 +142,9 @@ def _gradients_agree(
         family = name.partition(".")[0]
         largest = max(rms(array) for key, array in expected.items() if key.startswith(family))
         largest *= math.sqrt(found[name].size)
-        # Peers that share a kernel have much the same noise.
-        tiny = (
-            scale < NOISE_SPACINGS * min(tolerances.SPACING[dtype], tolerances.SPACING["float32"]) * largest
-        )
-        if NOISE_ROUGHNESS < rough < math.inf or product <= (PROPORTIONAL if tiny else ALIKE) * mine * theirs:
+        spacing = min(tolerances.SPACING[dtype], tolerances.SPACING["float32"])
+        alike = PROPORTIONAL if scale < NOISE_SPACINGS * spacing * largest else ALIKE
+        if NOISE_ROUGHNESS < rough < math.inf or product <= alike * mine * theirs:
             scale = max(scale, largest * tolerances.VALUES[dtype] / allowed)
     error = apart / scale if scale else math.inf if apart else 0.0
     verdict = Verdict("peers", error if math.isfinite(error) else None, allowed)

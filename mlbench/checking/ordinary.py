@@ -66,11 +66,14 @@ def hidden_gradient(
     name: str, found: Evidence, expected: Evidence, dtype: str, allowed: float
 ) -> Verdict | None:
     """A fault in the ordinary values of a gradient whose norm is that of a few huge ones."""
+    tiers = list(magnitudes.tiers(expected[name], rms(expected[name])))
+    if not tiers:
+        return None
     allowed, pair = tolerances.for_single_gradients(dtype, allowed), (found[name], expected[name])
-    for tier in magnitudes.tiers(expected[name], rms(expected[name])):
+    _, _, all_apart, _, size = norms(*pair)
+    for tier in tiers:
         _, theirs, apart, _, count = norms(*pair, tier.cut)
         # Each stray has the error of the larger values, and it and one value at a kink may be wholly wrong.
-        _, _, all_apart, _, size = norms(*pair)
         rounding = math.sqrt(max(all_apart**2 - apart**2, 0.0) / (size - count))
         strays = magnitudes.most(tier.strays)
         spared = 1 + strays
