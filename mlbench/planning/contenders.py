@@ -15,6 +15,14 @@ class Interpreter(NamedTuple):
     identity: str | int
 
 
+class _Effective(NamedTuple):
+    """A contender's values as it will run, in the three forms that planning needs."""
+
+    values: dict[str, Any]
+    fields: dict[str, Any]
+    changed: dict[str, Any]
+
+
 class Contender:
     def __init__(self, asked: Mapping[str, Any], interpreter: Interpreter | None = None) -> None:
         """`asked` has contender settings by their dotted keys, `backend` among them. `python` is a label."""
@@ -27,7 +35,7 @@ class Contender:
             self.values["compile"] = backends.backend(asked["backend"]).compile[0]
         # A large sweep has a few contenders and thousands of workloads.
         self._variants: dict[str | None, Contender] = {}
-        self._effective: dict[frozenset[str], dict[str, Any]] = {}
+        self._effective: dict[frozenset[str], _Effective] = {}
 
     def on(self, workload: Workload) -> list["Contender"]:
         """Itself once for each variant that it runs. The methods below are for these."""
@@ -38,14 +46,18 @@ class Contender:
 
     def effective(self, workload: Workload) -> dict[str, Any]:
         """Its values as it will run: those that do not change the workload are back at their defaults."""
-        uses = workload.uses[self.variant]
-        if uses not in self._effective:
-            self._effective[uses] = catalog.without_unused(self.values, uses)
-        return self._effective[uses]
+        return self._for(workload).values
 
     def settings(self, workload: Workload) -> Settings:
-        return Settings(**catalog.as_fields(self.effective(workload)), **workload.values)
+        return Settings(**self._for(workload).fields, **workload.values)
 
     def case_id(self, workload: Workload) -> str:
         python = {"python": self.interpreter.identity} if self.interpreter else {}
-        return ids.case_id(workload.id, catalog.changed(self.effective(workload)) | python)
+        return ids.case_id(workload.id, self._for(workload).changed | python)
+
+    def _for(self, workload: Workload) -> _Effective:
+        uses = workload.uses[self.variant]
+        if uses not in self._effective:
+            values = catalog.without_unused(self.values, uses)
+            self._effective[uses] = _Effective(values, catalog.as_fields(values), catalog.changed(values))
+        return self._effective[uses]
