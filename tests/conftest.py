@@ -17,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# `make quick` leaves out these files and folders, and any test on a backend that is slow to start or compile.
+# `make quick` leaves out these tests, and any test on a backend that is slow to start or compile.
 SLOW = (
     *("keras/test_layers", "models/test_loops", "models/test_recurrent", "models/test_shards"),
     *("models/test_training", "tasks/test_task", "usercode/", "profiles/test_frameworks", "test_docs"),
@@ -25,6 +25,9 @@ SLOW = (
     *("running/test_doctor", "running/test_launchers", "running/test_surviving", "archives/"),
     *("popart/test_commands", "popart/test_python38", "popart/test_backend", "reporting/test_report"),
     *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins", "faults/"),
+    *("running/test_measuring", "running/test_stalls", "checking/test_large", "kinds/test_file"),
+    *("keras/test_planning.py::test_names_are_known", "gate/test_gate.py::test_200_unchanged"),
+    *("checking/test_roughness.py::test_an_honest_gradient", "models/test_models.py::test_a_sweep"),
 )
 
 
