@@ -60,11 +60,11 @@ def choose(graph: Graph, budget: float, seed: int, gradient: str | None = None) 
     found = axes(graph, gradient)
     counts = _counts(graph, found, [axis.length for axis in found], budget)
     random = values.generator(seed, f"sample.{gradient}")
-    kept = [
-        (axis, np.sort([0, *(1 + random.choice(axis.length - 2, count - 2, replace=False)), axis.length - 1]))
-        for axis, count in zip(found, counts, strict=True)
-        if count < axis.length
-    ]
+    kept = []
+    for axis, count in zip(found, counts, strict=True):
+        if count < axis.length:
+            inner = 1 + np.sort(random.choice(axis.length - 2, count - 2, replace=False))
+            kept.append((axis, np.concatenate([[0], inner, [axis.length - 1]])))
     return _sample(graph, kept)
 
 
