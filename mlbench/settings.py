@@ -115,6 +115,17 @@ class Settings:
         "Variables to set before the framework is imported. `env.NAME=1,2` sweeps one.",
         applied_by=(),
     )
+    quantize: Literal["none", "int8", "int4"] = setting(
+        "none", "Quantises a model with the runtime's own tool. Its [quality](quantization.md) is reported."
+    )
+    autocast: Literal["bfloat16", "float16"] | None = setting(
+        None,
+        "Mixed precision: the weights stay in float32, and the framework picks the operators that use this.",
+        spellings={**DTYPE_SPELLINGS, "none": None},
+    )
+    compile_options: dict[str, Any] | None = setting(
+        None, "For the backend's compiler, such as `{mode:max-autotune}` for torch.", applied_by=BACKEND
+    )
     # From `hydra.job.env_set`. Like the shell's own variables, these are no setting and have no part in ids.
     env_set: dict[str, str] | None = None
     # The values of the settings that plugins bring, by group: see `Backend.setting_groups`.
@@ -131,7 +142,10 @@ class Settings:
     loop: Literal["step", "keras"] = setting(
         "step", "`keras` times `predict` or `fit`.", applied_by=KIND, workload=True
     )
-    optimizer: Literal["sgd", "momentum", "adam", "rmsprop", "adadelta"] = _choice("sgd", "For training.")
+    optimizer: Literal["sgd", "momentum", "adam", "adamw", "rmsprop", "adadelta"] = _choice(
+        "sgd", "For training."
+    )
+    learning_rate: float | None = _choice(None, "`null` is the optimizer's usual one.", bounds=POSITIVE)
     seed: int = _choice(0, "Of inputs and weights.", if_used=False, bounds={"ge": 0, "lt": 2**32})
 
     def group(self, group: type[Group]) -> Group:
@@ -207,6 +221,9 @@ class Options:
     )
     profile: bool = setting(False, "Adds an untimed pass under the framework's profiler.")
     latency: bool = setting(False, "Adds a pass that waits after every call, for p50, p90 and p99.")
+    keep_exports: bool = setting(
+        False, "Copies each exported or quantised model that passed its check into the archive's `exports/`."
+    )
     out: str | None = setting(
         None,
         "The archive's folder. `null` is `hydra.sweep.dir` or `hydra.run.dir` if you set one, else a new "

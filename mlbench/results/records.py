@@ -66,7 +66,7 @@ class Latency(Part):
 
 
 class Check(Part):
-    against: Literal["reference", "peers", "statistics", "none"] = "none"
+    against: Literal["reference", "source", "peers", "statistics", "none"] = "none"
     error: float | None = None
     tolerance: float | None = None
     scope: str | None = None
@@ -74,6 +74,34 @@ class Check(Part):
     output_tolerance: float | None = None
     # The checked cases of a workload that have the same group were shown to compute the same.
     group: str | None = None
+
+
+class Quality(Part):
+    """How near a lossy contender's results are to the exact ones. Each figure is its worst output's."""
+
+    # Of centred values. None where an output has no spread, as a single number has none.
+    cosine: float | None = None
+    relative_error: float | None = None
+    # For logits: the share of rows with the same largest entry, and the mean KL divergence in nats.
+    top1: float | None = None
+    kl: float | None = None
+    # The value of the user's own measure.
+    metric: float | None = None
+    # The limits that it was held to, under the keys of the benchmark's `quality`.
+    budget: dict[str, float | str] = {}
+
+
+class Artifact(Part):
+    """The saved model that a case ran: the user's file, an export or a quantised one."""
+
+    bytes: int
+    # From the file to a model that can be called, in the case's first process.
+    load_seconds: float | None = None
+    # Where mlbench made it: its place in the cache, or with `keep_exports` inside the archive.
+    path: str | None = None
+    # How it was made, and how long that took when it was.
+    method: str | None = None
+    build_seconds: float | None = None
 
 
 class Imported(Part):
@@ -128,11 +156,15 @@ class Record(Part):
     # Why an `ok` time has no ratio and is never marked fastest, if so.
     unranked: str | None = None
     check: Check = Check()
+    quality: Quality | None = None
+    artifact: Artifact | None = None
     # Caveats on the figures, by a short name such as `drift` or `overhead`.
     notes: dict[str, str] = {}
 
     first_call_seconds: float | None = None
     items_per_second: float | None = None
+    # What the items are, such as "tokens", where the benchmark says so.
+    items_unit: str | None = None
     flops: int | None = None
     flops_per_second: float | None = None
     bytes: int | None = None

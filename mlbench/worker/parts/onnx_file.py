@@ -12,6 +12,7 @@ __all__ = ["OnnxFile", "OnnxFilePart"]
 
 @dataclass(frozen=True)
 class OnnxFile:
+    # With `quantize`, this is the file that the plugin's own `quantization` part wrote.
     path: str
     # The dtype of each input, in order, and the size of each symbolic axis.
     inputs: dict[str, str]
@@ -25,4 +26,7 @@ class OnnxFile:
 
 class OnnxFilePart(Protocol):
     def prepare(self, runtime: Any) -> Program:
-        """`runtime.job.spec` is an OnnxFile. The evidence is `out.<index>`, in the file's order."""
+        """`runtime.job.spec` is an OnnxFile. The evidence is `out.<index>`, in the file's order.
+
+        `Program.compile_seconds` is the time from the file to a model that can be called.
+        """
