@@ -17,13 +17,15 @@ class OnnxRuntime(Backend):
     modes = ("infer", "eval")
     devices = ("cpu", "cuda")
     operators = OPERATORS.keys()
-    applied_settings = (*Backend.applied_settings, "weights")
+    applied_settings = (*Backend.applied_settings, "weights", "quantize")
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.view:
             return "onnxruntime writes every output to memory of its own; use view=false"
         if settings.tf32 and settings.device == "cpu":
             return "a CPU has no TF32; use tf32=false"
+        if settings.quantize == "int8" and settings.device != "cpu":
+            return "onnxruntime's CUDA provider would compute an int8 model in floats; use device=cpu"
         return super().refusal(settings)
 
     def stage(self, job: Job) -> None:
