@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Collection
 
-from mlbench.worker import Graph, Job, Unavailable
+from mlbench.worker import Graph, Job, Runtime, Settings, Tensor, Unavailable, Unsupported
+from mlbench_onnx import gates
+from mlbench_onnx.names import value_name
 
 if TYPE_CHECKING:
     from mlbench_onnx.export import Exported
+
+# A runtime's older releases reject a newer opset, and ONNX Runtime's CUDA kernels lag behind. So it is used
+# only for the operators that runtimes fuse.
+OPSET = 20
+NEWER_OPSETS = {"attention": 23, "rms_norm": 23}
 
 
 def model_path(job: Job) -> str:
@@ -25,3 +33,45 @@ def exported(graph: Graph, opset: int, job: Job, gates_ordered: Collection[str] 
             f"exporting the graph needs onnx ({error}). Install it with: {sys.executable} -m pip install onnx"
         ) from error
     return export(graph, opset, job.array, gates_ordered)
+
+
+def initializers(graph: Graph) -> tuple[str, ...]:
+    """The weights that the ONNX model holds. A shipped model's are among them whatever `weights` is."""
+    return graph.constants or graph.holdable(graph.weights)
+
+
+def reordered(graph: Graph) -> dict[str, gates.Reordering]:
+    """The inputs that are fed with their gates in ONNX's order. Initializers are reordered as it loads."""
+    held = initializers(graph)
+    return {name: each for name, each in gates.reorderings(graph).items() if name not in held}
+
+
+def write_model(graph: Graph, job: Job) -> None:
+    """Export the graph for inference, to `model_path`."""
+    opset = max(NEWER_OPSETS.get(node.op, OPSET) for node in graph.nodes)
+    exported(replace(graph, weights=initializers(graph)), opset, job, reordered(graph)).save(model_path(job))
+
+
+def require_runnable(graph: Graph, settings: Settings) -> None:
+    """Refuse the settings that such a model cannot be run with."""
+    for key in ("shards", "batches_per_step"):
+        if getattr(settings, key) != 1:
+            raise Unsupported(f"{settings.backend} runs one batch on one device; use {key}=1")
+    if initializers(graph) and settings.cache == "cold":
+        raise Unsupported("a session holds its weights, so they cannot be rotated; use cache=warm")
+
+
+def fed(graph: Graph) -> list[Tensor]:
+    """The inputs that such a model takes on every call."""
+    held = initializers(graph)
+    return [tensor for tensor in graph.inputs if tensor.name not in held]
+
+
+def feed(runtime: Runtime, graph: Graph) -> dict[str, Any]:
+    """New tensors for those inputs, by their names in the model."""
+    orders, tensors = reordered(graph), {}
+    for tensor in fed(graph):
+        array = runtime.job.array(tensor.name)
+        ordered = orders[tensor.name].of(array) if tensor.name in orders else array
+        tensors[value_name(tensor)] = runtime.place(ordered, tensor)
+    return tensors

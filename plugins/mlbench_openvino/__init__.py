@@ -1,8 +1,9 @@
-"""The OpenVINO backend."""
+"""The OpenVINO backend. It reads ONNX models, so the controller exports a graph for it."""
 
 from __future__ import annotations
 
-from mlbench.worker import Backend
+from mlbench.worker import Backend, Job, Settings
+from mlbench_onnx import OPERATORS, staging
 
 
 class OpenVino(Backend):
@@ -10,7 +11,33 @@ class OpenVino(Backend):
     aliases = ("ov",)
     modules = ("openvino",)
     packages = ("nncf", "onnx", "openvino")
+    runtime_class = "mlbench_openvino.runtime:OpenVinoRuntime"
     compile = ("graph",)
+    modes = ("infer", "eval")
+    operators = OPERATORS.keys()
+    applied_settings = (*Backend.applied_settings, "weights", "quantize", "autocast", "compile_options")
+
+    def refusal(self, settings: Settings) -> str | None:
+        if settings.view:
+            return "openvino writes every output to memory of its own; use view=false"
+        if settings.tf32:
+            return "a CPU has no TF32; use tf32=false"
+        if settings.autocast and settings.dtype != "float32":
+            return "autocast is for a float32 model; use dtype=float32"
+        if settings.autocast and settings.quantize != "none":
+            return "what is not quantised stays in float32; use autocast=none or quantize=none"
+        return super().refusal(settings)
+
+    def environment(self, job: Job) -> dict[str, str]:
+        # For any process that the user's code starts, which `no_telemetry` does not reach.
+        return {"OPENVINO_TELEMETRY_OPTOUT": "1"}
+
+    def preload(self, job: Job) -> tuple[str, ...]:
+        return ("mlbench_openvino.no_telemetry", *super().preload(job))
+
+    def stage(self, job: Job) -> None:
+        if job.graph is not None:
+            staging.write_model(job.graph, job)
 
 
 backend = OpenVino()

@@ -1,0 +1,10 @@
+"""The values of `rnn_impl` that OpenVINO has, best first. The controller reads this."""
+
+from __future__ import annotations
+
+from mlbench.worker import Settings
+from mlbench.worker.recurrence import Layer
+
+
+def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
+    return {"fused": None, "loop": None, "unrolled": None}
