@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlbench.errors import MlbenchError
 from mlbench.results.latency import SHARES
+from mlbench.results.quality import lossy
 from mlbench.results.records import Record
 
 if TYPE_CHECKING:
@@ -63,6 +64,18 @@ LATENCY = {
     **{f"latency.{name}.{part}": "float64" for name in SHARES for part in ("value", "low", "high")},
     "latency.max": "float64",
 }
+# Every table has these too. They come last, so that the columns before them keep their places.
+MODEL = {
+    "items_unit": "string",
+    "artifact.bytes": "Int64",
+    "artifact.load_seconds": "float64",
+    "artifact.build_seconds": "float64",
+    "artifact.method": "string",
+    "artifact.path": "string",
+    "lossy": "boolean",
+    **{f"quality.{name}": "float64" for name in ("cosine", "relative_error", "top1", "kl", "metric")},
+}
+TYPES = IDENTITY | OUTCOME | LATENCY | MODEL
 
 
 def flat(mapping: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,6 +99,7 @@ def columns(records: Iterable[Record]) -> dict[str, list[Any]]:
 
     latency = LATENCY if "latency.calls" in seen else {}
     order = [*IDENTITY, *under(BEFORE_OUTCOME), *OUTCOME, *latency, *under(AFTER_OUTCOME)]
+    order += [*MODEL, *under(("quality.budget",))]
     return {key: [row.get(key) for row in rows] for key in order}
 
 
@@ -97,7 +111,7 @@ def frame(records: Iterable[Record]) -> "pandas.DataFrame":
 
     series = {}
     for key, cells in columns(records).items():
-        dtype = IDENTITY.get(key) or OUTCOME.get(key) or LATENCY.get(key) or _dtype(cells)
+        dtype = TYPES.get(key) or _dtype(cells)
         if dtype == "string":
             cells = [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
         series[key] = pandas.Series(cells, dtype=dtype)
@@ -106,7 +120,7 @@ def frame(records: Iterable[Record]) -> "pandas.DataFrame":
 
 def _row(record: Record) -> dict[str, Any]:
     fields = flat(record.model_dump(exclude=LEFT_OUT))
-    fields |= {"ranked": record.ranked, "processes": len(record.samples) or None}
+    fields |= {"ranked": record.ranked, "lossy": lossy(record), "processes": len(record.samples) or None}
     fields |= {name: fmean(getattr(record, name)) if record.steal else None for name in ("steal", "load")}
     if record.latency:
         fields |= flat({"latency": record.latency.model_dump(exclude={"processes"})})
