@@ -6,12 +6,12 @@ from string import ascii_lowercase
 
 from rich.console import Console
 
-from mlbench.reporting import figures, findings, grid, layouts, names
+from mlbench.reporting import figures, findings, grid, layouts, names, qualities
 from mlbench.reporting.findings import Finding, NamedCases
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.sections import Section, arrange, named_cases
 from mlbench.reporting.text import counted, plain
-from mlbench.results import times
+from mlbench.results import quality, times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -107,9 +107,18 @@ def _details(cases: NamedCases, room: int) -> Iterator[Line]:
     for finding in groups.values():
         together.setdefault(tuple(name for name, _ in finding.cases), []).append(finding)
     for facts in together.values():
-        yield from grid.paragraph(facts[0].where, room, lead=INDENT)
+        yield from grid.paragraph(_workload(facts[0], cases) or facts[0].where, room, lead=INDENT)
         for fact in facts:
             yield from grid.paragraph(fact.message, room, "dim", Span("    "))
+
+
+def _workload(fact: Finding, cases: NamedCases) -> str | None:
+    """The name of a workload, if a fact is about all of its `ok` cases and no other's, as a revision is."""
+    (name, first), *others = fact.cases
+    if not others or any(record.workload != first.workload for _, record in others):
+        return None
+    passed = {case for case, record in cases if record.workload == first.workload and record.status == "ok"}
+    return name.rpartition(" on ")[0] if passed <= {case for case, _ in fact.cases} else None
 
 
 def _profiles(cases: NamedCases, room: int) -> Iterator[Line]:
@@ -188,4 +197,12 @@ def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
         yield f"{figures.NOT_COMPARED} = not shown to compute what the baseline does"
     if times.by_mean(*archive.records):
         yield "time = mean where a case stalls"
-    yield "check = distance from ref or peers"
+    if any(record.check.against == "source" for record in archive.records):
+        yield "check = distance from ref, peers or source"
+        yield "source = the model in full precision"
+    else:
+        yield "check = distance from ref or peers"
+    if any(record.seconds and quality.lossy(record) for record in archive.records):
+        yield f"{qualities.LOSSY} = held only to a quality budget"
+    if any("cosine" in qualities.texts(record) for record in archive.records):
+        yield "cos = cosine to the exact outputs"

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mlbench.reporting import extras, figures, findings, markdown, names
+from mlbench.reporting import extras, figures, findings, markdown, names, qualities
 from mlbench.reporting.markdown import escape
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
-from mlbench.results import tidy, times
+from mlbench.results import quality, tidy, times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
 
@@ -22,6 +22,7 @@ LEGEND = (
     "fastest, where its ratio to every rival excludes 1. The check gives what outputs were held against, "
     "and their error."
 )
+QUALITY_LEGEND = "A lossy case is held only to a quality budget; cos is the cosine to the exact outputs."
 
 
 def as_csv(archive: Archive) -> bytes:
@@ -63,17 +64,36 @@ def _blocks(archive: Archive) -> Iterator[str]:
         yield escape(" · ".join(section.context))
         yield _table(section)
     cases = named_cases(sections)
+    yield from _models(cases)
     yield from _latency(cases)
     yield "\n".join(_item("metrics", name, _metrics(record)) for name, record in cases if record.metrics)
     remarks = [*findings.failures(cases), *findings.notes(cases)]
     yield "\n".join(_item(each.heading, each.where, " ".join(each.lines)) for each in remarks)
     yield from (f"> Incomplete: {escape(problem)}" for problem in findings.problems(archive))
-    yield LEGEND
+    yield f"{LEGEND} {QUALITY_LEGEND}" if any(section.has_quality for section in sections) else LEGEND
     yield escape(" · ".join([findings.tally(archive.records), *names.about(archive)]))
 
 
 def _item(heading: str, where: str, text: str) -> str:
     return f"- **{escape(heading)}** ({escape(where)}): {escape(text)}"
+
+
+def _models(cases: findings.NamedCases) -> Iterator[str]:
+    rows = [{"case": name, **_model(record)} for name, record in cases if record.quality or record.artifact]
+    if rows:
+        headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+        yield "### Models"
+        yield markdown.table(headings, ([escape(row[heading]) for heading in headings] for row in rows))
+
+
+def _model(record: Record) -> dict[str, str]:
+    scores, artifact = qualities.texts(record), record.artifact
+    return {
+        **{label: scores.get(name, "") for name, label in qualities.LABELS.items()},
+        "budget": qualities.budget(record),
+        "size": figures.size(artifact.bytes) if artifact else "",
+        "load": figures.duration(artifact.load_seconds, fewest=2) if artifact else "",
+    }
 
 
 def _latency(cases: findings.NamedCases) -> Iterator[str]:
@@ -104,13 +124,17 @@ def _cells(row: Row, contender: str) -> tuple[str, str]:
     if record is None:
         return figures.DASH, ""
     if record.seconds is None and record.status != "ok":
-        return record.status, ""
+        return record.status, qualities.brief(record) if record.quality else ""
     time, spread = figures.time(times.shown(record), record.kind)
     text = f"{f'**{time}**' if row.fastest is record else time} {spread}".rstrip()
+    if quality.lossy(record):
+        text += f", {qualities.LOSSY}"
     if record.status != "ok" or record.unranked:
         text += f", {record.status if record.status != 'ok' else 'unranked'}"
     elif row.uncompared(record):
         text = f"{text.rstrip()}, {figures.NOT_COMPARED}"
     elif record.ratio:
         text += f", {' '.join(figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high))}"
-    return text.rstrip(), figures.check(record.check)
+    if record.ranked and record.items_unit and record.items_per_second:
+        text = f"{text.rstrip()}, {escape(figures.items(record))}"
+    return text.rstrip(), qualities.brief(record)

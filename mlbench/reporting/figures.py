@@ -2,6 +2,7 @@
 
 import math
 
+from mlbench.reporting.text import plain
 from mlbench.results.records import Check, Percentile, Record
 from mlbench.results.times import Time
 
@@ -20,7 +21,13 @@ WIDEST_PLUS_MINUS = 0.3
 LARGEST_BOUND = 100.0
 FEWEST_DIGITS = 2
 MOST_DIGITS = 4
-AGAINST = {"reference": "ref", "peers": "peers", "statistics": "stats", "none": "unchecked"}
+AGAINST = {
+    "reference": "ref",
+    "source": "source",
+    "peers": "peers",
+    "statistics": "stats",
+    "none": "unchecked",
+}
 
 
 def decimals(value: float, margin: float | None = None, fewest: int = FEWEST_DIGITS) -> int:
@@ -112,7 +119,17 @@ def rate(per_second: float | None, what: str) -> str:
     if per_second is None:
         return DASH
     digits, prefix = _scaled(per_second, PREFIXES)
-    return f"{digits}{prefix} items/s" if what == "items" else f"{digits} {prefix}{what}/s"
+    return f"{digits} {prefix}{what}/s"
+
+
+def items_unit(record: Record) -> str:
+    return f"{plain(record.items_unit or 'items')}/s"
+
+
+def items(record: Record) -> str:
+    if record.items_per_second is None:
+        return DASH
+    return f"{''.join(_scaled(record.items_per_second, PREFIXES))} {items_unit(record)}"
 
 
 def size(count: float | None) -> str:
@@ -128,10 +145,11 @@ def held(count: int | None) -> str:
 
 
 def throughput(record: Record) -> str:
-    """FLOP/s for an operator or a graph, and items/s for anything larger."""
-    if record.flops_per_second and (record.kind in ("op", "graph") or record.items_per_second is None):
+    """In the user's unit. Without one, FLOP/s for an operator or a graph, and items/s for anything larger."""
+    by_flops = record.kind in ("op", "graph") and not record.items_unit
+    if record.flops_per_second and (by_flops or record.items_per_second is None):
         return rate(record.flops_per_second, "FLOP")
-    return rate(record.items_per_second, "items")
+    return items(record)
 
 
 def check(done: Check) -> str:

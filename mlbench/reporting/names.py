@@ -12,7 +12,9 @@ from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
 # These settings are clear from their value alone, so the key is not shown.
-SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode")
+SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode", "quantize")
+# With these values a setting does nothing, so it is named only if nothing else is.
+IDLE = {"quantize": "none", "autocast": None, "compile_options": None}
 
 
 def value(item: Any) -> str:
@@ -29,11 +31,14 @@ def value(item: Any) -> str:
 def words(settings: Mapping[str, Any]) -> list[str]:
     """Settings as `key=value`. A dotted key loses its prefix if that is unambiguous."""
     settings = flat(settings)
+    idle = [key for key, item in IDLE.items() if key in settings and settings[key] == item]
+    if len(idle) < len(settings):
+        settings = without(settings, idle)
     endings = Counter(key.rpartition(".")[2] for key in settings)
     result = []
     for key, item in settings.items():
         ending = key.rpartition(".")[2]
-        if key in SELF_EVIDENT and isinstance(item, str) and item != "auto":
+        if key in SELF_EVIDENT and isinstance(item, str) and item != "auto" and key not in idle:
             result.append(plain(item))
         elif item is not None or key != "variant":
             result.append(f"{plain(ending if endings[ending] == 1 else key)}={value(item)}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mlbench.reporting import names
 from mlbench.reporting.sections import Section
 from mlbench.reporting.text import plain
+from mlbench.results import quality
 from mlbench.results.records import Record
 
 
@@ -18,6 +19,9 @@ class Standing:
     fastest: int
     # In how many workloads it was not shown to compute what the baseline does.
     uncompared: int
+    lossy: bool
+    # The lowest, that of a mismatch included.
+    cosine: float | None
     # The geometric mean of its ratios to the baseline over the shared workloads, and their extremes.
     mean: float | None = None
     best: float | None = None
@@ -57,12 +61,15 @@ def summarise(section: Section) -> Summary:
     standings = []
     for contender in section.contenders:
         rows = [row for row in section.rows if contender in row.records]
-        ok = sum(row.records[contender].status == "ok" for row in rows)
+        records = [row.records[contender] for row in rows]
+        ok = [record for record in records if record.status == "ok"]
+        cosines = [r.quality.cosine for r in records if r.quality and r.quality.cosine is not None]
+        loss = any(map(quality.lossy, ok)), min(filter(math.isfinite, cosines), default=None)
         fastest = sum(row.fastest is row.records[contender] for row in rows)
         uncompared = sum(row.uncompared(row.records[contender]) for row in rows)
         own = [row[contender] for row in shared if contender in row]
         spread = (statistics.geometric_mean(own), min(own), max(own)) if own else ()
-        standings.append(Standing(contender, ok, len(rows), fastest, uncompared, *spread))
+        standings.append(Standing(contender, len(ok), len(rows), fastest, uncompared, *loss, *spread))
     return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
 
 

@@ -8,10 +8,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from mlbench.reporting import extras, figures, findings, names, overview
+from mlbench.reporting import extras, figures, findings, names, overview, qualities
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
-from mlbench.results import times
+from mlbench.results import quality, times
 from mlbench.results.archive import Archive
 from mlbench.results.latency import SHARES
 from mlbench.results.records import Record
@@ -53,6 +53,7 @@ def render(archive: Archive) -> str:
         environment=_environment(archive),
         packages=[(plain(name), plain(version)) for name, version in packages.items()],
         ratio=lambda value: f"{value:.{figures.decimals(value, fewest=3 if value >= 1 else 2)}f}×",
+        cosine=qualities.cosine,
         data=_finite({"sampleScale": SAMPLE_SCALE, "sections": [_section(each) for each in sections]}),
         style=asset("report.css"),
         scripts=[get_plotlyjs(), asset("charts.js"), asset("report.js")],
@@ -116,9 +117,10 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "ranked": record.ranked,
         "fastest": row.fastest is record,
         "uncompared": row.uncompared(record),
+        "lossy": quality.lossy(record),
         "reason": record.reason,
         "notes": [plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
-        "facts": [(plain(key), names.value(value)) for key, value in record.details.items()],
+        "facts": [(plain(key), names.value(value)) for key, value in _facts(record).items()],
         "metrics": {
             plain(key): {"value": value, "text": figures.number(value)}
             for key, value in record.metrics.items()
@@ -130,7 +132,19 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
             case[name] = {"value": value, "text": text, **more}
 
     if record.status in ("ok", "mismatch"):
-        figure("check", record.check.error or 0, figures.check(record.check))
+        budget = quality.budget(record)
+        figure("check", record.check.error or 0, "budget" if budget else figures.check(record.check))
+    for name, text in qualities.texts(record).items():
+        figure(name, getattr(record.quality, name), text)
+    if record.quality:
+        case["quality"] = {"text": qualities.marked(record), "floor": record.quality.budget.get("cosine")}
+    # Only what was shown to be exact may be drawn as such.
+    case["exact"] = not (
+        record.quality or case["lossy"] or case["uncompared"] or record.check.against == "none"
+    )
+    if artifact := record.artifact:
+        figure("size", artifact.bytes, figures.size(artifact.bytes))
+        figure("load", artifact.load_seconds, figures.duration(artifact.load_seconds, fewest=2))
     figure("first", record.first_call_seconds, figures.duration(record.first_call_seconds, fewest=2))
     figure("memory", record.peak_memory_bytes, figures.size(record.peak_memory_bytes))
     figure("growth", record.memory_growth_bytes, figures.size(record.memory_growth_bytes))
@@ -148,7 +162,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
                 figure(name, percentile.value, text, spread=spread)
         figure("slowest", latency.max, figures.duration(latency.max), spread=f"of {latency.calls:,}")
     if record.ranked:
-        figure("items", record.items_per_second, figures.rate(record.items_per_second, "items"))
+        figure("items", record.items_per_second, figures.items(record), unit=figures.items_unit(record))
         figure("flops", record.flops_per_second, figures.rate(record.flops_per_second, "FLOP"))
     if record.ranked and (ratio := record.ratio) and not case["uncompared"]:
         text, spread = figures.ratio(ratio.value, ratio.low, ratio.high)
@@ -168,6 +182,17 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
             "scopes": _bars(profile.scopes),
         }
     return case
+
+
+def _facts(record: Record) -> dict[str, Any]:
+    found = {"budget": qualities.budget(record)}
+    if artifact := record.artifact:
+        found["made by"] = artifact.method or ""
+        found["made in"] = (
+            figures.duration(artifact.build_seconds, fewest=2) if artifact.build_seconds else ""
+        )
+        found["file"] = artifact.path or ""
+    return record.details | {key: text for key, text in found.items() if text}
 
 
 def _bars(seconds: dict[str, float]) -> list[tuple[str, float, str]]:

@@ -12,7 +12,7 @@ from mlbench.results.records import Record
 from mlbench.results.tidy import flat
 
 # The settings that a reader needs to make sense of any time, where all of a section's cases share them.
-CONTEXT = ("mode", "dtype", "device", "threads")
+CONTEXT = ("mode", "dtype", "autocast", "quantize", "device", "threads")
 
 # One workload's records, by the full name of their contender.
 Comparison = dict[str, Record]
@@ -49,6 +49,10 @@ class Section:
 
     def cases(self) -> Iterator[tuple[Row, str, Record]]:
         return ((row, contender, record) for row in self.rows for contender, record in row.records.items())
+
+    @cached_property
+    def has_quality(self) -> bool:
+        return any(record.quality for _, _, record in self.cases())
 
 
 def arrange(records: Iterable[Record]) -> list[Section]:

@@ -90,6 +90,59 @@ def save(folder, records, environment=ENVIRONMENT, cases=None):
     return str(folder)
 
 
+def lossy(original, cosine, budget=None, **figures):
+    budget = {"cosine": 0.95} if budget is None else budget
+    tolerance = 1 - budget["cosine"] if "cosine" in budget else None
+    check = {"against": "source", "error": cosine and 1 - cosine, "tolerance": tolerance}
+    return changed(original, check=check, quality={"cosine": cosine, "budget": budget, **figures})
+
+
+def quantised():
+    """Two models on three backends, with and without int8. torch has none, and one case is over budget."""
+    rng = np.random.default_rng(0)
+    lineup = [
+        {"backend": b, "quantize": q} for b in ("torch", "onnxruntime", "openvino") for q in ("none", "int8")
+    ]
+    records = []
+    for name, unit, items, size, milliseconds, cosines, logits in [
+        ("minilm", "tokens", 128, 90e6, (51, 1, 37, 26, 33, 19), (0.9812, 0.99962), {}),
+        (
+            "resnet50",
+            "images",
+            1,
+            102e6,
+            (147, 1, 74, 52, 107, 60),
+            (0.9914, 0.62),
+            {"top1": 0.996, "kl": 0.012},
+        ),
+    ]:
+        true = [(contender, each / 1000) for contender, each in zip(lineup, milliseconds, strict=True)]
+        shared = {
+            "kind": "model",
+            "check": {"against": "source", "error": 2e-6, "tolerance": 1e-4},
+            "items_unit": unit,
+            "details": {"revision": digest(name) + digest(unit) + "0" * 8},
+        }
+        row = [
+            changed(r, items_per_second=items / r.seconds.median, flops_per_second=3e9 / r.seconds.median)
+            for r in comparison(rng, name, true, **shared)
+        ]
+        row[1] = changed(failed(row[1], "unsupported", "torch does not apply quantize=int8."), details={})
+        for place, cosine in zip((3, 5), cosines, strict=True):
+            row[place - 1] = changed(row[place - 1], artifact={"bytes": size, "load_seconds": 0.31})
+            artifact = {
+                "bytes": size // 4,
+                "load_seconds": 0.12,
+                "method": "static int8",
+                "build_seconds": 14,
+            }
+            error = (2 - 2 * cosine) ** 0.5
+            row[place] = lossy(changed(row[place], artifact=artifact), cosine, relative_error=error, **logits)
+        records += row
+    over = failed(records[-1], "mismatch", "Its cosine is 0.62, and the budget is 0.95.")
+    return [*records[:-1], lossy(over, 0.62, top1=0.25)]
+
+
 def eventful():
     """A sweep with something of everything that a record can hold."""
     rng = np.random.default_rng(0)

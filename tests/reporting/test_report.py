@@ -6,7 +6,17 @@ import pytest
 from mlbench.reporting import overview, page
 from mlbench.reporting.sections import arrange
 from tests.reporting import browser
-from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, with_latency
+from tests.reporting.simulate import (
+    archive,
+    changed,
+    comparison,
+    eventful,
+    failed,
+    lossy,
+    quantised,
+    record,
+    with_latency,
+)
 
 HOSTILE = '</script><img src="x" onerror="window.hacked=1"><a href="#x">%{x}</a> {{ 7*7 }}'
 PATIENCE_MS = 120_000
@@ -87,6 +97,7 @@ def test_the_page_draws_sorts_and_filters(opened):
     tab = opened(records)
     for chart in "ratios", "scaling", "roofline", "samples", "profiles":
         assert tab.locator(f"#{chart} .point").count() > 0
+    assert not tab.is_visible("#quality")
     drawn = tab.evaluate("document.querySelector('#ratios .chart').data.find(t => t.name == 'torch').x")
     assert drawn == [r.ratio.value for r in records if r.backend == "torch" and r.ranked]
     assert "It took over 600 s." in tab.inner_text("#failures")
@@ -142,6 +153,36 @@ def test_a_users_text_stays_text_in_the_page(opened):
     tab.select_option("#section", index=1)
     assert column(tab, 3) == ["error"]
     assert not tab.is_visible("#ratios")
+
+
+def test_the_page_draws_time_against_quality_and_names_what_is_over_budget(opened):
+    tab = opened(quantised())
+    plots = "[...document.querySelectorAll('#quality .js-plotly-plot')]"
+    assert tab.evaluate(f"{plots}.map(p => p.data.map(t => t.y[0]))") == [
+        [1, 1, 0.9812, 1, 0.99962],
+        [1, 1, 0.9914, 1],
+    ]
+    assert tab.evaluate(f"{plots}.map(p => p.layout.shapes.map(s => s.y0))") == [[0.95], [0.95]]
+    assert tab.inner_text("#quality figure p") == "Not drawn: openvino int8 (mismatch), lossy cos 0.620"
+    assert [time.endswith("lossy") for time in column(tab, 4) if "★" in time] == [True, True]
+    assert {"0.991", "99.6%", "24.3 MiB", "120 ms", "19.3 images/s"} <= set(
+        tab.locator("#cases tbody tr:nth-child(10) td").all_text_contents()
+    )
+    assert "lossy" in tab.inner_text("[data-contender='onnxruntime int8']")
+    assert "lossy" not in tab.inner_text("[data-contender=onnxruntime]")
+
+
+def test_the_quality_chart_keeps_text_as_text_and_takes_nothing_unchecked_for_exact(opened):
+    lineup = [({"backend": "tf", "tag": f"{i}{HOSTILE}"}, 1e-3) for i in range(3)]
+    drawn, scored, unchecked = comparison(
+        np.random.default_rng(0), HOSTILE, lineup, items_unit=HOSTILE, items_per_second=1
+    )
+    scored = lossy(scored, None, {"metric": HOSTILE}, metric=1)
+    tab = opened([lossy(drawn, 0.99, {"cosine": 0.9}), scored, changed(unchecked, check={})])
+    assert tab.locator("#quality .legendtext").all_text_contents() == [f"tag=0{HOSTILE} (lossy)"]
+    assert f"tag=1{HOSTILE} (no cosine)" in tab.inner_text("#quality figure p")
+    assert f"{HOSTILE}/s" in tab.locator("#cases th").all_text_contents()
+    assert tab.locator("img, .main-svg a").count() == 0
 
 
 def test_5000_cases_make_a_small_document(opened):

@@ -21,7 +21,9 @@ const charts = (() => {
     symbol: SYMBOLS[Math.floor(index / COLOURS.length) % SYMBOLS.length],
   });
   const hover = (each, figure) =>
-    `${text(each.name)}<br>${text(each.contender)}: ${text(`${figure.text} ${figure.spread ?? ""}`)}`;
+    `${text(each.name)}<br>${text(each.contender)}: ${text(`${figure.text} ${figure.spread ?? ""}`)}` +
+    (each.quality ? `<br>${text(each.quality.text)}` : "");
+  const legend = (name, cases) => text(name) + (cases.some((each) => each.lossy) ? " (lossy)" : "");
   const errors = (figures, index) => ({
     array: figures.map((figure) => (figure.high ?? figure.value) - figure.value),
     arrayminus: figures.map((figure) => figure.value - (figure.low ?? figure.value)),
@@ -69,7 +71,7 @@ const charts = (() => {
       const points = rows.flatMap((row, y) => row.filter((c) => c.contender === name).map((each) => ({ each, y })));
       const figures = points.map(({ each }) => each[key]);
       return {
-        name: text(name),
+        name: legend(name, points.map(({ each }) => each)),
         mode: "markers",
         marker: marker(index),
         x: figures.map((figure) => figure.value),
@@ -113,7 +115,7 @@ const charts = (() => {
         return key === "time" || !low ? each[key] : { value: each[key].value, low: work / high, high: work / low };
       });
       return {
-        name: text(name),
+        name: legend(name, points.map(({ each }) => each)),
         mode: "lines+markers",
         marker: marker(index, 6),
         line: { color: colour(index), width: 1.5 },
@@ -124,6 +126,7 @@ const charts = (() => {
         hoverinfo: "text",
       };
     });
+    const rate = key === "items" ? series.flatMap(({ points }) => points)[0].each.items.unit : "FLOP/s";
     const positions = [...new Set(traces.flatMap((trace) => trace.x))];
     draw(element, traces, {
       height: 270,
@@ -133,7 +136,33 @@ const charts = (() => {
       }),
       yaxis: key === "time"
         ? logAxis("", traces.flatMap((trace) => trace.y), "s")
-        : axis(key === "items" ? "items/s" : "FLOP/s", { rangemode: "tozero", tickformat: "~s" }),
+        : axis(text(rate), { rangemode: "tozero", tickformat: "~s" }),
+    });
+  }
+
+  // One workload's cases, and the cosines that their budgets ask for.
+  function quality(element, cases, floors) {
+    const traces = cases.map((each) => ({
+      name: legend(each.contender, [each]),
+      mode: "markers",
+      marker: marker(each.index, 10),
+      x: [each.time.value],
+      y: [each.cosine?.value ?? 1],
+      error_x: errors([each.time], each.index),
+      hovertext: [hover(each, each.time)],
+      hoverinfo: "text",
+    }));
+    const lowest = Math.min(...floors, ...traces.map((trace) => trace.y[0]));
+    const margin = Math.max(1 - lowest, 1e-5) / 10;
+    draw(element, traces, {
+      height: 320,
+      shapes: floors.map((y) => ({
+        type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y,
+        line: { color: GREY, width: 1.5, dash: "dash" },
+        label: { text: `budget ${y}`, textposition: "end", yanchor: "bottom" },
+      })),
+      xaxis: logAxis("time per batch", traces.map((trace) => trace.x[0]), "s"),
+      yaxis: axis("cosine", { range: [lowest - margin, 1 + margin] }),
     });
   }
 
@@ -209,5 +238,5 @@ const charts = (() => {
     });
   }
 
-  return { colour, forest, curve, samples, roofline, bars };
+  return { colour, forest, quality, curve, samples, roofline, bars };
 })();

@@ -3,20 +3,25 @@
 "use strict";
 
 (() => {
-  const PAGE = { ratios: 30, scaling: 6, cases: 40 };
+  const PAGE = { ratios: 30, quality: 6, scaling: 6, cases: 40 };
   const TYPING_PAUSE_MS = 150;
   const COLUMNS = [
     { title: "Workload", key: "name" },
     { title: "Contender", key: "contender" },
     { title: "Status", key: "status" },
     { title: "Time", figure: "time" },
+    { title: "Cosine", figure: "cosine" },
     { title: "Ratio", figure: "ratio" },
     { title: "p50", figure: "p50" },
     { title: "p90", figure: "p90" },
     { title: "p99", figure: "p99" },
     { title: "Slowest call", figure: "slowest" },
     { title: "Check", figure: "check" },
-    { title: "Items/s", figure: "items", unit: " items/s" },
+    { title: "Metric", figure: "metric" },
+    { title: "Top-1", figure: "top1" },
+    { title: "Size", figure: "size" },
+    { title: "Load", figure: "load" },
+    { title: "Throughput", figure: "items" },
     { title: "FLOP/s", figure: "flops", unit: "FLOP/s" },
     { title: "Of bound", figure: "bound" },
     { title: "First call", figure: "first" },
@@ -24,6 +29,8 @@
     { title: "Growth", figure: "growth" },
     { title: "On device", figure: "device" },
     { title: "Energy", figure: "energy" },
+    { title: "Rel. error", figure: "relative_error" },
+    { title: "KL", figure: "kl" },
   ];
 
   const find = (selector) => document.querySelector(selector);
@@ -99,6 +106,21 @@
       (intervals ? "with its 95% interval." : "from one process, which gives no interval.") +
       (key === "ratio" && state.cases.some((each) => each.uncompared) ? " Those that were not compared with it are left out." : "");
     charts.forest(find("#ratios .chart"), page("ratios", rows, drawRatios), state.section, key);
+  }
+
+  function drawQuality() {
+    const rows = [...grouped(state.cases, (each) => each.row).values()].filter((row) => row.some((each) => each.quality));
+    if (!reveal("quality", rows.length > 0)) return;
+    const visible = page("quality", rows, drawQuality);
+    frames("quality", visible.map((row) => row[0].name)).forEach((plot, i) => {
+      const drawn = visible[i].filter((each) => each.ranked && each.time && (each.cosine || each.exact));
+      const floors = new Set(visible[i].map((each) => each.quality?.floor).filter(Number.isFinite));
+      if (drawn.length) charts.quality(plot, drawn, [...floors]);
+      for (const each of visible[i].filter((each) => each.quality && !drawn.includes(each))) {
+        const why = each.ranked ? "no cosine" : each.status;
+        plot.parentNode.append(element("p", {}, `Not drawn: ${each.contender} (${why}), ${each.quality.text}`));
+      }
+    });
   }
 
   function drawScaling() {
@@ -181,7 +203,8 @@
     }
     const best = each.fastest && column.figure === "time";
     const value = element("span", { className: best ? "fastest" : "" }, (best ? "★ " : "") + figure.text.replace(column.unit ?? "", ""));
-    return element("td", { className: each.ranked ? "number" : "number soft" }, value, figure.spread ? element("small", {}, figure.spread) : "");
+    const lossy = each.lossy && column.figure === "time" ? element("span", { className: "badge" }, "lossy") : "";
+    return element("td", { className: each.ranked ? "number" : "number soft" }, value, figure.spread ? element("small", {}, figure.spread) : "", lossy);
   }
 
   // Whichever way a column of figures is sorted, what is unknown or unranked comes last.
@@ -234,17 +257,21 @@
     const sort = section.columns.includes(state.sort) ? state.sort : null;
     Object.assign(state, { section, cases, sort, pages: {}, row: cases[0]?.row });
     document.querySelectorAll(".summary").forEach((summary, index) => (summary.hidden = index !== chosen));
-    for (const draw of [drawCases, drawRatios, drawScaling, drawRoofline, drawSamples, drawProfiles]) draw();
+    for (const draw of [drawCases, drawRatios, drawQuality, drawScaling, drawRoofline, drawSamples, drawProfiles]) draw();
   }
 
   function prepare(section, place) {
     for (const each of section.cases) {
       each.name = section.rows[each.row].name;
       each.index = section.contenders.indexOf(each.contender);
-      each.words = `${each.name} ${each.contender} ${each.status}`.toLowerCase();
+      each.words = `${each.name} ${each.contender} ${each.status}${each.lossy ? " lossy" : ""}`.toLowerCase();
     }
     const metrics = new Set(section.cases.flatMap((each) => Object.keys(each.metrics)));
     section.columns = COLUMNS.filter(({ key, figure }) => key || section.cases.some((each) => each[figure] || (figure === "ratio" && each.uncompared)));
+    // A unit that all share moves into the heading.
+    const [unit, ...others] = new Set(section.cases.flatMap((each) => each.items?.unit ?? []));
+    const title = unit === "items/s" ? "Items/s" : unit;
+    section.columns = section.columns.map((column) => (column.figure === "items" && !others.length ? { ...column, title, unit: ` ${unit}` } : column));
     section.columns.push(...[...metrics].map((metric) => ({ title: metric, metric })));
     for (const row of document.querySelectorAll(`[data-section="${place}"] [data-contender]`)) {
       row.style.setProperty("--colour", charts.colour(section.contenders.indexOf(row.dataset.contender)));
