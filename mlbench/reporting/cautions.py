@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from mlbench.reporting import figures, names, provenance
+from mlbench.reporting import figures, names, provenance, qualities
 from mlbench.reporting.text import listed, plain
-from mlbench.results import ranking, times
+from mlbench.results import quality, ranking, times
 from mlbench.results.gate import Gate, Judgement
 from mlbench.results.records import Record
 
 # A change that is not gated is remarked on beyond these, which noise does not reach.
 LARGE_SHARE = 0.25
 LARGE_BYTES = 16 << 20
-STRENGTH = {"reference": 2, "statistics": 1, "peers": 1, "none": 0}
+COMMIT_DIGITS = 12
+STRENGTH = {"reference": 2, "source": 2, "statistics": 1, "peers": 1, "none": 0}
 NOTES = {
     "fragile": "it is wrong on harder inputs",
     "weak": "its check proves little",
@@ -37,10 +38,13 @@ def warnings(gate: Gate) -> list[str]:
 
 def about(judgement: Judgement, gate: Gate) -> Iterator[Caution]:
     old, new = judgement.pair
+    if old and new:
+        yield from _subject(old, new)
     # A mismatch counts, since loosening its check is the easiest way to have it `fixed`.
     if not (old and new and old.status in ("ok", "mismatch") and new.status == "ok"):
         return
     yield from _checks(old, new)
+    yield from _quality(old, new)
     if gate.key and judgement.pair.timed and not ranking.compared(old, new):
         yield "The two sides' results were not compared, so they may do different work", ""
     yield from ((text, "") for text in provenance.cautions(old, new, gate.key))
@@ -63,6 +67,35 @@ def _slower(judgement: Judgement, threshold: float) -> bool:
     return (judgement.ratio or 0) > 1 + max(threshold, LARGE_SHARE)
 
 
+def _subject(old: Record, new: Record) -> Iterator[Caution]:
+    """What may differ under one id. It is said of failed cases too, since it may be why they failed."""
+    before, after = (str(side.details.get("revision") or "") for side in (old, new))
+    if before and after and before != after:
+        yield "The hub model's revision changed", f"{before[:COMMIT_DIGITS]} to {after[:COMMIT_DIGITS]}"
+    # Older archives could not name a unit.
+    counted = all(side.items_per_second and "items_unit" in side.model_fields_set for side in (old, new))
+    if counted and figures.items_unit(old) != figures.items_unit(new):
+        yield "The unit of throughput changed", " to ".join(map(figures.items_unit, (old, new)))
+
+
+def _quality(old: Record, new: Record) -> Iterator[Caution]:
+    methods = {(quality.lossy(side), side.settings.get("quantize", "none")) for side in (old, new)}
+    if len(methods) > 1:
+        both = ", then ".join(map(qualities.marked, (old, new)))
+        yield "The two sides are not equally lossy, so a change of time may be paid for in quality", both
+    if not (old.quality and new.quality):
+        return
+    before, after = qualities.texts(old), qualities.texts(new)
+    if worse := [
+        name for name in quality.losses(old.quality, new.quality) if name in before and name in after
+    ]:
+        yield "Quality fell", ", ".join(f"{qualities.LABELS[n]} {before[n]} to {after[n]}" for n in worse)
+    # A side without a budget is held to a tolerance, which is stricter than any.
+    if new.quality.budget and (keys := list(quality.loosened(old.quality, new.quality))):
+        limits = [(key, old.quality.budget[key], new.quality.budget.get(key, "none")) for key in keys]
+        yield "The quality budget was lowered", ", ".join(f"{key} {a} to {b}" for key, a, b in limits)
+
+
 def _checks(old: Record, new: Record) -> Iterator[Caution]:
     before, after = _tolerances(old, new)
     if before is not None and after is not None and after > before:
@@ -77,6 +110,9 @@ def _checks(old: Record, new: Record) -> Iterator[Caution]:
 def _tolerances(old: Record, new: Record) -> tuple[float | None, float | None]:
     """The most that the old tolerance for outputs can have been, and the least that the new one can be."""
     before, after = old.check, new.check
+    # A budget takes the place of a tolerance, and has warnings of its own.
+    if quality.budget(old) or quality.budget(new):
+        return None, None
     if before.output_tolerance is not None and after.output_tolerance is not None:
         return before.output_tolerance, after.output_tolerance
     # A check of statistics derives its tolerance from the data, and one of integers has none.

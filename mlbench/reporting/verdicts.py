@@ -172,7 +172,7 @@ def _case(judgement: Judgement, gate: Gate) -> dict[str, Any]:
     for side, record in judgement.pair._asdict().items():
         case[side] = record and record.model_dump(
             mode="json",
-            include={"id", "contender", "status", "seconds", "latency"},
+            include={"id", "contender", "status", "seconds", "latency", "quality"},
             exclude={"latency": {"processes"}},
         )
     return case
