@@ -175,10 +175,12 @@ class OrtRuntime(Runtime):
         has_float16: bool,
         disabled: tuple[str, ...] = (),
         axes: Mapping[str, int] | None = None,
+        why_unbound: Callable[[Any], str | None] = lambda session: None,
     ) -> Program:
         """Run a model's file on what `feed` makes. `evidence` gets the outputs by name, in the file's order.
 
         `disabled` names graph optimisers, and `axes` gives the sizes of the model's symbolic axes.
+        `why_unbound` says why a session's outputs cannot be bound, if so.
         """
         start = time.perf_counter()
         session = self._session = self._open(path, self._options(axes), disabled)
@@ -187,26 +189,16 @@ class OrtRuntime(Runtime):
             self._refuse_inserted_casts(path, self._options(axes), disabled)
         names = [output.name for output in session.get_outputs()]
 
-        run_options = None
-        if self._device == "cuda":
-            # As on the other backends, calls queue up and `wait` synchronises once a slice.
-            run_options = ort.RunOptions()
-            run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        unbound = why_unbound(session)
 
-        def bind() -> tuple[Any, ...]:
-            binding = session.io_binding()
-            for name, tensor in feed().items():
-                binding.bind_ortvalue_input(name, tensor)
-            # The first call allocates these, and later calls write to the same memory.
-            for name in names:
-                binding.bind_output(name, self._device, self._index)
-            return binding, run_options
+        def fresh_args() -> tuple[Any, ...]:
+            return (names, feed()) if unbound else self._bind(session, feed(), names)
 
-        args = bind()
-        self._binding = args[0]
+        args = fresh_args()
+        self._binding = None if unbound else args[0]
 
-        def read(_: Any, bound: tuple[Any, ...]) -> dict[str, np.ndarray]:
-            return evidence(dict(zip(names, bound[0].get_outputs())))
+        def read(result: Any, given: tuple[Any, ...]) -> dict[str, np.ndarray]:
+            return evidence(dict(zip(names, result if unbound else given[0].get_outputs())))
 
         def examine(result: Any) -> dict[str, np.ndarray]:
             if self._device == "cuda" and self.job.graph is None:
@@ -214,15 +206,36 @@ class OrtRuntime(Runtime):
             return read(result, args)
 
         program = Program(
-            session.run_with_iobinding,
+            session.run if unbound else session.run_with_iobinding,
             args,
             evidence=examine,
             read=read,
             compile_seconds=compile_seconds,
-            fresh_args=bind,
+            fresh_args=fresh_args,
             details={"providers": session.get_providers()},
         )
+        if unbound:
+            program.notes.append(f"session.run is timed, which returns new outputs on the host: {unbound}")
         return program
+
+    def _bind(self, session: Any, feed: dict[str, Any], outputs: list[str]) -> tuple[Any, ...]:
+        """The arguments of `run_with_iobinding`."""
+        binding = session.io_binding()
+        for name, tensor in feed.items():
+            binding.bind_ortvalue_input(name, tensor)
+        # The first call allocates these, and later calls write to the same memory.
+        for name in outputs:
+            binding.bind_output(name, self._device, self._index)
+        if self._device != "cuda":
+            return binding, None
+        # As on the other backends, calls queue up and `wait` synchronises once a slice.
+        run_options = ort.RunOptions()
+        run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        return binding, run_options
+
+    def run_apart(self, path: str, axes: Mapping[str, int], feed: dict[str, Any]) -> list[Any]:
+        """The outputs of one call in a session of its own, so that the timed one's first is still to come."""
+        return self._open(path, self._options(axes), ()).run_with_ort_values(None, feed)
 
     def _kernels(self, path: str, options: Any, feed: dict[str, Any]) -> list[dict[str, Any]]:
         """What the profiler says of each node of one call. It slows a session, so it gets its own."""

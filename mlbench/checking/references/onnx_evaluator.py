@@ -18,6 +18,7 @@ from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.workspace import Workspace
 from mlbench.worker.messages import load_arrays, save_arrays
 from mlbench.worker.outcomes import Failure, Timeout
+from mlbench.worker.parts.onnx_outputs import as_array
 
 EVALUATOR = "onnx's NumPy evaluator"
 UNOPTIMISED = "ONNX Runtime without graph optimisations"
@@ -132,21 +133,31 @@ def save_outputs(request: Request) -> dict[str, str]:
 
 
 def _saved(outputs: list[Any], folder: str) -> dict[str, str]:
-    arrays = (
-        each.astype(np.float32) if each.dtype.name == "bfloat16" else each
-        for each in map(np.asarray, outputs)
-    )
-    return save_arrays({f"out.{index}": array for index, array in enumerate(arrays)}, folder)
+    return save_arrays({f"out.{index}": as_array(output) for index, output in enumerate(outputs)}, folder)
 
 
 def _evaluate(path: str, arrays: dict[str, str]) -> list[Any]:
     import onnx
     from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+
+    class ZipMap(OpRun):
+        """It lacks this last node of scikit-learn's classifiers. The rows are as `as_array` makes them."""
+
+        op_domain = "ai.onnx.ml"
+
+        def _run(self, x: np.ndarray, classlabels_int64s: Any = None, classlabels_strings: Any = None) -> Any:
+            return (np.atleast_2d(x)[:, np.argsort(classlabels_int64s or classlabels_strings)],)
 
     model = onnx.load(path)
     if any(entry.domain == "" and entry.version < OLDEST_EVALUATED_OPSET for entry in model.opset_import):
         model = onnx.version_converter.convert_version(model, OLDEST_EVALUATED_OPSET)
-    return ReferenceEvaluator(model).run(None, _feed(model, arrays))
+    outputs = ReferenceEvaluator(model, new_ops=[ZipMap]).run(None, _feed(model, arrays))
+    # It wraps an optional in a list.
+    return [
+        each[0] if declared.type.HasField("optional_type") and isinstance(each, list) else each
+        for each, declared in zip(outputs, model.graph.output, strict=True)
+    ]
 
 
 def _feed(model: Any, arrays: dict[str, str]) -> dict[str, np.ndarray]:

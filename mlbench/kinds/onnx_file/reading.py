@@ -1,6 +1,7 @@
 """Reading the signature of a .onnx file, without its external weights."""
 
 import math
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,8 +21,11 @@ RANDOM = {
     "Bernoulli",
     "Multinomial",
 }
-# A runtime may fuse these into integer kernels that round otherwise than the standard does.
-QUANTISED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+# Operators on quantised values, in ONNX and in ONNX Runtime's own domain.
+QUANTISED = re.compile(
+    r"(Deq|Q)uantize|DynamicQuant|QLinear|QOrdered|Q(Gemm|Attention|EmbedLayerNormalization|MoE)$"
+    r"|(MatMul|Conv|Mul|ReduceSum)Integer|MatMul(NBits|Bnb4|FpQ4)|GatherBlockQuantized"
+)
 # The reference holds every weight in memory. This is about two ResNet-50s.
 MOST_REFERENCE_WEIGHTS = 50_000_000
 
@@ -49,20 +53,23 @@ def read(path: Path) -> Signature:
 
     # Old files list their weights among the inputs.
     held = {tensor.name for tensor in graph.initializer}
-    inputs = {value.name: _port("input", value) for value in graph.input if value.name not in held}
+    inputs = {value.name: _port(value) for value in graph.input if value.name not in held}
     if not inputs:
         raise Unsuitable("takes no inputs, so it would be computed once, as it loads. Export it with some.")
-    outputs = [_port("output", value) for value in graph.output if value.HasField("type")]
-    ends = [port.dtype for port in (*inputs.values(), *outputs)]
+    outputs = [_output_dtype(value) for value in graph.output if value.HasField("type")]
+    ends = [*(port.dtype for port in inputs.values()), *outputs]
     made = [_dtype(attribute.i) for attribute in attributes if attribute.name in ("to", "dtype")]
     random = any(_is_random(node, graphs, nodes) for node in nodes)
+    quantised = any(QUANTISED.match(node.op_type) for node in nodes)
     return Signature(
         inputs,
         _precision(tensors, ends),
         data=_data_files(tensors, path.parent),
         has_float16="float16" in {*ends, *made, *(_dtype(tensor.data_type) for tensor in tensors)},
         random=random,
-        no_reference="its outputs are random" if random else _why_no_reference(nodes, tensors),
+        no_reference="its outputs are random" if random else _why_no_reference(quantised, tensors),
+        outputs=tuple(value.name for value in graph.output),
+        quantised=quantised,
     )
 
 
@@ -82,16 +89,27 @@ def _dtype(element_type: int) -> str:
     return {"float": "float32", "double": "float64"}.get(name, name)
 
 
-def _port(role: str, value: Any) -> Port:
+def _port(value: Any) -> Port:
     tensor = value.type.tensor_type
     dtype = _dtype(tensor.elem_type) if value.type.HasField("tensor_type") else value.type.WhichOneof("value")
     if dtype not in DTYPES:
-        raise Unsuitable(f"has the {role} {value.name!r} ({dtype}). Only tensors of numbers can be used.")
+        raise Unsuitable(f"has the input {value.name!r} ({dtype}). Only tensors of numbers can be used.")
     return Port(dtype, tuple(map(_axis, tensor.shape.dim)) if tensor.HasField("shape") else None)
 
 
+def _output_dtype(value: Any) -> str:
+    """That of its values, also inside a sequence, a map or an optional."""
+    inner = value.type
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
+        inner = inner.map_type.value_type if kind == "map_type" else getattr(inner, kind).elem_type
+    dtype = _dtype(inner.tensor_type.elem_type) if kind == "tensor_type" else kind
+    if dtype not in (*DTYPES, "string"):
+        raise Unsuitable(f"has the output {value.name!r} ({dtype}), whose values cannot be compared.")
+    return dtype
+
+
 def _axis(dimension: Any) -> Axis:
-    if dimension.dim_value > 0:
+    if dimension.HasField("dim_value") and dimension.dim_value >= 0:
         return dimension.dim_value
     return None if dimension.dim_param in NOT_NAMES else dimension.dim_param
 
@@ -139,8 +157,9 @@ def _is_random(node: Any, graphs: list[Any], nodes: list[Any]) -> bool:
     return not constants or any(constants[0].raw_data) or any(constants[0].int32_data)
 
 
-def _why_no_reference(nodes: list[Any], tensors: list[Any]) -> str | None:
-    if any(node.op_type in QUANTISED for node in nodes):
+def _why_no_reference(quantised: bool, tensors: list[Any]) -> str | None:
+    # A runtime may fuse its nodes into integer kernels that round otherwise than the standard does.
+    if quantised:
         return "it is quantised"
     if sum(math.prod(tensor.dims) for tensor in tensors) > MOST_REFERENCE_WEIGHTS:
         return f"it has over {MOST_REFERENCE_WEIGHTS:,} weights"
