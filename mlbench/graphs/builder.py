@@ -80,7 +80,8 @@ class Builder:
             problem = f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}"
             raise Invalid("out", problem)
         outputs = tuple(map(self._declare, map(Tensor, names, shapes, dtypes)))
-        self._nodes.append(Node(op, tuple(inputs), outputs, {**given, **fitted}, self._scope, self._shard))
+        kept = {name: value for name, value in given.items() if name not in record.folded}
+        self._nodes.append(Node(op, tuple(inputs), outputs, {**kept, **fitted}, self._scope, self._shard))
         return outputs
 
     def finish(self, outputs: Sequence[Tensor] | None = None, view: bool = False) -> Graph:

@@ -8,7 +8,16 @@ import numpy as np
 
 from mlbench.worker.graph import Node
 
-__all__ = ["data_format", "normalised", "pad_widths", "per_axis", "plane", "window_counts"]
+__all__ = [
+    "ceil_padding",
+    "data_format",
+    "normalised",
+    "output_padding",
+    "pad_widths",
+    "per_axis",
+    "plane",
+    "window_counts",
+]
 
 Shape = Tuple[int, ...]
 
@@ -44,6 +53,39 @@ def window_counts(node: Node) -> np.ndarray:
     if counts.min() == counts.max():
         return np.asarray(counts.max())
     return counts[:, :, None] if node.channels_last else counts
+
+
+def ceil_padding(node: Node) -> Shape | None:
+    """For a pooling with `ceil_mode`: the padding of height and width to give a framework's own `ceil_mode`.
+
+    It is None unless rounding up is all it takes, since frameworks differ on a window that starts outside the
+    image. The node's `padding` gives the same windows without `ceil_mode`.
+    """
+    if not node.args.get("ceil_mode"):
+        return None
+    sizes, windows = plane(node, node.inputs[0].shape), plane(node, node.outputs[0].shape)
+    padding = tuple(before for before, _ in node.args["padding"])
+    for axis in range(2):
+        room = sizes[axis] + 2 * padding[axis] - node.args["kernel"][axis]
+        if room < 0 or -(-room // node.args["stride"][axis]) + 1 != windows[axis]:
+            return None
+    return padding
+
+
+def output_padding(node: Node) -> tuple[tuple[Shape, ...], Shape, Shape]:
+    """For a transposed convolution: a padding that is not negative, and an `output_padding` below the stride.
+
+    The third is the rows and columns of zeros to append to x first, where that is too little. The node's own
+    `padding` has the `output_padding` taken off its ends already.
+    """
+    sides, added, zeros = [], [], []
+    asked = node.args.get("output_padding", (0, 0))
+    for (before, after), stride, size in zip(node.args["padding"], node.args["stride"], asked):
+        zeros.append(max(-after, 0) // stride)
+        after += zeros[-1] * stride
+        added.append(max(min(size, stride - 1), -after))
+        sides.append((before, after + added[-1]))
+    return tuple(sides), tuple(added), tuple(zeros)
 
 
 def normalised(node: Node) -> tuple[Shape, Shape, Shape]:

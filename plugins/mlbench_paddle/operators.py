@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
+from typing import Sequence
 
 import paddle
 from paddle.nn import functional
 
 from mlbench.worker import HALVES, Function, Node
 from mlbench.worker.entries import Table, by_name, fixed, with_argument
-from mlbench.worker.geometry import data_format, pad_widths
+from mlbench.worker.geometry import ceil_padding, data_format, output_padding, pad_widths, per_axis
 from mlbench_paddle import recurrent
 
 # While this flag is on, slices and transposes are views. While it is off, they copy.
@@ -20,8 +21,8 @@ STRIDES = "FLAGS_use_stride_kernel"
 LARGEST_EPSILON = 1e-3
 
 
-def _padding(node: Node) -> list[int]:
-    (top, bottom), (left, right) = node.args["padding"]
+def _padding(sides: Sequence[Sequence[int]]) -> list[int]:
+    (top, bottom), (left, right) = sides
     if (top, left) == (bottom, right):
         return [top, left]
     return [top, bottom, left, right]
@@ -29,25 +30,38 @@ def _padding(node: Node) -> list[int]:
 
 def conv2d(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = _padding(node), data_format(node)
+    padding, order = _padding(node.args["padding"]), data_format(node)
     return lambda x, w, b=None: functional.conv2d(x, w, b, stride, padding, dilation, groups, order)
 
 
 def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = list(node.args["stride"]), list(node.args["dilation"]), node.args["groups"]
-    padding, order = [max(width, 0) for width in _padding(node)], data_format(node)
-    appended = [max(-after, 0) for _, after in node.args["padding"]]
-    output_padding = appended if any(appended) else 0
-    return lambda x, w, b=None: functional.conv2d_transpose(
-        x, w, b, stride, padding, output_padding, dilation=dilation, groups=groups, data_format=order
-    )
+    sides, added, zeros = output_padding(node)
+    padding, appended, order = _padding(sides), list(added) if any(added) else 0, data_format(node)
+
+    def call(x: paddle.Tensor, w: paddle.Tensor, b: paddle.Tensor | None = None) -> paddle.Tensor:
+        return functional.conv2d_transpose(
+            x, w, b, stride, padding, appended, dilation=dilation, groups=groups, data_format=order
+        )
+
+    if not any(zeros):
+        return call
+    widths = [width for count in per_axis(node, zeros, 0) for width in (0, count)]
+    return lambda x, w, b=None: call(functional.pad(x, widths), w, b)
 
 
 def pool2d(node: Node) -> Function:
     kernel, stride = list(node.args["kernel"]), list(node.args["stride"])
-    padding, order = _padding(node), data_format(node)
+    padding, order = _padding(node.args["padding"]), data_format(node)
     pool = functional.max_pool2d if node.args["type"] == "max" else functional.avg_pool2d
+    even = list(ceil_padding(node) or ())
+    if even:
+        return lambda x: pool(x, kernel, stride, even, ceil_mode=True, data_format=order)
     return lambda x: pool(x, kernel, stride, padding, data_format=order)
+
+
+def padded_pool2d(node: Node) -> Function:
+    return pool2d(replace(node, args={**node.args, "ceil_mode": False}))
 
 
 def matmul(node: Node) -> Function:

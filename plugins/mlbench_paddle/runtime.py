@@ -32,7 +32,7 @@ from mlbench.worker import (
 )
 from mlbench_paddle import compiler, inference
 from mlbench_paddle.gradients import with_gradients
-from mlbench_paddle.operators import OPERATORS, STRIDES
+from mlbench_paddle.operators import OPERATORS, STRIDES, padded_pool2d
 
 MISSING_KERNELS = (
     re.compile(
@@ -68,6 +68,9 @@ class PaddleRuntime(Runtime):
             paddle.set_flags({"FLAGS_cudnn_exhaustive_search": True})
         self._may_use_engine = not self.cuda and self.settings.mode in ("infer", "eval")
         self._uses_engine = self._may_use_engine and self.settings.compile == "jit"
+        if self._uses_engine:
+            # Its oneDNN kernel fails on some shapes with `ceil_mode`, and takes the same windows as padding.
+            self.operators = {**OPERATORS, "pool2d": padded_pool2d}
         # The engine runs saved models. Weights that it holds cannot be rotated or sharded.
         self.holds_weights = self._uses_engine and (self.settings.cache, self.settings.shards) == ("warm", 1)
         # The engine sets its own threads for each call, and leaves the process with one.

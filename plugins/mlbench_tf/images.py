@@ -48,8 +48,19 @@ def conv2d(node: Node, kernels: Kernels) -> Function:
 
 
 def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
-    result = node.outputs[0].shape
-    # Rows that are appended are fewer than a stride, and TensorFlow fills those with zeros itself.
+    # TensorFlow itself appends rows of zeros, but only fewer than a stride.
+    sides = zip(node.args["stride"], node.args["padding"])
+    beyond = geometry.per_axis(node, [max(1 - stride - after, 0) for stride, (_, after) in sides], 0)
+    convolve = _transposed(
+        node, kernels, tuple(size - rows for size, rows in zip(node.outputs[0].shape, beyond))
+    )
+    if not any(beyond):
+        return _with_bias(node, convolve)
+    widths = [[0, rows] for rows in beyond]
+    return _with_bias(node, lambda x, w: tf.pad(convolve(x, w), widths))
+
+
+def _transposed(node: Node, kernels: Kernels, result: tuple[int, ...]) -> Function:
     cropped = tuple((before, max(after, 0)) for before, after in node.args["padding"])
     padding = _padding(node, cropped, result, _reach(node))
     crop_after = not isinstance(padding, str) and _needs_onednn(node, kernels)
@@ -62,13 +73,13 @@ def conv2d_transpose(node: Node, kernels: Kernels) -> Function:
     if kernels.stock(node.inputs[0].dtype):
         shape[_channel(node)] //= node.args["groups"]
         convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, **options)
-        return _with_bias(node, _by_group(node, _undilated(node, convolve)))
+        return _by_group(node, _undilated(node, convolve))
     dilations = geometry.per_axis(node, node.args["dilation"], 1)
     convolve = partial(tf.nn.conv2d_transpose, output_shape=shape, dilations=dilations, **options)
     if crop_after:
         corner = [before for before, _ in padding]
-        return _with_bias(node, lambda x, w: tf.slice(convolve(x, w), corner, result))
-    return _with_bias(node, convolve)
+        return lambda x, w: tf.slice(convolve(x, w), corner, result)
+    return convolve
 
 
 def _needs_onednn(node: Node, kernels: Kernels) -> bool:

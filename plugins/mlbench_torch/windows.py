@@ -35,9 +35,10 @@ def conv2d(node: Node) -> Function:
 def conv2d_transpose(node: Node) -> Function:
     stride, dilation, groups = node.args["stride"], node.args["dilation"], node.args["groups"]
     even, added, kept = [], [], []
+    asked = node.args.get("output_padding", (0, 0))
     for axis, (before, after) in enumerate(node.args["padding"]):
-        # output_padding adds less than one stride at the end. Any other difference is sliced off.
-        even.append(before if before - after < stride[axis] else max(after, 0))
+        # output_padding adds what was asked for, or less than one stride. Any other difference is sliced off.
+        even.append(before if before - after <= max(asked[axis], stride[axis] - 1) else max(after, 0))
         added.append(max(even[-1] - after, 0))
         kept.append((before - even[-1], even[-1] - added[-1] - after))
     padding, output_padding = tuple(even), tuple(added)

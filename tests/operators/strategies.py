@@ -48,12 +48,16 @@ def convolution(draw, transposed=False):
         inputs["b"] = [groups * given]
     widest = [(r + 2) // 2 for r in reach] if transposed else [3, 3]
     args = {"stride": pair(draw, 3), "dilation": dilation, "groups": groups}
-    return inputs, {**args, "padding": padding(draw, widest)}
+    args["padding"] = padding(draw, widest)
+    if transposed and args["padding"] != "same":
+        limits = map(max, args["stride"], dilation)
+        args["output_padding"] = [draw(st.integers(0, limit - 1)) for limit in limits]
+    return inputs, args
 
 
 def pool2d(draw):
     kernel = pair(draw, 4)
-    args = {"type": draw(st.sampled_from(["max", "avg"])), "kernel": kernel}
+    args = {"type": draw(st.sampled_from(["max", "avg"])), "kernel": kernel, "ceil_mode": draw(flags)}
     if draw(flags):
         args["stride"] = pair(draw, 3)
     x = pair(draw, 3) + [k + draw(st.integers(0, 5)) for k in kernel]

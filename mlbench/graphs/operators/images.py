@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mlbench.graphs.operators.arguments import Argument, choice, count, padding, pair
+from mlbench.graphs.operators.arguments import Argument, choice, count, flag, padding, pair
 from mlbench.graphs.operators.record import Lane, Operator, always, lanes_except, size
 from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
 from mlbench.worker import Node
@@ -87,7 +87,15 @@ def _conv_flops(node: Node) -> int:
 
 
 def _fit_transposed(
-    x: Shape, w: Shape, b: Shape | None = None, *, stride: Pair, padding: Any, dilation: Pair, groups: int
+    x: Shape,
+    w: Shape,
+    b: Shape | None = None,
+    *,
+    stride: Pair,
+    padding: Any,
+    output_padding: Pair,
+    dilation: Pair,
+    groups: int,
 ) -> Fit:
     need_axes("x", x, NCHW)
     need_axes("w", w, "in channels, out channels / groups, height, width")
@@ -99,17 +107,28 @@ def _fit_transposed(
     need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
     need_shape("b", b, (w[1] * groups,))
     reach = _reach(w[2:], dilation)
+    fitted = {}
+    if any(output_padding):
+        key = "args.output_padding"
+        need(padding != "same", "padding=same fixes the output's size; give the padding as numbers", key)
+        need(
+            all(output_padding[i] < max(stride[i], dilation[i]) for i in (0, 1)),
+            f"it must be less than the stride {list(stride)} or the dilation {list(dilation)}",
+            key,
+        )
+        padding = tuple((padding[i][0], padding[i][1] - output_padding[i]) for i in (0, 1))
+        fitted["output_padding"] = output_padding
     if padding == "same":
         spare = [reach[i] - stride[i] for i in (0, 1)]
         padding = tuple((max(total, 0) // 2, total - max(total, 0) // 2) for total in spare)
     full = [(x[2 + i] - 1) * stride[i] + reach[i] for i in (0, 1)]
     image = [full[i] - sum(padding[i]) for i in (0, 1)]
     need(min(image) > 0, f"it crops away the whole output, which is {full}", "args.padding")
-    return [(x[0], w[1] * groups, *image)], {"padding": padding}
+    return [(x[0], w[1] * groups, *image)], {"padding": padding, **fitted}
 
 
 def _transposed(
-    x: np.ndarray, w: np.ndarray, *, stride: Pair, padding: Padding, dilation: Pair, groups: int
+    x: np.ndarray, w: np.ndarray, *, stride: Pair, padding: Padding, dilation: Pair, groups: int, **_: Any
 ) -> np.ndarray:
     batch, _, height, width = x.shape
     reach = _reach(w.shape[2:], dilation)
@@ -124,19 +143,31 @@ def _transposed(
     return out[:, :, padding[0][0] : ends[0], padding[1][0] : ends[1]]
 
 
-def _fit_pool(x: Shape, *, kernel: Pair, stride: Pair | None, padding: Any, **_: Any) -> Fit:
+def _rounded_up(size: int, kernel: int, stride: int, padding: Pair) -> Pair:
+    """An axis's padding, with room at the end for the partial window that `ceil_mode` adds."""
+    before, after = padding
+    overhang = (kernel - before - size - after) % stride
+    # As in PyTorch, the last window must start in the image or in the padding before it.
+    return (before, after + overhang) if after + overhang < kernel else padding
+
+
+def _fit_pool(x: Shape, *, kernel: Pair, stride: Pair | None, padding: Any, ceil_mode: bool, **_: Any) -> Fit:
     need_axes("x", x, NCHW)
-    stride = stride or kernel
+    stride, fitted = stride or kernel, {}
+    # `same` leaves no room for another window.
+    if ceil_mode and padding != "same":
+        written, padding = padding, tuple(map(_rounded_up, x[2:], kernel, stride, padding))
+        fitted = {"ceil_mode": True} if padding != written else {}
     image, padding = _slide(x[2:], kernel, stride, padding)
     need(
         all(max(padding[i]) < kernel[i] for i in (0, 1)),
         f"it must be less than the kernel {list(kernel)}, or a window would hold nothing else",
         "args.padding",
     )
-    return [(*x[:2], *image)], {"stride": stride, "padding": padding}
+    return [(*x[:2], *image)], {"stride": stride, "padding": padding, **fitted}
 
 
-def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padding) -> np.ndarray:
+def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padding, **_: Any) -> np.ndarray:
     def pooled(images: np.ndarray, combine: np.ufunc, outside: float) -> np.ndarray:
         images = np.pad(images, ((0, 0), (0, 0), *padding), constant_values=outside)
         for axis in (0, 1):
@@ -149,7 +180,9 @@ def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padd
     return pooled(x, np.add, 0) / pooled(np.ones_like(x[:1, :1]), np.add, 0)
 
 
-def _convolution(name: str, fit: Callable[..., Fit], convolve: Callable[..., np.ndarray]) -> Operator:
+def _convolution(
+    name: str, fit: Callable[..., Fit], convolve: Callable[..., np.ndarray], **folded: Argument
+) -> Operator:
     def biased(x: np.ndarray, w: np.ndarray, b: np.ndarray | None = None, **args: Any) -> np.ndarray:
         images = convolve(x, w, **args)
         return images if b is None else images + b[:, None, None]
@@ -159,6 +192,7 @@ def _convolution(name: str, fit: Callable[..., Fit], convolve: Callable[..., np.
         "padding": Argument(padding, 0),
         "dilation": Argument(pair, 1),
         "groups": count(1),
+        **folded,
     }
     return Operator(
         name,
@@ -171,12 +205,18 @@ def _convolution(name: str, fit: Callable[..., Fit], convolve: Callable[..., np.
         linear=always,
         multiplies=True,
         weights=("w", "b"),
+        folded=tuple(folded),
     )
 
 
 OPERATORS = (
     _convolution("conv2d", _fit_conv, _conv),
-    _convolution("conv2d_transpose", _fit_transposed, _transposed),
+    _convolution(
+        "conv2d_transpose",
+        _fit_transposed,
+        _transposed,
+        output_padding=Argument(lambda value: pair(value, 0), 0),
+    ),
     Operator(
         "pool2d",
         ("x",),
@@ -187,10 +227,12 @@ OPERATORS = (
             "kernel": Argument(pair),
             "stride": Argument(pair, None),
             "padding": Argument(padding, 0),
+            "ceil_mode": Argument(flag, False),
         },
         flops=lambda node: size(node.outputs[0]) * math.prod(node.args["kernel"]),
         lanes=lanes_except([2, 3]),
         kinked=lambda node: node.args["type"] == "max",
         linear=lambda node: node.args["type"] == "avg",
+        folded=("ceil_mode",),
     ),
 )

@@ -60,6 +60,9 @@ class Operator(WithArguments):
     multiplies: bool = False
     # The inputs that a saved model would hold: see `weights=constant`.
     weights: tuple[str, ...] = ()
+    # Arguments that `fit` works into the others, so that a backend that does not know them is right anyway.
+    # A node has one only if `fit` gives it back, for a framework that has it too.
+    folded: tuple[str, ...] = ()
 
     @property
     def variadic(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 
-from mlbench.worker import Node
+from mlbench.worker import Node, geometry
 from mlbench.worker.entries import by_name
 from mlbench_onnx.names import ELEMENT_TYPES
 
@@ -40,17 +40,21 @@ def _filter(node: Node) -> dict[str, Any]:
     return {"kernel_shape": kernel, "dilations": node.args["dilation"], "group": node.args["groups"]}
 
 
-def conv2d_transpose(b: Builder, node: Node, *inputs: str) -> str:
-    window = _window(node)
-    # ONNX has no negative padding: what it would append is `output_padding`.
-    window["output_padding"] = [max(-size, 0) for size in window["pads"][2:]]
-    window["pads"] = [max(size, 0) for size in window["pads"]]
-    return b.add("ConvTranspose", *inputs, **window, **_filter(node))
+def conv2d_transpose(b: Builder, node: Node, x: str, *weights: str) -> str:
+    ((top, bottom), (left, right)), added, zeros = geometry.output_padding(node)
+    if any(zeros):
+        x = b.add("Pad", x, b.constant([0] * 6 + list(zeros)))
+    window = {**_window(node), "pads": (top, left, bottom, right), "output_padding": added}
+    return b.add("ConvTranspose", x, *weights, **window, **_filter(node))
 
 
 def pool2d(b: Builder, node: Node, x: str) -> str:
     op_type = {"max": "MaxPool", "avg": "AveragePool"}[node.args["type"]]
-    return b.add(op_type, x, kernel_shape=node.args["kernel"], **_window(node))
+    window, even = _window(node), geometry.ceil_padding(node)
+    # PopART keeps the explicit padding, since its `ceil_mode` has not been tried on an IPU.
+    if even and b.opset > 11:
+        window.update(pads=(*even, *even), ceil_mode=1)
+    return b.add(op_type, x, kernel_shape=node.args["kernel"], **window)
 
 
 def matmul(b: Builder, node: Node, x: str, y: str) -> str:
