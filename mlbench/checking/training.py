@@ -5,6 +5,7 @@ be compared directly: Adam's first ones are the gradient's signs, which rounding
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,17 +21,21 @@ ROUNDING = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bflo
 # The gradient that a step applies and the one that is shown may come from two compiled programs. Where these
 # put a value on different sides of a kink, a few values of the gradient differ a lot. This share must agree.
 KINKED_SHARE = 0.9
+# How closely a step follows its formula, where the gradient is not in doubt. Hyperparameters are often
+# float32 whatever the weights are, which puts 1 - beta2 off by 1.3e-5.
+ARITHMETIC = 1e-4
+FORMULAS = "updates against the optimizer's formulas"
 # Evidence from `mlbench.worker.parts.training` that only the formulas check: correct peers diverge in it.
 OWN = ("steps.", "losses", "looped", "epsilon_outside")
 
 
 def updates(optimizer: Optimizer, gradients: np.ndarray, epsilon_outside: bool = False) -> np.ndarray:
-    """What each step adds to the weights, given the gradient of each step along the first axis."""
+    """What each step adds to the weights besides `decays`, given its gradient along the first axis."""
     o, moves = optimizer, []
     mean = square = moved = np.zeros(gradients.shape[1:])
     for count, g in enumerate(np.asarray(gradients, np.float64), 1):
         square = o.decay * square + (1 - o.decay) * g**2
-        if o.name == "adam":
+        if o.name in ("adam", "adamw"):
             mean = o.momentum * mean + (1 - o.momentum) * g
             move = mean / (1 - o.momentum**count) / (np.sqrt(square / (1 - o.decay**count)) + o.epsilon)
         elif o.name == "rmsprop":
@@ -44,12 +49,17 @@ def updates(optimizer: Optimizer, gradients: np.ndarray, epsilon_outside: bool =
     return np.stack(moves)
 
 
+def decays(optimizer: Optimizer, weights: np.ndarray) -> np.ndarray:
+    """What decoupled weight decay adds to the weights that a step starts from."""
+    return -optimizer.learning_rate * optimizer.weight_decay * weights
+
+
 def non_finite(found: Evidence) -> str | None:
     """Where training met a NaN or an infinity, if it did."""
     if first := closeness.first_non_finite({k: v for k, v in found.items() if not k.startswith(OWN)}):
         return first
     later = closeness.first_non_finite({k: v for k, v in found.items() if k.startswith(OWN)})
-    hint = "; if training diverges, give the inputs a narrower range or use optimizer=adam"
+    hint = "; if training diverges, lower learning_rate, narrow the inputs' range or use optimizer=adam"
     return later and f"after the first step, {later}{hint}"
 
 
@@ -70,7 +80,7 @@ def follows(
     # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise of this size.
     noise = tolerances.VALUES[dtype] * np.max([_rms(sample[1]) for sample in steps.values()], axis=0)
     update = functools.partial(updates, optimizer, epsilon_outside=bool(found.get("epsilon_outside")))
-    verdicts, seen = [], False
+    verdicts, seen, decay_seen = [], False, False
     for name, (weights, gradients, given) in steps.items():
         expected = update(gradients)
         # How far each update moves if the gradients of one step are off by their tolerance, over all steps.
@@ -79,16 +89,32 @@ def follows(
             up, down = update(gradients + shift), update(gradients - shift)
             spread += np.maximum(np.abs(up - expected), np.abs(down - expected))
         stored = np.maximum(np.abs(weights) + np.abs(expected), tolerances.SMALLEST_NORMAL[dtype])
-        margin = allowed * np.abs(expected) + spread + ROUNDING[dtype] * stored
+        # Weight decay may store the weight once more.
+        rounding = (2 if optimizer.weight_decay else 1) * ROUNDING[dtype] * stored
+        margin = allowed * np.abs(expected) + spread + rounding
         seen |= bool((np.abs(expected) > margin).any())
-        for step in range(len(given)):
+        decay = decays(optimizer, weights)
+        # The rows of a table that were not looked up only decay, and would outvote the others.
+        moving = (expected != 0) | (np.abs(given - decay) > (rounding if optimizer.weight_decay else 0))
+        # The decay is far smaller than `margin`. It shows in values whose update hardly depends on the
+        # gradient's error, as most of Adam's first ones do: they are the rate times a sign.
+        narrow = ARITHMETIC * np.abs(expected) + spread + rounding
+        telling = np.abs(decay) > 2 * narrow
+        decay_seen |= bool(telling.any())
+        checks = (("gradients", moving, margin), ("weight decay and gradients", telling, narrow))
+        for step, (cause, where, within) in itertools.product(range(len(given)), checks):
             what = f"step {step + 1} of {optimizer.name} moves a value of {name}"
-            verdicts.append(_one_step(what, given[step], expected[step], margin[step], allowed, kinked))
+            rows = np.stack([given[step], expected[step] + decay[step], within[step]])[:, where[step]]
+            verdicts.append(_one_step(what, cause, rows, allowed, kinked))
 
     verdict = closeness.worst([*verdicts, *_looped(found, dtype)])
-    if verdict.problem or seen:
+    if verdict.problem:
         return verdict
-    return Verdict("none", scope=f"its updates are lost in the rounding of {dtype} weights")
+    if not seen:
+        return Verdict("none", scope=f"its updates are lost in the rounding of {dtype} weights")
+    if optimizer.weight_decay and not decay_seen:
+        return replace(verdict, scope=f"{FORMULAS}, but its weight decay is too small to see in {dtype}")
+    return verdict
 
 
 def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
@@ -107,21 +133,18 @@ def _rms(steps: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(steps).mean(axis=1))
 
 
-def _one_step(
-    what: str, given: np.ndarray, expected: np.ndarray, margin: np.ndarray, allowed: float, kinked: bool
-) -> Verdict:
-    # The rows of a table that were not looked up stay as they are, and would outvote the others.
-    moving = np.flatnonzero((given != 0) | (expected != 0))
-    if not moving.size:
+def _one_step(what: str, cause: str, rows: np.ndarray, allowed: float, kinked: bool) -> Verdict:
+    given, expected, margin = rows
+    if not given.size:
         return Verdict("reference", 0.0, allowed)
-    errors = allowed * np.abs(given - expected)[moving] / margin[moving]
-    rank = math.ceil(moving.size * (KINKED_SHARE if kinked else 1)) - 1
+    errors = allowed * np.abs(given - expected) / margin
+    rank = math.ceil(given.size * (KINKED_SHARE if kinked else 1)) - 1
     at = np.argpartition(errors, rank)[rank]
     verdict = Verdict("reference", float(errors[at]), allowed)
     if errors[at] <= allowed:
         return verdict
     problem = (
-        f"{what} by {given[moving[at]]:.5g}, but its gradients call for {expected[moving[at]]:.5g}; "
+        f"{what} by {given[at]:.6g}, but its {cause} call for {expected[at]:.6g}; "
         f"{np.count_nonzero(errors > allowed)} of {given.size} sampled values are off"
     )
     return replace(verdict, problem=problem)
@@ -166,4 +189,4 @@ def step_scope(against: str, gradients: Verdict, followed: Verdict | None) -> st
 
 def updates_scope(verdict: Verdict) -> str:
     """What a verdict of `follows` adds to a scope."""
-    return verdict.scope or "updates against the optimizer's formulas"
+    return verdict.scope or FORMULAS

@@ -9,7 +9,7 @@ from mlbench.worker import Graph, Node, Tensor, recurrence, trained
 PRODUCTS = ("conv2d", "conv2d_transpose", "matmul", "fc", "elementwise_mul")
 TIME_FIRST = (*recurrence.OPERATORS, "sequence_mean")
 # How many values an optimizer keeps beside each weight.
-SLOTS = {"sgd": 0, "momentum": 1, "adam": 2, "rmsprop": 1, "adadelta": 2}
+SLOTS = {"sgd": 0, "momentum": 1, "adam": 2, "adamw": 2, "rmsprop": 1, "adadelta": 2}
 
 
 def differentiated(graph: Graph) -> list[Tensor]:

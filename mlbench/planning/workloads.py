@@ -62,6 +62,8 @@ def make_workload(
             kind = kind_of(definition)
             variants[name] = kind.resolve(definition, settings)
             uses[name] = frozenset(kind.uses(variants[name], settings))
+            if "optimizer" in uses[name]:
+                uses[name] |= {"learning_rate"}
 
     for name, definition in written.items():
         resolve(name, definition)

@@ -34,6 +34,9 @@ class Backend:
     compile: tuple[str, ...] = ("eager",)
     modes: tuple[str, ...] = ("infer",)
     devices: tuple[str, ...] = ("cpu",)
+    # The values of `optimizer` that it trains with. Never add to this default: an older trainer may take a
+    # name that it does not know for another.
+    optimizers: tuple[str, ...] = ("sgd", "momentum", "adam", "rmsprop", "adadelta")
     # The supported operators. None means all.
     operators: Collection[str] | None = None
     # The settings that its runtime applies, or raises Unsupported for. A case that sets any other is refused.
@@ -78,11 +81,13 @@ class Backend:
 
     def refusal(self, settings: Settings) -> str | None:
         """Why the backend cannot run with these settings, if that is known without trying."""
-        offers = (
+        offers = [
             ("compile", settings.compile, self.compile),
             ("mode", settings.mode, self.modes),
             ("device", settings.device.partition(":")[0], self.devices),
-        )
+        ]
+        if "train" in self.modes:
+            offers.append(("optimizer", settings.optimizer, self.optimizers))
         for key, value, offered in offers:
             if value not in offered:
                 return f"{self.name} has no {key}={value}; use {key}={' or '.join(offered)}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlbench.settings import Settings
 from mlbench.worker.graph import Graph
-from mlbench.worker.optimizers import Optimizer, named_optimizer
+from mlbench.worker.optimizers import Optimizer, chosen_optimizer
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Job:
     arrays: dict[str, str] = field(default_factory=dict)
     # Modules that the kind needs, imported before the fork.
     preload: tuple[str, ...] = ()
-    # Where the benchmark has one of its own.
+    # Where the benchmark has one of its own. `optimizer` has the rate to train with.
     learning_rate: float | None = None
 
     @property
     def optimizer(self) -> Optimizer:
-        return named_optimizer(self.settings.optimizer, self.learning_rate)
+        return chosen_optimizer(self.settings, self.learning_rate)
 
     @property
     def payload(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ class JaxBackend(Backend):
     runtime_class = "mlbench_jax.runtime:JaxRuntime"
     compile = ("jit", "eager")
     modes = ("infer", "grad", "eval", "train")
+    optimizers = (*Backend.optimizers, "adamw")
     devices = ("cpu", "cuda")
     applied_settings = (*Backend.applied_settings, "weights")
     keras = "jax"

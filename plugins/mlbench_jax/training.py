@@ -46,6 +46,7 @@ RULES: dict[str, tuple[Function, int]] = {
     "sgd": (_sgd, 0),
     "momentum": (_momentum, 1),
     "adam": (_adam, 2),
+    "adamw": (_adam, 2),
     "rmsprop": (_rmsprop, 1),
     "adadelta": (_adadelta, 2),
 }
@@ -67,7 +68,10 @@ def updated(optimizer: Optimizer, state: Any, gradients: Sequence[Any]) -> Any:
     weights, slots, count = state
     rule, count = RULES[optimizer.name][0], count + 1
     results = [rule(optimizer, count, gradient, *own) for gradient, own in zip(gradients, slots)]
-    weights = [weight - optimizer.learning_rate * result[0] for weight, result in zip(weights, results)]
+    moves = [result[0] for result in results]
+    if optimizer.weight_decay:
+        moves = [move + optimizer.weight_decay * weight for weight, move in zip(weights, moves)]
+    weights = [weight - optimizer.learning_rate * move for weight, move in zip(weights, moves)]
     return weights, [list(result[1:]) for result in results], count
 
 

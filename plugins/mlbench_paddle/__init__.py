@@ -16,6 +16,7 @@ class Paddle(Backend):
     runtime_class = "mlbench_paddle.runtime:PaddleRuntime"
     compile = ("eager", "graph", "jit")
     modes = ("infer", "grad", "eval", "train")
+    optimizers = (*Backend.optimizers, "adamw")
     devices = ("cpu", "cuda")
     applied_settings = (*Backend.applied_settings, "weights")
 

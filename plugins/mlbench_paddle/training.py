@@ -20,6 +20,8 @@ def _native(o: Optimizer, weights: list[Any]) -> Any:
         return optimizers.Momentum(rate, o.momentum, weights, use_multi_tensor=merged)
     if o.name == "adam":
         return optimizers.Adam(rate, o.momentum, o.decay, o.epsilon, weights, use_multi_tensor=merged)
+    if o.name == "adamw":
+        return optimizers.AdamW(rate, o.momentum, o.decay, o.epsilon, weights, o.weight_decay)
     if o.name == "rmsprop":
         return optimizers.RMSProp(rate, rho=o.decay, epsilon=o.epsilon, parameters=weights)
     if o.name == "adadelta":

@@ -27,6 +27,7 @@ class PopArt(Backend):
     runtime_class = "mlbench_popart.runtime:PopArtRuntime"
     compile = ("graph",)
     modes = ("infer", "eval", "train")
+    optimizers = (*Backend.optimizers, "adamw")
     devices = ("ipu",)
     operators = OPERATORS.keys()
     applied_settings = (*Backend.applied_settings, "weights")

@@ -13,6 +13,7 @@ class TensorFlowBackend(Backend):
     runtime_class = "mlbench_tf.runtime:TensorFlowRuntime"
     compile = ("graph", "eager", "jit")
     modes = ("infer", "grad", "eval", "train")
+    optimizers = (*Backend.optimizers, "adamw")
     devices = ("cpu", "cuda")
     applied_settings = (*Backend.applied_settings, "onednn", "weights")
     keras = "tensorflow"

@@ -15,16 +15,20 @@ KERNELS = {
     "sgd": ("ResourceApplyGradientDescent", ()),
     "momentum": ("ResourceApplyMomentum", ("accum",)),
     "adam": ("ResourceApplyAdam", ("m", "v")),
+    # There is no kernel for AdamW, so the weight is decayed first, as Keras does it.
+    "adamw": ("ResourceApplyAdam", ("m", "v")),
     "rmsprop": ("ResourceApplyRMSProp", ("ms", "mom")),
     "adadelta": ("ResourceApplyAdadelta", ("accum", "accum_update")),
 }
 
 
 def _constants(o: Optimizer) -> dict[str, float]:
+    adam = {"lr": o.learning_rate, "beta1": o.momentum, "beta2": o.decay, "epsilon": o.epsilon}
     return {
         "sgd": {"alpha": o.learning_rate},
         "momentum": {"lr": o.learning_rate, "momentum": o.momentum},
-        "adam": {"lr": o.learning_rate, "beta1": o.momentum, "beta2": o.decay, "epsilon": o.epsilon},
+        "adam": adam,
+        "adamw": adam,
         "rmsprop": {"lr": o.learning_rate, "rho": o.decay, "momentum": 0.0, "epsilon": o.epsilon},
         "adadelta": {"lr": o.learning_rate, "rho": o.decay, "epsilon": o.epsilon},
     }[o.name]
@@ -43,7 +47,8 @@ class Updates:
         name, slots = KERNELS[optimizer.name]
         self.kernel = getattr(tf.raw_ops, name)
         dtypes = {variable.dtype for variable in variables}
-        if optimizer.name == "adam" and tf.bfloat16 in dtypes:
+        self.adam = optimizer.name in ("adam", "adamw")
+        if self.adam and tf.bfloat16 in dtypes:
             raise Unsupported("TensorFlow's Adam kernel rounds beta2 to 1 in bfloat16; use another optimizer")
         self.slots = [{slot: _variable(v, tf.zeros_like(v)) for slot in slots} for v in variables]
         self.count = _variable(variables[0], tf.zeros((), tf.float32))
@@ -51,12 +56,16 @@ class Updates:
             dtype: {key: tf.constant(value, dtype) for key, value in _constants(optimizer).items()}
             for dtype in dtypes
         }
+        shrink = optimizer.learning_rate * optimizer.weight_decay
+        self.shrink = {dtype: tf.constant(shrink, dtype) for dtype in dtypes} if shrink else None
 
     def apply(self, gradients: Sequence[Any]) -> None:
-        constants = self._adam_constants() if self.optimizer.name == "adam" else self.constants
+        constants = self._adam_constants() if self.adam else self.constants
         plain = self.optimizer.name == "sgd"
         for variable, slots, gradient in zip(self.variables, self.slots, gradients):
             given = constants[variable.dtype]
+            if self.shrink:
+                variable.assign_sub(self.shrink[variable.dtype] * variable, read_value=False)
             if plain and type(gradient) is tf.IndexedSlices:
                 variable.scatter_sub(tf.IndexedSlices(given["alpha"] * gradient.values, gradient.indices))
             elif plain:
@@ -82,6 +91,8 @@ class Updates:
 class TensorFlowTrainer(LossTrainer):
     def build(self, runtime: TensorFlowRuntime, loss: Function, weights: Sequence[Any]) -> None:
         self.description = f"tf.raw_ops.{KERNELS[self.optimizer.name][0]}"
+        if self.optimizer.weight_decay:
+            self.description += ", after a separate weight decay"
         self._variables = variables = [w if isinstance(w, tf.Variable) else _variable(w, w) for w in weights]
         self._initial = [variable.numpy() for variable in variables]
         self._updates = updates = Updates(self.optimizer, variables)

@@ -18,6 +18,9 @@ def _native(o: Optimizer, weights: Sequence[torch.Tensor], sparse: bool) -> torc
         raise Unsupported(f"torch's {o.name} takes no sparse gradients; use optimizer=sgd")
     if o.name == "adam":
         return torch.optim.Adam(weights, o.learning_rate, (o.momentum, o.decay), o.epsilon, fused=True)
+    if o.name == "adamw":
+        betas = (o.momentum, o.decay)
+        return torch.optim.AdamW(weights, o.learning_rate, betas, o.epsilon, o.weight_decay, fused=True)
     if o.name == "rmsprop":
         return torch.optim.RMSprop(weights, o.learning_rate, alpha=o.decay, eps=o.epsilon)
     if o.name == "adadelta":

@@ -1,10 +1,11 @@
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from mlbench.checking import peers
+from mlbench.checking import peers, training
 from mlbench.kinds.layer import signatures
 from mlbench.worker import values
 from mlbench.worker.optimizers import OPTIMIZERS
@@ -92,6 +93,14 @@ def test_an_update_that_ignores_its_gradient_is_caught():
 def test_optimizers_follow_their_formulas(optimizer):
     outcome, _ = everywhere(DENSE, ("tf", "torch"), mode="train", optimizer=optimizer)
     assert "optimizer's formulas" in outcome.verdict.scope
+
+
+def test_adamw_decays_the_weights_at_the_given_rate():
+    adamw = replace(OPTIMIZERS["adamw"], learning_rate=0.002)
+    for outcome in everywhere(DENSE, mode="train", optimizer="adamw", learning_rate=0.002):
+        assert outcome.verdict.scope.endswith("optimizer's formulas")
+        assert training.follows(outcome.evidence, adamw, "float32").problem is None
+        assert training.follows(outcome.evidence, replace(adamw, weight_decay=0.02), "float32").problem
 
 
 SEQUENCES = {"x": (2, 3, 4)}

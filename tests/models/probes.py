@@ -64,6 +64,20 @@ def supplied(runtime, gradients):
     return found
 
 
+def with_native(runtime, arrays, native, options):
+    """The evidence of a PyTorch trainer that has been given another class of torch.optim."""
+    import torch
+
+    from mlbench_torch import training
+
+    for name, values in arrays.items():
+        path = runtime.job.arrays[name]
+        np.save(path, np.array(values, np.load(path).dtype))
+    training._native = lambda _, weights, sparse: getattr(torch.optim, native)(weights, **options)
+    program = prepare(runtime)
+    return {name: array.tolist() for name, array in program.evidence(program.call(*program.args)).items()}
+
+
 def compiled_text(runtime):
     """The optimised XLA program of the timed call."""
     program = prepare(runtime)

@@ -17,6 +17,7 @@ BACKENDS = ("tf", "jax", "torch", "paddle")
 RESNET = definition("resnet", kind="model", size=8, image_size=24, classes=10)
 ENCODER = definition("transformer", kind="model", timesteps=3, hidden_size=8, heads=2)
 DENSE = definition("multi_shard", kind="model", hidden_size=16, depth=1)
+MLP = definition("mlp", kind="model", input_size=32, hidden_size=16, layers=1)
 SMALL = {"mode": "train", "batch_size": 2}
 
 
@@ -42,6 +43,7 @@ def test_native_optimizers_follow_the_formulas_on_supplied_gradients_and_reset(b
     found = probes.ask(backend, "supplied", gradients=gradients.tolist())
     for name, optimizer in OPTIMIZERS.items():
         expected = training.updates(optimizer, gradients, backend == "torch").cumsum(axis=0)
+        expected[1:] += training.decays(optimizer, expected[:-1]).cumsum(axis=0)
         first, again = found[name]
         np.testing.assert_allclose(first, expected, rtol=2e-4, err_msg=name)
         assert first == again, name
@@ -54,6 +56,60 @@ def test_a_resnet_trains_as_the_reference_says(backend):
     assert "gradients against the reference" in outcome.verdict.scope
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_adamw_is_told_from_adam_on_each_backend(backend):
+    adamw, adam = (check(MLP, backend, optimizer=name, **SMALL) for name in ("adamw", "adam"))
+    assert (adamw.status, adam.status) == ("ok", "ok"), adamw.reason
+    assert adamw.verdict.scope.endswith(training.FORMULAS)
+    assert "weight decay" in Local(MLP, optimizer="adamw", **SMALL).truth()(adam.evidence).problem
+
+
+@pytest.mark.parametrize(
+    ("native", "options", "right"),
+    [
+        ("AdamW", {"weight_decay": 0.01}, True),
+        ("Adam", {"weight_decay": 0.01}, False),
+        ("AdamW", {"weight_decay": 0.004}, False),
+        ("AdamW", {"weight_decay": 0.02}, False),
+    ],
+)
+def test_coupled_decay_and_another_factor_are_no_adamw(native, options, right):
+    local = Local(MLP, optimizer="adamw", **SMALL)
+    arrays = {name: array.tolist() for name, array in local.arrays.items()}
+    found = probes.ask("torch", "with_native", local.graph, arrays=arrays, native=native, options=options)
+    problem = local.truth()({name: np.float32(array) for name, array in found.items()}).problem
+    assert problem is None if right else "step 1 of adamw" in problem
+
+
+def test_rows_that_only_decay_do_not_outvote_a_wrong_update():
+    # The one value with a gradient is zero, so that it has no decay to show the fault.
+    gradients = np.eye(1, 100)
+    weights = 1 - gradients
+    adamw = OPTIMIZERS["adamw"]
+
+    def problem(factor):
+        moves = factor * training.updates(adamw, gradients) + training.decays(adamw, weights)
+        steps = np.stack([weights, gradients, moves])
+        return training.follows({"steps.table": steps}, adamw, "float32").problem
+
+    assert problem(1) is None
+    assert "table" in problem(2)
+
+
+def test_a_decay_that_rounding_hides_is_said_to_be_unchecked():
+    outcome = check(MLP, "torch", optimizer="adamw", learning_rate=1e-6, **SMALL)
+    assert outcome.status == "ok", outcome.reason
+    assert "weight decay is too small to see" in outcome.verdict.scope
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "adadelta"])
+def test_the_learning_rate_reaches_the_trainer_and_the_check(backend, optimizer):
+    outcome = check(MLP, backend, optimizer=optimizer, learning_rate=0.03, **SMALL)
+    assert outcome.status == "ok", outcome.reason
+    assert "step 1" in Local(MLP, optimizer=optimizer, **SMALL).truth()(outcome.evidence).problem
+
+
 @pytest.mark.parametrize(
     ("written", "backend", "settings"),
     [
@@ -63,6 +119,7 @@ def test_a_resnet_trains_as_the_reference_says(backend):
         (DENSE, "torch", {"dtype": "bfloat16"}),
         (DENSE, "tf", {"compile": "eager", "optimizer": "adadelta"}),
         (definition("embedding", {"table": (50, 4), "index": (7,)}), "tf", {}),
+        (definition("embedding", {"table": (50, 4), "index": (7,)}), "tf", {"optimizer": "adamw"}),
         (definition("topk", {"x": (4, 9)}, k=2), "torch", {}),
         (definition("pool2d", {"x": (2, 3, 8, 8)}, type="max", kernel=2), "torch", {"dtype": "bfloat16"}),
         # Every gradient of this one vanishes.

@@ -121,6 +121,17 @@ def test_bad_arguments_stop_planning(args, message):
         KIND.resolve(task(**args), Settings(""))
 
 
+def test_the_learning_rate_is_the_setting_or_the_argument():
+    by_setting = check(task(**SHORT["mlp"]), "torch", optimizer="adamw", learning_rate=0.01)
+    by_argument = check(task(**SHORT["mlp"], learning_rate=0.01), "torch", optimizer="adamw")
+    for outcome in by_setting, by_argument:
+        assert outcome.status == "ok", outcome.reason
+        assert outcome.details["optimizer"] == "torch.optim.AdamW, fused, rate 0.01"
+    KIND.resolve(task(learning_rate=0.01), Settings("", learning_rate=0.01))
+    with pytest.raises(Invalid, match="give only one of them"):
+        KIND.resolve(task(learning_rate=0.01), Settings("", learning_rate=0.02))
+
+
 def test_a_batch_must_fit_in_the_training_rows():
     with pytest.raises(Invalid, match="more than the 1400 training rows"):
         KIND.resolve(task(), Settings("", batch_size=1401))

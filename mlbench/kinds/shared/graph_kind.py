@@ -16,7 +16,7 @@ from mlbench.graphs.operators import OPERATORS
 from mlbench.kinds.base import ANY, Kind, Work
 from mlbench.kinds.registry import kind_of
 from mlbench.worker import FLOATS, Backend, Graph, Job, Settings, layout, trained, values
-from mlbench.worker.optimizers import named_optimizer
+from mlbench.worker.optimizers import chosen_optimizer
 
 WITH_LOSS = ("eval", "train")
 
@@ -27,7 +27,7 @@ class GraphKind(Kind):
     applied_settings = dict.fromkeys(
         (
             *("compile", "dtype", "layout", "view", "rnn_impl", "shards", "batches_per_step", "cache"),
-            *("weights", "mode"),
+            *("weights", "mode", "compile_options"),
         ),
         ANY,
     )
@@ -57,7 +57,7 @@ class GraphKind(Kind):
         return losses.appended(graph)
 
     def learning_rate(self, definition: Definition, settings: Settings) -> float | None:
-        """None is the optimizer's own."""
+        """The rate where the setting gives none. None is the optimizer's own."""
         return None
 
     def _running(self, definition: Definition, settings: Settings) -> Graph:
@@ -146,7 +146,7 @@ class GraphKind(Kind):
         return workspace.job("graph", graph=graph, learning_rate=self.learning_rate(definition, settings))
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
-        optimizer = named_optimizer(settings.optimizer, self.learning_rate(definition, settings))
+        optimizer = chosen_optimizer(settings, self.learning_rate(definition, settings))
         return GraphReference(lambda: self._running(definition, settings), optimizer)
 
 

@@ -22,7 +22,7 @@ from mlbench.kinds.task import TaskSpec, table
 from mlbench.kinds.task.datasets import Dataset, split_sizes
 from mlbench.kinds.task.models import BATCH_SIZE, LEARNERS, Learner
 from mlbench.worker import Backend, Failure, Graph, Job, Settings, parts, values
-from mlbench.worker.optimizers import named_optimizer
+from mlbench.worker.optimizers import chosen_optimizer
 from mlbench.worker.parts.training import TrainingPart
 
 TASKS = ("time_to_accuracy",)
@@ -56,6 +56,7 @@ class Training:
 
     @property
     def learning_rate(self) -> float:
+        """The rate where the setting gives none."""
         return self.args["learning_rate"] or self.learner.learning_rates[self.settings.optimizer]
 
     def details(self, dataset: Dataset) -> dict[str, str]:
@@ -79,6 +80,9 @@ class Task(Kind):
             raise Invalid("inputs", "a task takes its inputs from args.data; remove `inputs`")
         learner = _learner(written.args)
         args = learner.model.read(written.args)
+        if len({args["learning_rate"], settings.learning_rate} - {None}) > 1:
+            problem = f"it is {args['learning_rate']}, but learning_rate={settings.learning_rate}"
+            raise Invalid("args.learning_rate", f"{problem}; give only one of them")
         # In one spelling, and without what is at its default.
         given = {
             name: value for name, value in args.items() if value != learner.model.arguments[name].default
@@ -155,7 +159,7 @@ class Task(Kind):
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
         training = Training(definition, settings)
-        optimizer = named_optimizer(settings.optimizer, training.learning_rate)
+        optimizer = chosen_optimizer(settings, training.learning_rate)
         return TaskReference(
             training.loss, training.logits, training.batch_size, optimizer, training.args["target"]
         )

@@ -125,13 +125,13 @@ LEARNERS = {
         ("label", "ignore", "decimal"),
         lambda table, args: datasets.read_features(table, args["label"], args["ignore"], args["decimal"]),
         datasets.clusters,
-        {"sgd": 0.05, "momentum": 0.01, "adam": 0.001, "rmsprop": 0.001, "adadelta": 1.0},
+        {"sgd": 0.05, "momentum": 0.01, "adam": 0.001, "adamw": 0.001, "rmsprop": 0.001, "adadelta": 1.0},
     ),
     _ENCODER_DECODER.name: Learner(
         _ENCODER_DECODER,
         ("source", "label"),
         lambda table, args: datasets.read_pairs(table, args["source"], args["label"]),
         datasets.reversals,
-        {"sgd": 0.2, "momentum": 0.05, "adam": 0.005, "rmsprop": 0.005, "adadelta": 1.0},
+        {"sgd": 0.2, "momentum": 0.05, "adam": 0.005, "adamw": 0.005, "rmsprop": 0.005, "adadelta": 1.0},
     ),
 }

@@ -115,7 +115,7 @@ class Task:
             logits = self._joined(outputs, "validation")
             if not np.isfinite(logits).all():
                 best = f", after a best accuracy of {max(result.history):.4g}" if result.history else ""
-                raise Failure(f"training diverged in epoch {epoch}{best}; lower args.learning_rate")
+                raise Failure(f"training diverged in epoch {epoch}{best}; lower learning_rate")
             score = accuracy(logits, self.splits["validation"])
             if score > max(result.history, default=-1):
                 result.logits = logits

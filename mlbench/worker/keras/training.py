@@ -56,10 +56,12 @@ def compiled(subject: Subject, optimizer: Any = None, loss: Any = None) -> Any:
 
 
 def _native(o: Optimizer) -> Any:
+    # Keras's Adam adds epsilon before it corrects for the bias. This makes its first step match the others'.
+    epsilon = o.epsilon * math.sqrt(1 - o.decay)
     if o.name == "adam":
-        # Keras adds epsilon before it corrects for the bias. This makes its first step match the others'.
-        epsilon = o.epsilon * math.sqrt(1 - o.decay)
         return keras.optimizers.Adam(o.learning_rate, o.momentum, o.decay, epsilon)
+    if o.name == "adamw":
+        return keras.optimizers.AdamW(o.learning_rate, o.weight_decay, o.momentum, o.decay, epsilon)
     if o.name == "rmsprop":
         return keras.optimizers.RMSprop(o.learning_rate, rho=o.decay, epsilon=o.epsilon)
     if o.name == "adadelta":

@@ -145,5 +145,5 @@ def missed_target(history: Sequence[float], target: float) -> Failure:
     return Failure(
         f"it did not reach the target of {target:g}: its best validation accuracy was {best:.4g}, in epoch "
         f"{list(history).index(best) + 1} of {len(history)}. Raise args.max_epochs, lower args.target, or "
-        "change args.learning_rate"
+        "change learning_rate"
     )

@@ -11,6 +11,7 @@ RecomputationType = Enum("RecomputationType", "NoRecompute Standard Pipeline")
 SyntheticDataMode = Enum("SyntheticDataMode", "Off Zeros")
 ReductionType = Enum("ReductionType", "Sum Mean")
 AdaptiveMode = Enum("AdaptiveMode", "RMSProp AdaDelta")
+WeightDecayMode = Enum("WeightDecayMode", "Decay L2Regularization")
 DeviceType = Enum("DeviceType", "Ipu IpuModel")
 IrSerializationFormat = Enum("IrSerializationFormat", "JSON")
 
@@ -78,13 +79,14 @@ class _Optimizer:
             require(isinstance(value, tuple), "a value in the optimizer map must be a tuple")
             require(key.startswith("default") and key[7:] in self.numbers, f"invalid optimizer key {key}")
             self.numbers[key[7:]] = value[0]
-        require(not self.numbers["WeightDecay"], "the double has no weight decay", NotImplementedError)
+        decays = isinstance(self, Adam) or not self.numbers["WeightDecay"]
+        require(decays, "the double has weight decay only in Adam", NotImplementedError)
 
 
 class SGD(_Optimizer):
     DEFAULTS = {"LearningRate": 0.1, "Momentum": 0.0}
 
-    def move(self, state, g):
+    def move(self, state, g, w):
         state["v"] = self.numbers["Momentum"] * state.get("v", 0) + g
         return self.numbers["LearningRate"] * state["v"]
 
@@ -92,12 +94,19 @@ class SGD(_Optimizer):
 class Adam(_Optimizer):
     DEFAULTS = {"LearningRate": 0.1, "Beta1": 0.9, "Beta2": 0.999, "Eps": 1e-6}
 
-    def move(self, state, g):
+    def __init__(self, values, *, weight_decay_mode=WeightDecayMode.Decay):
+        super().__init__(values)
+        self.coupled = weight_decay_mode == WeightDecayMode.L2Regularization
+
+    def move(self, state, g, w):
         rate, b1, b2, eps = map(self.numbers.get, self.DEFAULTS)
+        decay = self.numbers["WeightDecay"] * w
+        if self.coupled:
+            g, decay = g + decay, 0
         t = state["t"] = state.get("t", 0) + 1
         m = state["m"] = b1 * state.get("m", 0) + (1 - b1) * g
         v = state["v"] = b2 * state.get("v", 0) + (1 - b2) * g**2
-        return rate * m / (1 - b1**t) / (np.sqrt(v / (1 - b2**t)) + eps)
+        return rate * (m / (1 - b1**t) / (np.sqrt(v / (1 - b2**t)) + eps) + decay)
 
 
 class Adaptive(_Optimizer):
@@ -107,7 +116,7 @@ class Adaptive(_Optimizer):
         super().__init__(values)
         self.mode = mode
 
-    def move(self, state, g):
+    def move(self, state, g, w):
         rate, alpha, momentum, eps = map(self.numbers.get, self.DEFAULTS)
         v1 = state["v1"] = alpha * state.get("v1", 0) + (1 - alpha) * g**2
         if self.mode == AdaptiveMode.RMSProp:

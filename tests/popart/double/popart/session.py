@@ -187,4 +187,5 @@ class TrainingSession(InferenceSession):
         for name, weight in weights.items():
             gradient = sum(values[GRADIENT + name] for values in batches)
             gradient = gradient / len(batches) if mean and not _fault("summed") else gradient
-            weights[name] = np.asarray(weight - self._optimizer.move(states[name], gradient), weight.dtype)
+            move = self._optimizer.move(states[name], gradient, weight)
+            weights[name] = np.asarray(weight - move, weight.dtype)
