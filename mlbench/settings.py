@@ -121,10 +121,10 @@ class Settings:
     autocast: Literal["bfloat16", "float16"] | None = setting(
         None,
         "Mixed precision: the weights stay in float32, and the framework picks the operators that use this.",
-        spellings={**DTYPE_SPELLINGS, "none": None},
+        spellings={"bf16": "bfloat16", "fp16": "float16", "none": None},
     )
     compile_options: dict[str, Any] | None = setting(
-        None, "For the backend's compiler, such as `{mode:max-autotune}` for torch.", applied_by=BACKEND
+        None, "For the backend's compiler, such as `{mode:max-autotune}` for torch."
     )
     # From `hydra.job.env_set`. Like the shell's own variables, these are no setting and have no part in ids.
     env_set: dict[str, str] | None = None

@@ -1,34 +1,31 @@
 """The verdicts on a comparison's contenders: by the first reference that its variants have, else by peers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 
-from mlbench.checking import closeness, peers, randomness, tolerances
-from mlbench.checking.truth import NO_PEER, Exact, Peers, Truth
+from mlbench.checking import closeness, lossy, peers, randomness, tolerances
+from mlbench.checking.references.source import Source, is_random
+from mlbench.checking.results import Results
+from mlbench.checking.truth import NO_PEER, Exact, Peers, Reference, Truth
 from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.plan import Case, Definition
-from mlbench.core.workspace import Workspace
-from mlbench.worker import Optimizer, Settings
-from mlbench.worker.messages import Inspection, PeerGroup, load_arrays
+from mlbench.worker import Settings
+from mlbench.worker.messages import PeerGroup, load_arrays
+
+# Gives a context for judging these contenders, which may catch what goes wrong.
+Attempt = Callable[[list[Results]], AbstractContextManager[object]]
+
+NO_EXACT = f"{NO_PEER} (it is quantised, or lossy in another way)"
+ONLY_LOSSY = "only against a lossy contender, which would not show a small error"
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
-    """What one case computed."""
-
-    case: Case
-    workspace: Workspace
-    optimizer: Optimizer
-    inspection: Inspection
-
-    @property
-    def evidence(self) -> Evidence:
-        """Loaded anew each time: a model has hundreds of arrays, and open files are limited."""
-        return self.load()
-
-    def load(self) -> Evidence:
-        return load_arrays(self.inspection.evidence)
+@dataclass
+class Judged:
+    verdicts: dict[Results, Verdict] = field(default_factory=dict)
+    # Those that were held against one truth, or against each other.
+    groups: list[list[Results]] = field(default_factory=list)
 
 
 class Judge:
@@ -40,49 +37,116 @@ class Judge:
         self._known: dict[tuple[object, ...], Oracle | Peers] = {}
         self._undecided: dict[Results, Verdict] = {}
 
+    def of_all(self, given: Sequence[Results], attempt: Attempt = nullcontext, stated: bool = True) -> Judged:
+        """First the exact contenders, and then the lossy ones. `attempt` guards the work on some of them."""
+        judged = Judged()
+        by_truth: defaultdict[str | None, list[Results]] = defaultdict(list)
+        exact = [each for each in given if not lossy.is_lossy(each)]
+        unjudged = []
+        for each in exact:
+            with attempt([each]):
+                if found := self._by_reference(each, exact):
+                    judged.verdicts[each] = found[0]
+                    by_truth[found[1]].append(each)
+                else:
+                    unjudged.append(each)
+        judged.groups = [*by_truth.values(), *self._by_peers(unjudged, judged, attempt)]
+        unjudged = []
+        for each in filter(lossy.is_lossy, given):
+            with attempt([each]):
+                if not self._by_quality(each, by_truth, judged, stated):
+                    unjudged.append(each)
+        judged.groups += self._by_peers(unjudged, judged, attempt)
+        return judged
+
     def by_reference(self, results: Results, rivals: Sequence[Results] = ()) -> Verdict | None:
         """None where no variant has a reference that can decide this case."""
+        found = None if lossy.is_lossy(results) else self._by_reference(results, rivals)
+        return found and found[0]
+
+    def exact(self, results: Results) -> Exact | None:
+        """The first reference, if it can judge harder inputs."""
+        first = next((truth for _, truth in self._references(results)), None)
+        return first if isinstance(first, Exact) else None
+
+    def _references(self, results: Results) -> Iterator[tuple[Definition, Reference]]:
         for definition in self.definitions:
+            truth = self.truth(definition, results.workspace.settings)
+            if isinstance(truth, Source) and _model(definition) != _model(results.case.definition):
+                if truth.covers(results.workspace, results.inspection.peers):
+                    yield definition, truth
+            elif not isinstance(truth, Peers):
+                yield definition, truth
+
+    def _by_reference(self, results: Results, rivals: Sequence[Results]) -> tuple[Verdict, str | None] | None:
+        """With the verdict, what tells its source model from others. References are all one."""
+        for definition, truth in self._references(results):
             oracle = self._oracle(definition, results)
             if isinstance(oracle, OracleWithRivals):
                 verdict = oracle(results.evidence, [each.load for each in rivals if each is not results])
                 if not verdict.undecided:
-                    return verdict
+                    return verdict, None
                 self._undecided[results] = verdict
             elif not isinstance(oracle, Peers):
-                return oracle(results.evidence)
+                return oracle(results.evidence), _model(definition) if isinstance(truth, Source) else None
         return None
 
-    def by_peers(self, group: Sequence[Results]) -> list[Verdict]:
-        """A verdict on each member of one of `peer_groups`."""
+    def _by_peers(self, unjudged: list[Results], judged: Judged, attempt: Attempt) -> list[list[Results]]:
+        groups = peer_groups(unjudged)
+        for group in groups:
+            with attempt(group):
+                judged.verdicts.update(zip(group, self._vote(group), strict=True))
+        return groups
+
+    def _vote(self, group: Sequence[Results]) -> list[Verdict]:
         if len(group) == 1:
             return [self._alone(group[0])]
         return peers.judge([voter(each.case) for each in group], lambda i, j: agree(group[i], group[j]))
 
-    def of_all(self, given: Sequence[Results]) -> list[Verdict]:
-        """For results on new values. Constant weights get none, so those contenders are judged apart."""
-        verdicts: dict[Results, Verdict] = {}
-        for weights in dict.fromkeys(each.case.settings.weights for each in given):
-            alike = [each for each in given if each.case.settings.weights == weights]
-            verdicts |= {each: verdict for each in alike if (verdict := self.by_reference(each, alike))}
-            for group in peer_groups(each for each in alike if each not in verdicts):
-                verdicts.update(zip(group, self.by_peers(group), strict=True))
-        return [verdicts[each] for each in given]
-
-    def exact(self, settings: Settings) -> Exact | None:
-        """The first reference, if it can judge harder inputs."""
-        truths = (self.truth(definition, settings) for definition in self.definitions)
-        first = next((truth for truth in truths if not isinstance(truth, Peers)), None)
-        return first if isinstance(first, Exact) else None
+    def _by_quality(
+        self, results: Results, by_truth: dict[str | None, list[Results]], judged: Judged, stated: bool
+    ) -> bool:
+        """Against its source model, or else an exact contender that passed, or else a reference."""
+        definition, truth = next(self._references(results), (None, None))
+        source = truth.exact(results.workspace) if isinstance(truth, Source) else None
+        passed = [
+            each for each, verdict in judged.verdicts.items() if not (verdict.problem or lossy.is_lossy(each))
+        ]
+        rival = next(
+            (each for each in passed if each.inspection.peers.must_agree(results.inspection.peers)), None
+        )
+        if definition and source and not is_random(source):
+            verdict = lossy.judge(results, load_arrays(source.files), source.names, "source", stated)
+            group = by_truth[_model(definition)]
+        elif rival:
+            verdict = lossy.judge(results, rival.evidence, rival.inspection.output_names, "peers", stated)
+            group = next(group for group in judged.groups if rival in group)
+            if judged.verdicts[rival].against == "none" and verdict.against != "none" and not verdict.problem:
+                judged.verdicts[rival] = Verdict("peers", scope=ONLY_LOSSY)
+        elif (
+            isinstance(truth, Exact)
+            and results.case.settings.mode == "infer"
+            and (right := truth.outputs(results.workspace))
+        ):
+            verdict, group = (
+                lossy.judge(results, right.arrays, (), "reference", stated, right.take),
+                by_truth[None],
+            )
+        else:
+            return False
+        if not group:
+            judged.groups.append(group)
+        group.append(results)
+        judged.verdicts[results] = verdict
+        return True
 
     def _oracle(self, definition: Definition, results: Results) -> Oracle | Peers:
         """A reference is computed once for all the cases that are checked on the same inputs, as closely."""
         settings, tolerance = results.workspace.settings, results.case.definition.tolerance
         if isinstance(truth := self.truth(definition, settings), Peers):
             return truth
-        written = definition.model_dump_json(exclude={"tolerance"})
         inputs = tuple(map(results.workspace.paths.get, definition.inputs))
-        key = (written, inputs, settings.dtype, settings.tf32, tolerance)
+        key = (_model(definition), inputs, settings.dtype, settings.tf32, settings.autocast, tolerance)
         if key not in self._known:
             self._known[key] = truth.oracle(results.workspace, tolerance)
         return self._known[key]
@@ -90,11 +154,15 @@ class Judge:
     def _alone(self, results: Results) -> Verdict:
         if results in self._undecided:
             return closeness.unchecked(results.evidence, self._undecided[results].scope or NO_PEER)
-        own = self._oracle(results.case.definition, results)
+        own = Peers(NO_EXACT) if lossy.is_lossy(results) else self._oracle(results.case.definition, results)
         assert isinstance(own, Peers), "its own reference would have judged it"
         if own.partial:
             return own.partial(results.evidence)
         return closeness.unchecked(results.evidence, results.inspection.peers.unchecked or own.unchecked)
+
+
+def _model(definition: Definition) -> str:
+    return definition.model_dump_json(include={"kind", "target", "inputs", "args", "options"})
 
 
 def peer_groups(unjudged: Iterable[Results]) -> list[list[Results]]:
@@ -136,6 +204,11 @@ def voter(case: Case) -> peers.Peer:
 def agree(ours: Results, theirs: Results) -> Verdict:
     """Each may be off by its own tolerance, so the larger one applies."""
     pair = (ours, theirs)
+    if (
+        any(map(lossy.is_lossy, pair))
+        and len({(voter(each.case).code, each.case.settings.quantize) for each in pair}) > 1
+    ):
+        return lossy.between(ours, theirs)
     dtypes = [tolerances.precision(each.case.settings) for each in pair]
     own = {each.case.definition.tolerance for each in pair}
     tolerance = own.pop() if len(own) == 1 else max(output_tolerance(each.case) for each in pair)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mlbench.checking import closeness, tolerances
-from mlbench.checking.judge import Results
+from mlbench.checking.results import Results
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker.rechecks.caller import equal
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mlbench.checking.judge import Results, agree
+from mlbench.checking.judge import agree
+from mlbench.checking.results import Results
 from mlbench.checking.verdict import Verdict
 
 

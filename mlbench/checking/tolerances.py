@@ -61,4 +61,4 @@ def undecided(error: float) -> str:
 
 def precision(settings: Settings) -> str:
     """The dtype whose tolerances a contender gets, where nothing is known about its mathematics."""
-    return TF32 if settings.tf32 and settings.dtype == "float32" else settings.dtype
+    return settings.autocast or (TF32 if settings.tf32 and settings.dtype == "float32" else settings.dtype)

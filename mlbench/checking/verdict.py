@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ Evidence = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Verdict:
-    against: Literal["reference", "peers", "statistics", "none"]
+    against: Literal["reference", "source", "peers", "statistics", "none"]
     # Of everything that was checked, the error that came nearest to its tolerance. None if not finite.
     error: float | None = None
     tolerance: float | None = None
@@ -26,6 +26,8 @@ class Verdict:
     undecided: bool = False
     # See `Check.group`.
     group: str | None = None
+    # The fields of the record's `quality`.
+    quality: dict[str, Any] | None = None
 
 
 # Judges one contender by itself. It is made once per workload and dtype, and holds the reference's results.

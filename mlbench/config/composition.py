@@ -73,7 +73,8 @@ class Configs:
             documents = [layer.document for layer in self.hydra.layers([], f"{group}/{name}")[0]]
         found |= {"backend": name} if group == "backend" else {}
         for document in documents:
-            for written, value in leaves({k: v for k, v in document.data.items() if k != "defaults"}):
+            data = {key: value for key, value in document.data.items() if key != "defaults"}
+            for written, value in leaves(data, whole=["compile_options"]):
                 key = written if group in ("backend", root(written)) else f"{group}.{written}"
                 try:
                     if group == "backend" and not settings.is_of_contenders(key):

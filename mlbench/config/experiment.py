@@ -99,8 +99,8 @@ class Experiment:
                 self.axes[key] = replace(self.axes[key], as_text=tuple(texts))
 
     def may_be_own(self, name: str) -> bool:
-        """Whether a setting's name is referred to, as only an own name or a workload's setting can be."""
-        return name in self.mentioned and name not in (*RESERVED, *catalog.WORKLOAD)
+        """Whether a setting's name is referred to, as only an own name or a reserved one can be."""
+        return name in self.mentioned and name not in RESERVED
 
     def _delete(self, override: Override) -> None:
         if "=" in override.text:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from mlbench.config.language.inputs import DTYPES
 from mlbench.config.library import Library
 from mlbench.core import catalog
+from mlbench.core.plan import Budget
 from mlbench.kinds import registry
 from mlbench.settings import DTYPE_SPELLINGS
 
@@ -16,7 +17,7 @@ TEXT: Schema = {"type": "string"}
 INTERPOLATION: Schema = {"type": "string", "pattern": r"\$\{"}
 NUMBER_OR_NAME: Schema = {"type": ["number", "string"]}
 VARIABLE: Schema = {"type": ["string", "integer", "null"]}
-SIZE: Schema = {"anyOf": [{"type": "integer", "minimum": 1}, TEXT]}
+SIZE: Schema = {"anyOf": [{"type": "integer", "minimum": 0}, TEXT]}
 SHAPE: Schema = {"anyOf": [{"type": "array", "items": SIZE}, SIZE]}
 
 
@@ -77,7 +78,9 @@ def _setting(key: str) -> Schema:
 def _benchmark() -> Schema:
     dtype = {"anyOf": [{"enum": [*DTYPES, *DTYPE_SPELLINGS]}, INTERPOLATION]}
     bounds = {"anyOf": [{"type": "array", "items": NUMBER_OR_NAME, "minItems": 2, "maxItems": 2}, TEXT]}
-    spec = {**_closed({"shape": SHAPE, "dtype": dtype, "range": bounds}), "required": ["shape"]}
+    given = {"value": {}, "file": TEXT, "key": NUMBER_OR_NAME}
+    spec = _closed({"shape": SHAPE, "dtype": dtype, "range": bounds, **given})
+    spec["anyOf"] = [{"required": [key]} for key in ("shape", "value", "file")]
     inputs = {"type": "object", "additionalProperties": {"anyOf": [SHAPE, spec]}}
     keys: dict[str, Schema] = {option: {} for key in registry.by_key() for option in registry.options(key)}
     keys |= {
@@ -85,5 +88,8 @@ def _benchmark() -> Schema:
     }
     keys["args"] = {"anyOf": [{"type": "object"}, INTERPOLATION]}
     keys["tolerance"] = {"anyOf": [{"type": "number", "minimum": 0}, TEXT]}
+    keys["quality"] = {"anyOf": [_closed(dict.fromkeys(Budget.model_fields, NUMBER_OR_NAME)), INTERPOLATION]}
+    keys["items"] = {"anyOf": [NUMBER_OR_NAME, {"type": "object", "additionalProperties": NUMBER_OR_NAME}]}
+    keys |= dict.fromkeys(("flops", "bytes"), NUMBER_OR_NAME)
     variants = {"type": "object", "additionalProperties": {"anyOf": [_closed(keys), {"type": "null"}]}}
     return _closed({**keys, "inputs": {"anyOf": [inputs, INTERPOLATION]}, "variants": variants})

@@ -19,23 +19,28 @@ PLUGIN_GROUPS = {
 }
 
 
-class Variables(dict[str, str]):
-    """A value of `env`. It is hashable, since planning keeps values in sets. Never change one."""
+class Variables(dict[str, Any]):
+    """A value of `env` or `compile_options`. It is hashable, since planning keeps values in sets.
+
+    Never change one.
+    """
 
     @classmethod
-    def of(cls, values: Mapping[str, str | None]) -> "Variables | None":
+    def of(cls, values: Mapping[str, Any]) -> "Variables | None":
         """In its one spelling: in order, without those that are None, and None for none."""
         return cls((name, text) for name, text in sorted(values.items()) if text is not None) or None
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        return hash(str(self))
 
     def __str__(self) -> str:
         """As it may be typed after `env=`."""
         return "{" + ",".join(f"{name}:{_quoted(text)}" for name, text in self.items()) + "}"
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: Any) -> str:
+    if not isinstance(text, str):
+        return typed(text)
     plain = text != "null" and re.fullmatch(r"[\w./:=+@%-]+", text)
     return text if plain else json.dumps(text, ensure_ascii=False)
 
@@ -70,6 +75,8 @@ CONTENDER = tuple(key for key in CASE_DEFAULTS if key not in WORKLOAD)
 RUN = tuple(key for key, *_ in _RUN)
 # The keys as they stand at the top of a file.
 NAMES = tuple(dict.fromkeys(key.partition(".")[0] for key in ROWS))
+# The settings whose one value is a mapping.
+MAPPINGS = ("env", "compile_options")
 GROUPS = (*PLUGIN_GROUPS, "measure")
 # A value of one of these is the name of a file in the config group of the same name.
 PRESETS = ("backend", *GROUPS)

@@ -23,6 +23,26 @@ class Input(Frozen):
     dtype: str | None = None
     # Uniform in [low, high); without it, standard normal.
     range: tuple[float, float] | None = None
+    # Values that the user gives: see `core.given`. For integers, `range` is then what they span.
+    file: str | None = None
+    key: str | None = None
+    value: Any = None
+
+    @property
+    def is_given(self) -> bool:
+        return self.file is not None or self.value is not None
+
+
+class Budget(Frozen):
+    """A benchmark's `quality`: how far a lossy contender may be from the exact results."""
+
+    cosine: float | None = None
+    relative_error: float | None = None
+    top1: float | None = None
+    kl: float | None = None
+    # The user's own measure, as file.py:name.
+    metric: str | None = None
+    at_least: float | None = None
 
 
 class Definition(Frozen):
@@ -37,6 +57,14 @@ class Definition(Frozen):
     # The further keys that this kind takes, such as `reference`.
     options: dict[str, Any] = {}
     tolerance: float | None = None
+    quality: Budget | None = None
+    # It is a variant with a `quality` key of its own.
+    lossy: bool = False
+    # The size of one call, where the user says so.
+    items: int | None = None
+    items_unit: str | None = None
+    flops: int | None = None
+    bytes: int | None = None
 
     @property
     def name(self) -> str:
@@ -75,6 +103,7 @@ class Comparison(Frozen):
     profile: bool = Options.profile
     latency: bool = Options.latency
     check: str = Options.check
+    keep_exports: bool = Options.keep_exports
     # Of several variants, the first that has a reference. Whichever of them run are checked against it.
     standard: Definition | None = None
 

@@ -1,12 +1,14 @@
 """What the engine gives a kind and a reference to work with, for one case."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mlbench.core.builds import Build
 from mlbench.worker import Job, Settings
 
 Request = TypeVar("Request")
@@ -17,6 +19,28 @@ class SavedArray(NamedTuple):
     path: str
     checksum: str
     bytes_on_device: int
+
+
+@dataclass
+class Findings:
+    """What a kind learns for the record as it makes a job."""
+
+    notes: dict[str, str] = field(default_factory=dict)
+    # The saved model that the case runs.
+    files: list[Path] = field(default_factory=list)
+    bytes: int = 0
+    # Where mlbench made that: each step, and the main file.
+    builds: list[Build] = field(default_factory=list)
+    path: str | None = None
+
+    def saved(self, files: Iterable[Path]) -> None:
+        self.files = list(files)
+        self.bytes = sum(file.stat().st_size for file in self.files)
+
+    def built(self, build: Build, name: str) -> None:
+        self.saved(build.paths)
+        self.builds.append(build)
+        self.path = str(build.folder / name)
 
 
 @dataclass(frozen=True)
@@ -34,6 +58,11 @@ class Workspace:
     isolated: Callable[[str, Any, Sequence[str]], Any]
     # Whether the contenders of its comparison run in several interpreters.
     compares_interpreters: bool = False
+    # `SideJobs.apply`, for this case.
+    side_job: Callable[[str, Job, Any, str | None], Any] | None = None
+    # The model of the CPU.
+    hardware: str | None = None
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def paths(self) -> dict[str, str]:
@@ -50,3 +79,25 @@ class Workspace:
         """Call a function in a worker of this interpreter, where it cannot harm the sweep. Raises Failure."""
         module = function.__module__
         return self.isolated(f"{module}:{function.__name__}", request, (module, *preload))
+
+    def apply(self, function: Callable[[Any, Request], Answer], job: Job, request: Request) -> Answer:
+        """Call a function on the job's started runtime, in a worker of `interpreter`. Raises Failure."""
+        assert self.side_job is not None
+        return self.side_job(f"{function.__module__}:{function.__name__}", job, request, self.interpreter)
+
+    def together(self, files: Mapping[str, str], links: bool = True) -> Path:
+        """A folder that has each of a definition's files under its name here.
+
+        An archive leaves very large files where they were, and some loaders refuse `links`.
+        """
+        places = {name: self.locate(file).absolute() for name, file in files.items()}
+        folder = next(iter(places.values()), self.folder).parent
+        linked = not links and any(file.is_symlink() or file.stat().st_nlink > 1 for file in places.values())
+        if not linked and all((folder / name).resolve() == file.resolve() for name, file in places.items()):
+            return folder
+        folder = self.folder / "model"
+        if not folder.exists():
+            for name, file in places.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, folder / name)
+        return folder

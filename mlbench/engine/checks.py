@@ -1,53 +1,66 @@
 """Handing the results of each case's first process to the judge."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from mlbench.checking.judge import Judge, Results, peer_groups
+from mlbench.checking.judge import Judge
 from mlbench.checking.linking import link
+from mlbench.checking.results import Results
+from mlbench.checking.truth import Truth
 from mlbench.core.plan import Comparison, Definition
 from mlbench.core.workspace import Workspace
 from mlbench.engine.run import Run, live
 from mlbench.kinds.registry import kind_of
-from mlbench.worker import Mismatch
+from mlbench.kinds.shared import sources
+from mlbench.worker import Mismatch, Settings
 
 
 def check(runs: list[Run], standard: Definition | None) -> None:
     """Give each live run its verdict, and fail those that are wrong."""
-    own, given = judge(runs, standard), {results(run): run for run in live(runs)}
-    by_reference: list[Results] = []
-    unjudged: list[Results] = []
-    for each, run in given.items():
-        with run.attempt():
-            run.verdict = own.by_reference(each, list(given))
-            (by_reference if run.verdict else unjudged).append(each)
-    groups = peer_groups(unjudged)
-    for group in groups:
+    given = {results(run): run for run in live(runs)}
+
+    @contextmanager
+    def attempt(group: list[Results]) -> Iterator[None]:
         first = given[group[0]]
         with first.attempt():
-            for each, verdict in zip(group, own.by_peers(group), strict=True):
-                given[each].verdict = verdict
+            yield
         # If the check itself failed, none of the group may pass.
         for each in group:
             if first.failure:
                 given[each].fail(first.failure)
-    for run in runs:
-        if run.verdict and run.verdict.problem:
-            run.fail(Mismatch(run.verdict.problem))
+
+    judged = judge(runs, standard).of_all(list(given), attempt)
+    for each, verdict in judged.verdicts.items():
+        given[each].verdict = verdict
+        if verdict.problem:
+            given[each].fail(Mismatch(verdict.problem))
     passed = {each: run.verdict for each, run in given.items() if run.verdict and not run.failure}
-    for each, verdict in link([by_reference, *groups], passed).items():
+    for each, verdict in link(judged.groups, passed).items():
         given[each].verdict = verdict
 
 
 def judge(runs: list[Run], standard: Definition | None) -> Judge:
-    variants = [*filter(None, [standard]), *(run.case.definition for run in runs if run.job)]
-    return Judge(variants, lambda definition, settings: kind_of(definition).truth(definition, settings))
+    cases = [run.case for run in runs if run.job]
+    by_source = any(kind_of(case.definition).needs_source(case.definition, case.settings) for case in cases)
+
+    def truth(definition: Definition, settings: Settings) -> Truth:
+        kind = kind_of(definition)
+        return (by_source and kind.source(definition, settings)) or kind.truth(definition, settings)
+
+    return Judge([*filter(None, [standard]), *(case.definition for case in cases)], truth)
 
 
 def results(run: Run, files: dict[str, str] | None = None, workspace: Workspace | None = None) -> Results:
     """Those of its checked call, or those in `files`, which may be for the inputs of another `workspace`."""
     assert run.workspace is not None and run.job is not None
     inspection = replace(run.first.inspection, evidence=files) if files else run.first.inspection
-    return Results(run.case, workspace or run.workspace, run.job.optimizer, inspection)
+    definition, workspace = run.case.definition, workspace or run.workspace
+    metric = definition.quality and definition.quality.metric
+    code = sources.located(metric, {}, workspace) if metric else None
+    return Results(
+        run.case, workspace, run.job.optimizer, inspection, kind_of(definition).is_quantised(definition), code
+    )
 
 
 def mark_fragile(run: Run, problem: str, comparison: Comparison) -> None:

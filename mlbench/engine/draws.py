@@ -37,13 +37,13 @@ class Draws:
                 drawn.update([next(arrays)])
             return drawn[name]
 
-        return {name: self._save(run, name, (draw,), make) for name in kind.data(definition, settings)}
+        return {name: self._save(run, name, (draw,), make) for name in _drawn(run)}
 
     def harder(self, run: Run, draw: harder.Draw, disturbed: bool = False) -> Inputs:
         """Empty where every input has a `range`, holds integers or is constant, or there is no such draw."""
         definition, settings = run.case.definition, run.case.settings
         dtypes = definition.dtypes(settings)
-        data = kind_of(definition).data(definition, settings)
+        data = _drawn(run)
         free = [
             name
             for name, spec in definition.inputs.items()
@@ -83,6 +83,13 @@ def paths(inputs: Inputs) -> dict[str, str]:
 
 def workspace_on(run: Run, inputs: Inputs) -> Workspace:
     return replace(_workspace(run), arrays={**_workspace(run).arrays, **inputs})
+
+
+def _drawn(run: Run) -> list[str]:
+    """Nothing says which other values would be valid in the place of given ones."""
+    definition = run.case.definition
+    given = {name for name, spec in definition.inputs.items() if spec.is_given}
+    return [name for name in kind_of(definition).data(definition, run.case.settings) if name not in given]
 
 
 def _workspace(run: Run) -> Workspace:

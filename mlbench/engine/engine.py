@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlbench.core.plan import Case, Comparison
+from mlbench.engine import artifacts, fetching
 from mlbench.engine.calibration import Calibration
 from mlbench.engine.checks import check
 from mlbench.engine.host import locks
@@ -46,7 +47,7 @@ class Engine:
         Other comparisons may run while it waits.
         """
         interleaved = sliced = not any(kind_of(case.definition).whole_run for case in comparison.cases)
-        failed: dict[str, Failure] = {}
+        comparison, failed = self._fetched(comparison)
         while True:
             with self.staged(comparison, failed) as runs:
                 replicates = Replicates(comparison, runs, interleaved)
@@ -59,6 +60,7 @@ class Engine:
                     failed |= lost
                     continue
                 self.pool.reap()
+                artifacts.drop_damaged(runs)
                 for run in runs:
                     if sliced and not interleaved:
                         run.notes["alternated"] = (
@@ -69,12 +71,15 @@ class Engine:
                     if comparison.profile and run.failure is None:
                         self._profile(run)
                     self._keep_reports(run)
+                    if comparison.keep_exports:
+                        artifacts.keep(run, self.pool.logs.parent)
                 return records(replicates)
 
     @contextmanager
     def checked(self, comparison: Comparison) -> Iterator[list[Run]]:
         """Its runs after one call each, with their verdicts. Nothing is timed."""
-        with self.staged(comparison) as runs:
+        comparison, failed = self._fetched(comparison)
+        with self.staged(comparison, failed) as runs:
             for run in live(runs):
                 with run.attempt():
                     run.begin()()
@@ -87,9 +92,7 @@ class Engine:
         """Its runs, ready for their first workers. Their files last as long as the block."""
         self.pool.prune()
         runs = [Run(case, self.pool, comparison.timeout, failed.get(case.id)) for case in comparison.cases]
-        several = len({case.interpreter for case in comparison.cases}) > 1
-        stage = Stage(Path(tempfile.mkdtemp(dir=self.pool.scratch)), self.locate, several)
-        try:
+        with self._stage(comparison) as stage:
             for run in live(runs):
                 with run.attempt():
                     if comparison.steps and run.whole_run:
@@ -98,11 +101,24 @@ class Engine:
                         )
                     stage.add(run)
             yield runs
+
+    @contextmanager
+    def _stage(self, comparison: Comparison) -> Iterator[Stage]:
+        several = len({case.interpreter for case in comparison.cases}) > 1
+        folder = Path(tempfile.mkdtemp(dir=self.pool.scratch))
+        try:
+            yield Stage(folder, self.pool, comparison.timeout, self.locate, several)
         finally:
-            shutil.rmtree(stage.folder, ignore_errors=True)
-            for run in runs:
-                if run.log.exists() and not run.log.stat().st_size:
-                    run.log.unlink()
+            shutil.rmtree(folder, ignore_errors=True)
+            for log in (self.pool.log(case.id) for case in comparison.cases):
+                if log.exists() and not log.stat().st_size:
+                    log.unlink()
+
+    def _fetched(self, comparison: Comparison) -> tuple[Comparison, dict[str, Failure]]:
+        if not fetching.is_needed(comparison):
+            return comparison, {}
+        with self._stage(comparison) as stage:
+            return fetching.fetched(comparison, stage)
 
     def _records(self, comparison: Comparison, calibrate: bool = False) -> list[Record]:
         steps = self.steps(comparison, calibrate)

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import time
 
-from mlbench.checking import harder, tolerances
+from mlbench.checking import harder, lossy, tolerances
 from mlbench.checking.judge import output_tolerance, peer_groups, voter
+from mlbench.checking.references.source import Source
 from mlbench.checking.truth import Exact, Outputs
 from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
@@ -38,6 +39,9 @@ class Fragility:
     def try_on(self, run: Run) -> None:
         """Call it last. Whatever these inputs do to the worker, the case keeps its time."""
         if not (self._wanted and run.first.inspection.rechecked) or run.case.settings.mode == "train":
+            return
+        if lossy.is_lossy(checks.results(run)):
+            # Values beyond those that it was calibrated on are clipped by design.
             return
         assert run.workspace is not None and run.worker is not None
         size = sum(array.bytes_on_device for array in run.workspace.arrays.values())
@@ -90,12 +94,13 @@ class Fragility:
         )
 
     def _reference(self, run: Run) -> Exact | None:
-        return self._judge.exact(run.case.settings)
+        return self._judge.exact(checks.results(run))
 
     def _by_reference(self, run: Run, draw: harder.Draw, known: dict[object, Outputs | None]) -> str | None:
         def outputs(disturbed: bool) -> Outputs | None:
             inputs, reference = self.drawn.harder(run, draw, disturbed), self._reference(run)
-            key = (*inputs.values(), run.case.settings.dtype)
+            # Each variant may have a source model of its own.
+            key = (*inputs.values(), run.case.settings.dtype, isinstance(reference, Source) and run)
             if key not in known and reference:
                 known[key] = None
                 # A reference that refuses the inputs rules them out.

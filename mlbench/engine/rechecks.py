@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlbench.checking import closeness, later
-from mlbench.checking.judge import Results, peer_groups
+from mlbench.checking import closeness, later, lossy, quality
+from mlbench.checking.judge import peer_groups
+from mlbench.checking.results import Results
+from mlbench.checking.verdict import Verdict
 from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
 from mlbench.engine.draws import AFTER, BEFORE, Draws
@@ -145,18 +147,23 @@ class Rechecks:
 
     def _judge_new(self, name: str) -> None:
         given = {run: self._results[run][name] for run in live(self.runs) if name in self._results[run]}
+        judge = checks.judge(self.runs, self.comparison.standard)
+        verdicts: dict[Results, Verdict] = {}
         try:
-            verdicts = checks.judge(self.runs, self.comparison.standard).of_all(list(given.values()))
+            # Constant weights get no new values, so those contenders are judged apart.
+            for weights in dict.fromkeys(run.case.settings.weights for run in given):
+                alike = [each for run, each in given.items() if run.case.settings.weights == weights]
+                verdicts |= judge.of_all(alike, stated=False).verdicts
         except Failure:
             # The reference refuses these values, as one that needs a positive definite matrix may.
             return
-        for (run, results), verdict in zip(given.items(), verdicts, strict=True):
-            if not later.is_wrong(verdict):
+        for run, results in given.items():
+            if not later.is_wrong(verdict := verdicts[results]):
                 continue
             with run.attempt():
                 if remembers := self._remembers(run, results):
                     raise Mismatch(remembers)
-                if run.runs_users_code and run.verdict and run.verdict.against == "reference":
+                if run.runs_users_code and run.verdict and run.verdict.against in ("reference", "source"):
                     self._require_stateless(run)
                 problem = f"on new values of the same kind, {name} the timing: {verdict.problem}"
                 if not later.is_isolated(verdict, results.evidence):
@@ -165,9 +172,19 @@ class Rechecks:
 
     def _note_weak(self, run: Run) -> None:
         new = self._results[run].values()
-        if not new or run.verdict is None or run.verdict.against not in ("reference", "peers"):
+        if not new or run.verdict is None or run.verdict.against not in ("reference", "source", "peers"):
             return
         own = checks.results(run)
+        if budget := lossy.budget(own):
+            if not (
+                budget.metric
+                or any(quality.judge(each.evidence, own.evidence, (), budget).problem for each in new)
+            ):
+                run.notes["weak"] = (
+                    "its quality proves little, since the results for other random inputs are within the "
+                    "budget too; give it real inputs with `file`"
+                )
+            return
         if later.would_pass(own, lambda _, array: np.broadcast_to(np.zeros((), array.dtype), array.shape)):
             passing = "zeros would pass it"
         elif all(_stands_in(own, other) for other in new):

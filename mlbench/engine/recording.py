@@ -8,10 +8,11 @@ from typing import Any
 
 from mlbench.checking.judge import output_tolerance
 from mlbench.core.plan import Definition
-from mlbench.engine import latency, load_notes
+from mlbench.engine import artifacts, latency, load_notes
 from mlbench.engine.host import environment, machine
 from mlbench.engine.replicates import Replicates
 from mlbench.engine.run import Run
+from mlbench.kinds import common
 from mlbench.kinds.registry import kind_of
 from mlbench.results import statistics
 from mlbench.results.records import Check, Ratio, Record, Seconds, Shape
@@ -25,7 +26,7 @@ def records(replicates: Replicates) -> list[Record]:
     baseline = next((each for each in replicates.runs if each.case.id == comparison.baseline), None)
     made = []
     for run in replicates.runs:
-        fields = _description(run)
+        fields, definition = _description(run), run.case.definition
         if run.failure:
             fields |= {"status": run.failure.status, "reason": str(run.failure)}
             if crossed := run.first.inspection.caveats.get("crossed"):
@@ -41,7 +42,7 @@ def records(replicates: Replicates) -> list[Record]:
             Record(
                 **fields,
                 **comparison.model_dump(include={"workload", "experiment", "benchmark", "axes"}),
-                details=run.first.inspection.details | run.details,
+                details=kind_of(definition).details(definition) | run.first.inspection.details | run.details,
                 is_baseline=run is baseline,
                 interleaved=replicates.interleaved,
             )
@@ -57,7 +58,7 @@ def _description(run: Run) -> dict[str, Any]:
     """What every record has, however its case ended."""
     case, inspection, workspace = run.case, run.first.inspection, run.workspace
     definition = case.definition
-    work = kind_of(definition).work(definition, case.settings)
+    work = common.work(definition, case.settings)
     verdict = asdict(run.verdict) if run.verdict else {}
     return {
         "id": case.id,
@@ -76,6 +77,8 @@ def _description(run: Run) -> dict[str, Any]:
             **{key: value for key, value in verdict.items() if key in Check.model_fields},
             output_tolerance=output_tolerance(case),
         ),
+        "quality": verdict.get("quality"),
+        "artifact": artifacts.described(run),
         "flops": work.flops,
         "bytes": work.bytes,
         "metrics": inspection.metrics,
@@ -90,7 +93,7 @@ def _description(run: Run) -> dict[str, Any]:
 def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]:
     """Items are those of the definition `counted`, so that all variants count alike."""
     case, first, inspection = run.case, run.first, run.first.inspection
-    items = kind_of(counted).work(counted, case.settings).items
+    items = common.work(counted, case.settings).items
     time = run.median
     low, high = time.interval()
     run.notes |= {f"backend_{number}": note for number, note in enumerate(inspection.notes, 1)}
@@ -110,6 +113,7 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
     return {
         "seconds": Seconds(median=time.value, low=low, high=high, mean=statistics.mean(run.means).value),
         "items_per_second": items / run.seconds.value if items else None,
+        "items_unit": counted.items_unit,
         "flops_per_second": flops / run.seconds.value if flops else None,
         "means": run.means,
         "samples": run.samples,

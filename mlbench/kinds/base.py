@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from mlbench.checking.references.source import Source
 from mlbench.checking.truth import Peers, Truth
-from mlbench.core.plan import Definition
+from mlbench.core import given
+from mlbench.core.plan import Definition, Input
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Backend, Job, Settings, Unsupported, values
 
@@ -38,7 +41,7 @@ class Kind:
     # The settings that it applies, each with ANY or the values that it has. A case is refused if it sets
     # another that is `applied_by` kinds.
     applied_settings: Mapping[str, Collection[object] | None] = {}
-    # The benchmark's keys that this kind takes besides its own, `inputs`, `args` and `tolerance`.
+    # The benchmark's keys that this kind takes besides its own, `inputs`, `args`, `tolerance` and the like.
     options: tuple[str, ...] = ()
     # The work is one whole run per process, which cannot be cut into slices.
     whole_run: bool = False
@@ -46,6 +49,10 @@ class Kind:
     times_overhead: bool = False
     # Such code may keep state or leave work undone, so more of its calls are checked.
     runs_users_code: bool = False
+    # An input may have a size of 0, as a model's empty cache has.
+    takes_empty_inputs: bool = False
+    # It has a `fetch`.
+    fetches: bool = False
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         """Validate a definition and complete its inputs; raise Invalid.
@@ -70,6 +77,10 @@ class Kind:
         """Why it cannot do the same work as another variant of its benchmark, if that is known."""
         return None
 
+    def is_offered(self, definition: Definition, backend: Backend) -> bool:
+        """False for a backend that runs it only when it is named, and not under `backend=all`."""
+        return True
+
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         """Why the case is `unsupported`, for a reason that `applied_settings` cannot state."""
         return None
@@ -85,10 +96,25 @@ class Kind:
         """What of `target` and `options` goes into ids: JSON with no folder names in it."""
         return [definition.target, definition.options]
 
+    def fetch(self, definition: Definition, workspace: Workspace) -> Definition:
+        """Complete it with what is too slow or too unsure for planning. A Failure ends only its own cases."""
+        return definition
+
+    def details(self, definition: Definition) -> dict[str, Any]:
+        """What the record says of a fetched definition."""
+        return {}
+
+    def pinned(self, definition: Definition, details: Mapping[str, Any]) -> Definition:
+        """The definition for which `fetch` gets the same as it did for a record with these `details`."""
+        return definition
+
     def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
         """The seeded inputs and weights. They may depend on `dtype` and the workload's settings only."""
         for name, spec in definition.inputs.items():
             dtype = spec.dtype or settings.dtype
+            if spec.is_given:
+                yield name, _given(name, spec, dtype)
+                continue
             if dtype == "float16" and spec.range and max(map(abs, spec.range)) > np.finfo(dtype).max.item():
                 raise Unsupported(f"the range of {name} does not fit float16; narrow it, or use bfloat16")
             yield name, values.draw(settings.seed, name, spec.shape, dtype, spec.range)
@@ -107,3 +133,22 @@ class Kind:
     def truth(self, definition: Definition, settings: Settings) -> Truth:
         """What its results are held against."""
         return Peers()
+
+    def source(self, definition: Definition, settings: Settings) -> Source | None:
+        """The model that this case is made from. It takes the place of `truth` once any case needs it."""
+        return None
+
+    def needs_source(self, definition: Definition, settings: Settings) -> bool:
+        return settings.quantize != "none" or settings.autocast is not None
+
+    def is_quantised(self, definition: Definition) -> bool:
+        return False
+
+
+def _given(name: str, spec: Input, dtype: str) -> np.ndarray:
+    array = given.load(name, spec)
+    with np.errstate(over="ignore"):
+        stored = np.array(values.rounded(array, dtype), order="C")
+    if (np.isfinite(array) & ~np.isfinite(stored)).any():
+        raise Unsupported(f"the values of {name} do not fit {dtype}; use another dtype")
+    return stored

@@ -55,6 +55,7 @@ def make_comparison(
         profile=options.profile,
         latency=options.latency,
         check=options.check,
+        keep_exports=options.keep_exports,
     )
 
 

@@ -38,6 +38,7 @@ class Contender:
         self.asked = {key: catalog.DEFAULTS[key] for key in catalog.CONTENDER} | dict(asked)
         single = {key.removeprefix("env."): self.asked.pop(key) for key in asked if key.startswith("env.")}
         self.asked["env"] = catalog.Variables.of({**(self.asked["env"] or {}), **single})
+        self.asked["compile_options"] = catalog.Variables.of(self.asked["compile_options"] or {})
         self.variant: str | None = self.asked["variant"]
         # The same, with `compile=auto` decided.
         self.values = dict(self.asked)
@@ -57,7 +58,7 @@ class Contender:
     def effective(self, workload: Workload) -> dict[str, Any]:
         """Its values as it will run: those that do not change the workload are back at their defaults.
 
-        These name a contender, so `env` is one text, as a table shows it and `compare --by` pairs it.
+        These name a contender, so a mapping is one text, as a table shows it and `compare --by` pairs it.
         """
         return self._for(workload).values
 
@@ -72,6 +73,6 @@ class Contender:
         uses = workload.uses[self.variant]
         if uses not in self._effective:
             values = catalog.without_unused(self.values, uses)
-            named = values | {"env": values["env"] and str(values["env"])}
+            named = values | {key: str(values[key]) for key in catalog.MAPPINGS if values[key]}
             self._effective[uses] = _Effective(named, catalog.as_fields(values), catalog.changed(values))
         return self._effective[uses]

@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from mlbench.core import catalog
-from mlbench.core.plan import Definition
+from mlbench.core.plan import Definition, Input
 from mlbench.kinds.registry import kind_of
 
 # 64 bits: a clash among a million ids has odds of 1 in 30 million.
@@ -26,8 +27,15 @@ def case_id(workload: str, identity: Mapping[str, Any]) -> str:
 
 def _identity(definition: Definition) -> list[object]:
     # A list, because the order of inputs is the order of operands.
-    inputs = [[name, spec.model_dump(exclude_defaults=True)] for name, spec in definition.inputs.items()]
+    inputs = [[name, _input(spec)] for name, spec in definition.inputs.items()]
     return [definition.kind, kind_of(definition).identity(definition), inputs, definition.args]
+
+
+def _input(spec: Input) -> dict[str, Any]:
+    """As with models and code, a file counts by its name, and not by its folder or its contents."""
+    if spec.file:
+        spec = spec.model_copy(update={"file": PurePath(spec.file).name, "range": None})
+    return spec.model_dump(exclude_defaults=True)
 
 
 def _digest(value: object) -> str:

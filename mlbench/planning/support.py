@@ -9,6 +9,8 @@ from mlbench.kinds.base import Kind
 from mlbench.kinds.registry import kind_of
 from mlbench.worker import Backend, Settings
 
+PRECISIONS = ("dtype", "autocast", "quantize")
+
 
 def refusal(definition: Definition, settings: Settings) -> str | None:
     """Why the case is `unsupported`, if it is."""
@@ -19,6 +21,7 @@ def refusal(definition: Definition, settings: Settings) -> str | None:
         or _unlisted_by_backend(backend, catalog.changed(values))
         or kind.refusal(definition, settings, backend)
         or _unlisted_by_kind(kind, values)
+        or _mixed_precisions(settings)
     )
 
 
@@ -51,4 +54,13 @@ def _unlisted_by_kind(kind: Kind, values: dict[str, Any]) -> str | None:
             choices = " or ".join(map(catalog.typed, allowed))
             asked = f"{key}={catalog.typed(values[key])}"
             return f"{kind.suffix or kind.key} benchmarks have no {asked}; use {key}={choices}"
+    return None
+
+
+def _mixed_precisions(settings: Settings) -> str | None:
+    asked = [
+        f"{key}={value}" for key in PRECISIONS if (value := getattr(settings, key)) != getattr(Settings, key)
+    ]
+    if len(asked) > 1:
+        return f"{' and '.join(asked)} exclude each other: quantize and autocast both start from float32"
     return None

@@ -23,6 +23,7 @@ OUTPUTS = Path("outputs")
 LOGS = "logs"
 PROFILES = "profiles"
 REPORTS = "reports"
+EXPORTS = "exports"
 # Held while a comparison is appended, and for the whole of a sweep.
 LOCK, BUSY = ".lock", ".busy"
 

@@ -13,7 +13,7 @@ from mlbench.engine.host import environment, machine
 from mlbench.engine.spreading import run_spread
 from mlbench.engine.workers.pool import Pool
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.kinds.registry import kind_of
+from mlbench.kinds import common
 from mlbench.results import user_files, writing
 from mlbench.results.archive import load
 from mlbench.results.records import Record
@@ -53,7 +53,7 @@ def begin(sweep: Sweep, command: Sequence[str]) -> Assignment:
     files: dict[str, bool] = {str(source): False for source in sweep.sources}
     standards = filter(None, (comparison.standard for comparison in sweep.plan.comparisons))
     for definition in (*(case.definition for case in sweep.plan.cases), *standards):
-        files |= kind_of(definition).files(definition)
+        files |= common.files(definition)
     folder = writing.create(sweep.out, sweep.plan, describe(sweep.plan, command), files)
     locate = user_files.locator(load(folder), prefer_originals=True)
     return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons], locate)

@@ -1,5 +1,6 @@
 """Running from an archive: finishing it, or replaying it into a new one."""
 
+import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mlbench.core import backends
+from mlbench.core.plan import Comparison, Definition, Plan
 from mlbench.errors import ConfigError
+from mlbench.kinds.registry import kind_of
 from mlbench.results import packing, user_files, writing
 from mlbench.results.archive import Archive, load
 from mlbench.sweeps.execution import Assignment, describe
@@ -36,7 +39,7 @@ def resume(source: Archive, failed: bool) -> Rerun:
     """The comparisons that lack a record, and on request those with a failure, each as a new attempt."""
     records = {(record.experiment, record.id): record for record in source.records}
     due = []
-    for comparison in source.plan.comparisons:
+    for comparison in _pinned(source).comparisons:
         found = [records[key] for c in comparison.cases if (key := (comparison.experiment, c.id)) in records]
         if len(found) < len(comparison.cases) or (failed and any(record.failed for record in found)):
             due.append((comparison, 1 + max((record.attempt for record in found), default=0)))
@@ -58,7 +61,7 @@ def resume(source: Archive, failed: bool) -> Rerun:
 
 def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
     """Every comparison, into a new archive that has copies of the same files."""
-    planned, now = source.plan, describe(source.plan, command)
+    planned, now = _pinned(source), describe(source.plan, command)
     with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
         whole = source if source.path.is_dir() else packing.unpack(source.path, Path(scratch))
         # A damaged copy is refused before a new archive is made.
@@ -67,6 +70,33 @@ def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
     locate = user_files.locator(new, prefer_originals=False)
     assignment = Assignment(new.path, [(comparison, 1) for comparison in planned.comparisons], locate)
     return Rerun(assignment, user_files.code(new), list(differences(source.environment, now)))
+
+
+def _pinned(source: Archive) -> Plan:
+    """Its plan, with each hub model at the revision that the archive has."""
+    details = {record.id: record.details for record in source.records if "revision" in record.details}
+
+    def model(definition: Definition) -> str:
+        return json.dumps([definition.kind, definition.target, definition.options.get("revision")])
+
+    known = {model(case.definition): details[case.id] for case in source.plan.cases if case.id in details}
+
+    def pin(definition: Definition) -> Definition:
+        return kind_of(definition).pinned(definition, known.get(model(definition), {}))
+
+    def pin_all(comparison: Comparison) -> Comparison:
+        cases = tuple(
+            case.model_copy(update={"definition": pin(case.definition)}) for case in comparison.cases
+        )
+        return comparison.model_copy(
+            update={"cases": cases, "standard": comparison.standard and pin(comparison.standard)}
+        )
+
+    return (
+        source.plan.model_copy(update={"comparisons": tuple(map(pin_all, source.plan.comparisons))})
+        if known
+        else source.plan
+    )
 
 
 def other_inputs(source: Archive, replayed: Archive) -> list[str]:

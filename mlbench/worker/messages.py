@@ -49,6 +49,12 @@ class PeerGroup:
     # It runs as its author wrote it, with no weights of mlbench's choosing, so other variants must agree.
     as_written: bool = True
 
+    def must_agree(self, other: PeerGroup) -> bool:
+        """As variants, or as a model and what is made from it."""
+        return None not in (self.key, other.key) and (
+            self.key == other.key or (self.as_written and other.as_written)
+        )
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -64,6 +70,8 @@ class Inspection:
     unranked: str | None = None
     caveats: dict[str, str] = field(default_factory=dict)
     imports: dict[str, dict[str, str]] = field(default_factory=dict)
+    output_names: list[str] = field(default_factory=list)
+    load_seconds: float | None = None
     # Whether later calls can be checked; whether each of those needs a reset first; and whether two calls
     # in a row gave results that differ in any bit.
     rechecked: bool = False

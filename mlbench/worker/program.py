@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Callable
 
 import numpy as np
@@ -51,12 +51,35 @@ class Program:
     caveats: dict[str, str] = field(default_factory=dict)
     # What the user's code imported: see `Record.imports`.
     imports: dict[str, dict[str, str]] = field(default_factory=dict)
+    # What the model calls each `out.<index>`, or "" where it has no name.
+    output_names: list[str] = field(default_factory=list)
+    # For a saved model: from its file to a model that can be called.
+    load_seconds: float | None = None
+    # For an export: what holds the weights, and what makes a call's result a flat list of its outputs.
+    model: Any = None
+    flatten: Callable[[Any], list[Any]] | None = None
 
 
 def leaves(result: Any) -> list[Any]:
-    """The tensors of a result, which may nest tuples, lists and mappings (taken in key order)."""
-    if isinstance(result, dict):
-        result = [result[key] for key in sorted(result)]
+    """The tensors of a result, which may nest tuples, lists, dataclasses and dicts (taken in key order)."""
     if isinstance(result, (tuple, list)):
         return [leaf for item in result for leaf in leaves(item)]
+    if isinstance(result, dict) or hasattr(result, "__dataclass_fields__"):
+        return leaves([item for _, item in _members(result)])
     return [] if result is None else [result]
+
+
+def named_leaves(result: Any, name: str = "") -> list[tuple[str, Any]]:
+    """`leaves`, each with the dotted keys, fields and positions that lead to it."""
+    if isinstance(result, (tuple, list, dict)) or hasattr(result, "__dataclass_fields__"):
+        members = ((f"{name}.{key}" if name else str(key), item) for key, item in _members(result))
+        return [leaf for key, item in members for leaf in named_leaves(item, key)]
+    return [] if result is None else [(name, result)]
+
+
+def _members(result: Any) -> list[tuple[Any, Any]]:
+    if isinstance(result, dict):
+        return [(key, result[key]) for key in sorted(result)]
+    if isinstance(result, (tuple, list)):
+        return list(zip(getattr(result, "_fields", range(len(result))), result))
+    return [(each.name, getattr(result, each.name)) for each in fields(result)]

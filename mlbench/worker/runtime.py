@@ -99,6 +99,10 @@ class Runtime:
     def record_gradients(self, record: bool) -> None:
         """Turn autograd on or off for the process, in a framework that records by default."""
 
+    def autocast(self, function: Function) -> Function:
+        """The user's `function` in the mixed precision of `settings.autocast`, which is set."""
+        raise Unsupported(f"{self.backend.name} has no autocast for your code; leave it at its default")
+
     def forward(self, function: Function) -> Function:
         """`function` compiled as `settings.compile` says, to be called with no gradient recorded."""
         return function

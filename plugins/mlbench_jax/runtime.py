@@ -114,7 +114,8 @@ class JaxRuntime(Runtime):
 
     def wait(self, result: Any) -> None:
         # A device runs its programs in the order of their dispatch, so waiting for the last is enough.
-        jax.block_until_ready(result)
+        # By itself JAX looks into its own pytrees only, and a user's dataclass is none.
+        jax.block_until_ready(leaves(result))
 
     def forward(self, function: Function) -> Function:
         if self.settings.compile == "eager":

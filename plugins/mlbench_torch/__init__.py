@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlbench.worker import Backend, Job
+from mlbench.worker import Backend, Job, Settings
 
 
 class Torch(Backend):
@@ -13,9 +13,17 @@ class Torch(Backend):
     runtime_class = "mlbench_torch.runtime:TorchRuntime"
     compile = ("eager", "jit")
     modes = ("infer", "grad", "eval", "train")
+    optimizers = (*Backend.optimizers, "adamw")
     devices = ("cpu", "cuda")
-    applied_settings = (*Backend.applied_settings, "onednn", "weights")
+    applied_settings = (*Backend.applied_settings, "onednn", "weights", "autocast", "compile_options")
     keras = "torch"
+
+    def refusal(self, settings: Settings) -> str | None:
+        if settings.compile_options and settings.compile == "eager":
+            return "compile_options are for torch.compile; use compile=jit or backend=inductor"
+        if settings.autocast == "float16" and settings.mode == "train":
+            return "training under autocast=float16 needs loss scaling, which is not applied; use bfloat16"
+        return super().refusal(settings)
 
     def environment(self, job: Job) -> dict[str, str]:
         if job.settings.device == "cpu":

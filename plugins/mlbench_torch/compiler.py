@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from typing import Any, Mapping
 
 import torch
 import torch._dynamo
@@ -9,8 +10,9 @@ import torch._inductor.compile_fx
 from torch._dynamo.utils import counters
 from torch._inductor import cpu_vec_isa, exc, utils
 
-from mlbench.worker import Unavailable, Unsupported
+from mlbench.worker import Failure, Function, Unavailable, Unsupported
 
+ARGUMENTS = ("mode", "fullgraph", "dynamic", "backend")
 SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
 
 # Dynamo reads `freezing` from the global config as it traces, so an option of torch.compile comes too late.
@@ -36,6 +38,25 @@ def start(folder: str, cpu: bool) -> None:
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     # A pool of compile workers would outlive the compilation, and keep running while others are timed.
     torch._inductor.config.compile_threads = 1
+
+
+def compile(function: Function, whole: bool, options: Mapping[str, Any]) -> Function:
+    """Of `options`, those that are no arguments of torch.compile are Inductor's."""
+    arguments = {"fullgraph": whole, "dynamic": False}
+    arguments.update((key, value) for key, value in options.items() if key in ARGUMENTS)
+    others = {key: value for key, value in options.items() if key not in ARGUMENTS}
+    try:
+        if others and "mode" in arguments:
+            # It takes a mode or options, and a mode is short for some options.
+            others = {**torch._inductor.list_mode_options(arguments.pop("mode")), **others}
+        if others.get("freezing"):
+            _freezing.enter_context(torch._inductor.config.patch(freezing=True))
+        return torch.compile(function, **arguments, **({"options": others} if others else {}))
+    except RuntimeError as error:
+        # After an unknown option it lists the hundreds that it knows.
+        raise Failure(
+            f"torch.compile refuses compile_options: {str(error).partition(', known options')[0]}"
+        ) from error
 
 
 def frozen(tensor: torch.Tensor) -> torch.Tensor:

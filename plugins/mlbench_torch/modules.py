@@ -73,7 +73,7 @@ class Adapter(Module):
 
     def train(self, training: bool) -> None:
         self.module.train(training)
-        if self.device.type == "cuda" and self.runtime.settings.mode != "infer":
+        if self.device.type == "cuda" and self.runtime.settings.mode in ("grad", "train"):
             # cuDNN differentiates a recurrence only in training mode.
             for layer, rate in self._recurrences:
                 layer.training, layer.dropout = True, rate if training else 0.0

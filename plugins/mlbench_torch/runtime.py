@@ -145,7 +145,18 @@ class TorchRuntime(Runtime):
             return function
         whole = any(function is ours for ours in self._graph_functions)
         self._may_break |= not whole
-        return torch.compile(function, fullgraph=whole, dynamic=False)
+        from mlbench_torch import compiler
+
+        return compiler.compile(function, whole, self.settings.compile_options or {})
+
+    def autocast(self, function: Function) -> Function:
+        dtype, device = getattr(torch, str(self.settings.autocast)), self.device.type
+
+        def mixed(*inputs: Any) -> Any:
+            with torch.autocast(device, dtype):
+                return function(*inputs)
+
+        return mixed
 
     def forward(self, function: Function) -> Function:
         self.record_gradients(False)

@@ -46,3 +46,28 @@ def test_a_plugin_gets_adamw_only_if_it_lists_it():
 
 def test_every_task_has_a_rate_for_every_optimizer():
     assert all(learner.learning_rates.keys() == OPTIMIZERS.keys() for learner in LEARNERS.values())
+
+
+OWN = """
+backend: torch
+mode: train
+benchmarks:
+  task: {task: time_to_accuracy, args: {learning_rate: "${learning_rate}"}}
+  relu: {op: relu, inputs: {x: [4]}}
+"""
+
+
+@pytest.mark.parametrize("declared", ["params: {learning_rate: 0.5}", "matrix: {learning_rate: [0.5]}", ""])
+def test_an_own_name_learning_rate_keeps_the_ids_that_it_had_before_the_setting(project, declared):
+    project.write(declared + OWN)
+    swept = "learning_rate=0.1,0.2"
+    assert project.ids(swept) == ["058564f8cd4e21ce", "e8e839142a61055f", "335f9fc888b26693"]
+    assert rates(project, swept) == [None] * 3
+    assert [each.axes.get("learning_rate") for each in project.comparisons(swept)] == [0.1, 0.2, None]
+    assert "none of the selected benchmarks uses it" in project.error(swept, "only=relu")
+
+
+def test_the_setting_cannot_be_referred_to(project):
+    """An override would make an own name of it, which trains nothing."""
+    project.write("learning_rate: 0.1" + OWN)
+    assert "nothing can refer to the setting" in project.error()

@@ -49,7 +49,12 @@ class FunctionReference:
             slopes.append(gradients.Slopes(name, list(directions), values, scale, vanishes, True, doubt))
         shapes = {name: array.shape for name, array in expected.items()}
         shapes |= {f"grad.{each.name}": definition.inputs[each.name].shape for each in slopes}
-        precision = tolerances.coarsest([*dtypes.values(), *([tolerances.TF32] if settings.tf32 else [])])
+        precision = tolerances.coarsest(
+            [
+                *dtypes.values(),
+                *([tolerances.precision(settings)] if settings.tf32 or settings.autocast else []),
+            ]
+        )
         if not set(FLOATS) & set(dtypes.values()):
             precision = settings.dtype
         singles = functools.cache(lambda: load_arrays(self._call(single_slopes, workspace)))

@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mlbench.config.language import inputs
+from mlbench.config.language import claims, inputs
 from mlbench.config.language.names import Scope, mentions
 from mlbench.config.reading.nested import merged
-from mlbench.config.reading.parsing import scalar
 from mlbench.core import catalog
 from mlbench.core.plan import Definition
 from mlbench.errors import Invalid, mapping, unknown
 from mlbench.kinds import registry
 
-COMMON_KEYS = ("inputs", "args", "tolerance")
+COMMON_KEYS = ("inputs", "args", *claims.KEYS)
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,15 @@ class Variant:
             written = Definition(
                 kind=self.kind,
                 target=values[self.kind],
-                inputs=inputs.parse(values.get("inputs", {}), "inputs"),
                 args=args,
                 options={key: values[key] for key in registry.options(self.kind) if key in values},
-                tolerance=_tolerance(values.get("tolerance")),
+                lossy=self.name is not None and self.keys.get("quality") == f"{self.key}.quality",
+                **claims.parse(values),
             )
+            if "inputs" in values:
+                least = 0 if registry.by_key()[self.kind][0].takes_empty_inputs else 1
+                parsed = inputs.parse(values["inputs"], "inputs", least)
+                written = written.model_copy(update={"inputs": parsed})
             taken = [name for name in swept if name in args or registry.kind_of(written).takes(written, name)]
         if taken:
             written = written.model_copy(update={"args": merged(args, {name: swept[name] for name in taken})})
@@ -142,10 +145,3 @@ def _only_known(entry: dict[str, Any], allowed: Collection[str], key: str) -> No
                 f"{key}.{name}", "this is a setting; put it at the top of the file or in the matrix"
             )
         raise Invalid(f"{key}.{name}", unknown("key", name, allowed))
-
-
-def _tolerance(value: Any) -> float | None:
-    number = scalar(value) if isinstance(value, str) else value
-    if number is not None and (type(number) not in (int, float) or not 0 <= number < float("inf")):
-        raise Invalid("tolerance", f"expected a number of 0 or more, such as 1e-3, not {value!r}")
-    return number

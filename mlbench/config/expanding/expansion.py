@@ -19,8 +19,9 @@ from mlbench.config.language.names import Scope, mentions
 from mlbench.config.language.variables import ENV_SET
 from mlbench.config.library import PRIMARY
 from mlbench.config.reading.nested import root
-from mlbench.core import catalog
+from mlbench.core import backends, catalog
 from mlbench.errors import ConfigError, Invalid, mapping, unknown
+from mlbench.kinds.registry import kind_of
 from mlbench.planning import support
 from mlbench.planning.contenders import Contender
 from mlbench.planning.workloads import Workload
@@ -48,7 +49,7 @@ class Expansion:
         self.selected = [each for each in self.benchmarks if any(matches(each.name, p) for p in patterns)]
         of_options = {root(key) for key in matrix.run_keys}
         of_settings = matrix.reach(of_options | {root(key) for key in matrix.contender_keys})
-        of_settings |= matrix.of_settings().difference(catalog.WORKLOAD)
+        of_settings |= matrix.of_settings().difference(matrix.workload_keys)
         # The names that any benchmark refers to, and those that changed a planned case.
         self.mentioned = written | experiment.mentioned | mentions(experiment.env_set)
         self.used = of_settings | matrix.reach(mentions([experiment.exclude, experiment.env_set]))
@@ -105,7 +106,7 @@ class Expansion:
         combinations = self.contenders.at(scope)
         try:
             workload, taken = workloads.at(scope, swept, names)
-            self.used |= workload.used | {f"args.{name}" for name in taken}
+            self.used |= workload.used.difference(self.matrix.own) | {f"args.{name}" for name in taken}
             offered = list(self._offered(benchmark, workload, combinations, covering))
             if not workloads.admits(
                 workload, [each for each, _, excluded in offered if not excluded], self.options
@@ -159,7 +160,7 @@ class Expansion:
         axes = {name: scope.value(name) for name in self.matrix.own if name in names}
         for key, value in workload.values.items():
             axis = self.matrix.axes.get(key)
-            if axis is None or catalog.is_unused(key, workload.used):
+            if axis is None or key in self.matrix.own or catalog.is_unused(key, workload.used):
                 continue
             is_set = axis.place.file is None or axis.place.file.stem != PRIMARY
             if is_set or len(axis.values) > 1 or value != catalog.CASE_DEFAULTS[key]:
@@ -184,6 +185,10 @@ def _able(workload: Workload, contenders: Sequence[Contender]) -> Sequence[Conte
     if len(contenders) == 1:
         return contenders
     definition = workload.variants[contenders[0].variant]
+    kind = kind_of(definition)
+    contenders = [
+        each for each in contenders if kind.is_offered(definition, backends.backend(each.asked["backend"]))
+    ] or contenders
     return (
         [each for each in contenders if not support.refusal(definition, each.settings(workload))]
         or [each for each in contenders if support.runs_with_defaults(definition, each.settings(workload))]

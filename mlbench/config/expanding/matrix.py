@@ -28,6 +28,7 @@ class Matrix:
         mentioned = mentioned.union(*self._mentions.values())
         self.own = [name for name in self._mentions if self._is_own(name, mentioned)]
         self._settle_names()
+        self.workload_keys = [key for key in catalog.WORKLOAD if key not in self.own]
         self.contender_keys = self._keys(CONTENDER_NAMES.difference(self.own))
         self.run_keys = self._keys(RUN_NAMES.difference(self.own))
         self.args_keys = self._keys({"args"})
@@ -42,8 +43,8 @@ class Matrix:
         if name in RESERVED:
             return False
         axes = [self.axes[key] for key in self._keys([name]) if key == name or name not in catalog.GROUPS]
-        # Nothing can refer to a setting but the workload's, so a name that is referred to is the user's.
-        typed = name not in catalog.WORKLOAD and any(axis.place.file is None for axis in axes)
+        # Nothing can refer to a setting that is not reserved, so a name that is referred to is the user's.
+        typed = any(axis.place.file is None for axis in axes)
         sections = {axis.section for axis in axes}
         return "params" in sections or (name in mentioned and (typed or "matrix" in sections))
 
@@ -81,7 +82,7 @@ class Matrix:
     def of_settings(self) -> set[str]:
         """The names that apply to every benchmark: workload settings, `args` and what settings refer to."""
         referred = set().union(*(self._mentions[root(key)] for key in self.contender_keys))
-        return self.reach([*catalog.WORKLOAD, "args", *referred])
+        return self.reach([*self.workload_keys, "args", *referred])
 
     def _point_keys(self, names: Collection[str]) -> list[str]:
         return self._keys({*self.own, *catalog.WORKLOAD, "args"}.intersection(names))
@@ -97,8 +98,8 @@ class Matrix:
 
     def constants(self) -> Scope:
         """The names that have one value."""
-        names = [name for name in (*self.own, *catalog.WORKLOAD) if self.count([name]) == 1]
-        swept = [name for name in catalog.WORKLOAD if name not in names]
+        names = [name for name in (*self.own, *self.workload_keys) if self.count([name]) == 1]
+        swept = [name for name in self.workload_keys if name not in names]
         return Scope(next(self.points(names)).written, [*self.own, *swept])
 
     def _scope(self, values: Iterable[tuple[str, Any]]) -> Scope:

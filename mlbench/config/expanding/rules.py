@@ -50,7 +50,7 @@ def exclusions(
         if not isinstance(entry, dict) or not entry:
             raise Invalid(key, f"expected names and values, as in {{backend: numpy}}, not {entry!r}")
         rule = Rule(key, {}, {})
-        for name, value in leaves(scope.fill(entry, key), whole={variables.ENV}.difference(own)):
+        for name, value in leaves(scope.fill(entry, key), whole=set(catalog.MAPPINGS).difference(own)):
             if name == "benchmark":
                 rule.workload[name] = list(map(str, listed(value)))
             elif root(name) in own or name in args or (root(name) == "args" and "args" in args):
@@ -79,7 +79,7 @@ class Baseline:
     def parse(cls, written: str | dict[str, Any] | None, swept: Collection[str]) -> "Baseline":
         if not isinstance(written, dict):
             return cls(written, {}, {*RESERVED, *catalog.GROUPS, *swept})
-        asked = dict(leaves(written, whole=[variables.ENV]))
+        asked = dict(leaves(written, whole=catalog.MAPPINGS))
         for key in asked:
             if not settings.is_of_contenders(key):
                 raise Invalid("baseline", unknown("contender setting", key, catalog.CONTENDER))

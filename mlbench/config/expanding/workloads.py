@@ -11,7 +11,7 @@ from mlbench.config.expanding.benchmarks import Benchmark, Variant
 from mlbench.config.language.names import Scope
 from mlbench.core import catalog
 from mlbench.errors import Invalid
-from mlbench.kinds.registry import kind_of
+from mlbench.kinds import common
 from mlbench.planning.contenders import Contender
 from mlbench.planning.workloads import Workload, make_workload
 from mlbench.settings import Options, Settings
@@ -26,7 +26,8 @@ class Workloads:
 
     def at(self, scope: Scope, swept: dict[str, Any], names: set[str]) -> tuple[Workload, set[str]]:
         """The workload, and which of the `swept` arguments it took. It refers to `names`."""
-        benchmark, values = self.benchmark, {key: scope.value(key) for key in catalog.WORKLOAD}
+        benchmark = self.benchmark
+        values = {key: scope.value(key) for key in catalog.WORKLOAD if key not in scope.own}
         written, takes = {}, []
         # Every variant, selected or not, so that the workload's id does not depend on the selection.
         for variant in benchmark.variants:
@@ -62,7 +63,7 @@ class Workloads:
         """A case's FLOPs, where they are known, and its bytes."""
         definition = workload.variants[name]
         with self.benchmark.variant(name).located():
-            work = kind_of(definition).work(definition, Settings("", dtype=dtype, **workload.values))
+            work = common.work(definition, Settings("", dtype=dtype, **workload.values))
         inputs = sum(
             math.prod(spec.shape) * _item_size(spec.dtype or dtype) for spec in definition.inputs.values()
         )
@@ -71,7 +72,7 @@ class Workloads:
     def _check_files(self, workload: Workload, name: str | None) -> None:
         definition = workload.variants[name]
         with self.benchmark.variant(name).located():
-            for file in kind_of(definition).files(definition):
+            for file in common.files(definition):
                 if not Path(file).exists():
                     raise Invalid(
                         definition.kind, f"there is no file {file}. A relative path starts at {Path.cwd()}"

@@ -1,5 +1,6 @@
-"""A benchmark's inputs: shapes, dtypes and ranges in all their spellings."""
+"""A benchmark's inputs: shapes, dtypes, ranges and given values in all their spellings."""
 
+import contextlib
 import math
 import re
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 
 from mlbench.config.language.names import PATH
 from mlbench.config.reading.parsing import scalar
+from mlbench.core import given
 from mlbench.core.plan import Input
 from mlbench.errors import Invalid, only_known, unknown
 from mlbench.settings import DTYPE_SPELLINGS
 from mlbench.worker import FLOATS
 
 DTYPES = (*FLOATS, "int8", "int16", "int32", "int64", "uint8", "bool")
+KEYS = ("shape", "dtype", "range", "value", "file", "key")
 # NumPy 1 has no more.
 MOST_AXES = 32
 BARE_NAME = re.compile(PATH)
@@ -55,20 +58,68 @@ def _split(text: str) -> list[str]:
     return [part.strip() for part in text.removesuffix(",").split(",")] if text else []
 
 
-def parse(inputs: Any, key: str) -> dict[str, Input]:
+def parse(inputs: Any, key: str, least_size: int = 1) -> dict[str, Input]:
     """Validate inputs whose names have been substituted."""
     if not isinstance(inputs, dict):
         raise Invalid(key, f"expected a shape for each name, as in {{x: [8, 64]}}, not {inputs!r}")
-    return {name: _input(spec, f"{key}.{name}") for name, spec in inputs.items()}
+    found = {name: _input(name, spec, f"{key}.{name}") for name, spec in inputs.items()}
+    for name, spec in found.items():
+        if min(spec.shape, default=1) < least_size:
+            problem = f"the size {min(spec.shape)} in {list(spec.shape)} must be {least_size} or more"
+            raise Invalid(f"{key}.{name}", problem)
+    return found
 
 
-def _input(spec: Any, key: str) -> Input:
+def _input(name: str, spec: Any, key: str) -> Input:
     if not isinstance(spec, dict):
         return Input(shape=_shape(spec, key))
-    only_known(spec, Input.model_fields, key)
+    only_known(spec, KEYS, key)
     dtype = _dtype(spec.get("dtype"), f"{key}.dtype")
+    if any(spec.get(each) is not None for each in ("value", "file", "key")):
+        try:
+            return _given(
+                name, {each: value for each, value in spec.items() if value is not None}, dtype, key
+            )
+        except given.Unusable as error:
+            raise Invalid(key, str(error)) from error
     bounds = _range(spec.get("range"), dtype, f"{key}.range")
     return Input(shape=_shape(spec.get("shape"), f"{key}.shape"), dtype=dtype, range=bounds)
+
+
+def _given(name: str, spec: dict[str, Any], dtype: str | None, key: str) -> Input:
+    if "range" in spec or ("value" in spec) == ("file" in spec) or ("key" in spec and "file" not in spec):
+        raise Invalid(key, "give one of `range`, `value` and `file`. `key` names an array in a `file`")
+    file, member = (str(spec[each]) if each in spec else None for each in ("file", "key"))
+    array = _values(spec["value"]) if file is None else given.read(file, member, name)
+    value = array.tolist() if file is None else None
+    if "shape" in spec:
+        array = given.shaped(array, _shape(spec["shape"], f"{key}.shape"))
+    if dtype is None and array.dtype.kind != "f":
+        dtype = array.dtype.name if array.dtype.name in DTYPES else "int64"
+    span = None
+    if dtype not in (None, *FLOATS) and array.size:
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(array.astype(dtype), array):
+                raise Invalid(key, f"not all its values are whole numbers that fit {dtype}")
+        span = int(array.min()), int(array.max()) + 1
+    return Input(shape=array.shape, dtype=dtype, range=span, file=file, key=member, value=value)
+
+
+def _values(written: Any) -> np.ndarray:
+    def numbers(item: Any) -> Any:
+        return (
+            list(map(numbers, item))
+            if isinstance(item, list)
+            else scalar(item)
+            if isinstance(item, str)
+            else item
+        )
+
+    with contextlib.suppress(ValueError):
+        array = np.array(numbers(written))
+        if array.dtype.kind in "biuf" and np.isfinite(array).all():
+            return array
+    raise given.Unusable(f"expected a finite number, or lists of them of equal length, not {written!r}")
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -85,7 +136,7 @@ def _shape(value: Any, key: str) -> tuple[int, ...]:
     for size in sizes:
         if not (type(size) is int or (type(size) is float and size.is_integer())):
             raise Invalid(key, f"the size {size!r} in {value!r} is neither a whole number nor a name")
-        if size < 1:
+        if size < 0:
             raise Invalid(key, f"the size {size} in {value!r} must be 1 or more")
     return tuple(map(int, sizes))
 

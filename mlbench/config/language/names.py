@@ -12,11 +12,14 @@ from mlbench.config.language import settings
 from mlbench.config.reading.parsing import MOST_DEPTH, MOST_VALUES
 from mlbench.core import catalog
 from mlbench.errors import Invalid, unknown
+from mlbench.settings import RESERVED
 
 PATH = r"[^\W\d][\w-]*(?:\.[\w-]+|\[\d+\])*"
 REFERENCE = re.compile(rf"(?<!\\)\$\{{\s*(?:params\.)?({PATH})\s*\}}")
 # The start of any reference, those that OmegaConf resolves included.
 MENTION = re.compile(r"(?<!\\)\$\{\s*(?:oc\.select:\s*)?(?:params\.)?([^\W\d][\w-]*+)(?![\w.]*:)")
+# The settings that can be referred to. A reference to a later one is to an experiment's own name.
+REFERABLE = tuple(key for key in catalog.WORKLOAD if key in RESERVED)
 # OmegaConf's mark for a value that the user must supply.
 REQUIRED = "???"
 
@@ -69,7 +72,7 @@ class Scope:
 
     def lookup(self, path: str, key: str) -> Any:
         name, *fields = re.findall(r"[\w-]+", path)
-        if name not in self.own and name not in catalog.WORKLOAD:
+        if name not in self.own and name not in REFERABLE:
             raise Invalid(key, self._not_a_name(name))
         if name in self.own and name not in self.written:
             raise Invalid(key, f"{name} has several values, and this takes one")
@@ -131,8 +134,10 @@ class Scope:
 
     def _not_a_name(self, name: str) -> str:
         if name not in catalog.NAMES:
-            problem = unknown("name", name, [*self.own, *catalog.WORKLOAD])
+            problem = unknown("name", name, [*self.own, *REFERABLE])
             return f"{problem} Your own names go under `params` or `matrix`."
+        if name in catalog.WORKLOAD:
+            return f"nothing can refer to the setting {name}; use a name of your own under `params`"
         if name in catalog.RUN or name == "measure":
             return f"{name} is a setting that says how to run; give your own name another spelling"
         return (

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from mlbench.config.language import variables
-from mlbench.config.reading.nested import listed
+from mlbench.config.reading.nested import leaves, listed
 from mlbench.config.reading.parsing import scalar
 from mlbench.core import backends
-from mlbench.core.catalog import ALL, CONTENDER, DEFAULTS, DEVICES, ROWS, TYPES, choices, takes
-from mlbench.errors import Invalid, unknown
+from mlbench.core.catalog import ALL, CONTENDER, DEFAULTS, DEVICES, ROWS, TYPES, Variables, choices, takes
+from mlbench.errors import Invalid, mapping, unknown
 
 
 def is_of_contenders(key: str) -> bool:
@@ -28,6 +28,8 @@ def checked(key: str, value: Any) -> Any:
         raise Invalid(key, unknown("setting", key, TYPES))
     if value is None or (type(value) is type(DEFAULTS[key]) and value == DEFAULTS[key]):
         return DEFAULTS[key]
+    if key == "compile_options":
+        return Variables.of(dict(leaves(mapping(value, key, "{mode:max-autotune}"))))
     if key == "only":
         return [_text(key, pattern) for pattern in listed(value)]
     if key == "baseline" and isinstance(value, dict):
@@ -41,6 +43,8 @@ def checked(key: str, value: Any) -> Any:
         # A number may come as text, from a quoted value or an environment variable.
         value = ROWS[key].spellings.get(word, word if choices(key) else scalar(word))
     if choices(key):
+        if value is None and DEFAULTS[key] is None:
+            return None
         if value not in choices(key):
             raise Invalid(key, unknown(key, value, choices(key)))
         return value

@@ -1,37 +1,67 @@
 """Planning what the user's factory returns."""
 
+import math
 from collections.abc import Collection
 
+from mlbench.checking.references.source import Source
 from mlbench.checking.truth import Peers, Truth
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
+from mlbench.kinds.base import ANY
+from mlbench.kinds.shared import calling, onnx_jobs, sources, targets
+from mlbench.kinds.shared.source_model import SOURCE, SourceModel
 from mlbench.kinds.shared.user_code import UserCode, part_to_preload
-from mlbench.worker import Settings
+from mlbench.worker import Backend, Job, Settings, Unsupported
 
 
-class Factory(UserCode):
+class Factory(SourceModel, UserCode):
     key = "factory"
     runs_users_code = True
+    takes_empty_inputs = True
     help = "For each backend, a function or class whose result is called on the inputs."
-    options = ("keep_weights",)
-    applied_settings = {**UserCode.applied_settings, "layout": ("native", "nchw", "nhwc")}
+    options = ("keep_weights", *calling.KEYS, "calibration")
+    applied_settings = {**UserCode.applied_settings, "layout": ANY, "quantize": ANY}
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
-        if not written.inputs:
-            raise Invalid("inputs", "say what the model is called on, as in {x: [8, 64]}")
-        keep = written.options.get("keep_weights", False)
-        if not isinstance(keep, bool):
-            raise Invalid("keep_weights", f"expected true or false, not {keep!r}")
-        options = {"keep_weights": True} if keep else {}
+        if not written.inputs and "inputs" not in written.model_fields_set:
+            raise Invalid("inputs", "say what the model is called on, as in {x: [8, 64]}, or {} for nothing")
+        if written.inputs and not any(math.prod(spec.shape) for spec in written.inputs.values()):
+            raise Invalid("inputs", "every input has a size of 0, so there is nothing to compute")
+        options = calling.options(written, "keep_weights") | onnx_jobs.calibration_option(written)
         return super().resolve(written, settings).model_copy(update={"options": options})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         return [*super().uses(definition, settings), *(["optimizer"] if settings.mode == "train" else [])]
 
     def identity(self, definition: Definition) -> object:
-        return [super().identity(definition), definition.options]
+        return [
+            super().identity(definition),
+            {"keep_weights": True} if "keep_weights" in definition.options else {},
+        ]
+
+    def is_exported(self, definition: Definition, backend: Backend) -> bool:
+        return super().is_exported(definition, backend) and backend.name not in targets.entries(definition)
+
+    def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
+        if not definition.inputs and settings.compile != "eager":
+            return "it has no inputs, so a compiler could compute its result once; use compile=eager"
+        if not self.is_exported(definition, backend):
+            return super().refusal(definition, settings, backend)
+        if _source_entry(definition) is None:
+            return _not_exported(backend.name)
+        return self.export_refusal(settings) or calling.refusal(definition, settings)
+
+    def native_job(self, definition: Definition, workspace: Workspace) -> Job:
+        entries = targets.entries(definition)
+        entry = entries.get(workspace.settings.backend) or _source_entry(definition)
+        assert entry is not None
+        if workspace.settings.backend not in entries and not sources.mentions(
+            entry["call"], "keras", workspace
+        ):
+            raise Unsupported(_not_exported("this runtime"))
+        return self.job_of(entry, definition, workspace)
 
     def preload(self, definition: Definition, target: str, workspace: Workspace) -> tuple[str, ...]:
         modules = super().preload(definition, target, workspace)
@@ -39,12 +69,34 @@ class Factory(UserCode):
             return (*modules, "mlbench.worker.keras.models", *part_to_preload("keras_steps", workspace))
         return modules
 
+    def source(self, definition: Definition, settings: Settings) -> Source | None:
+        """Another framework's own entry is another model."""
+        entry = _source_entry(definition)
+        is_same = entry and targets.entries(definition).get(settings.backend, entry) == entry
+        return super().source(definition, settings) if is_same else None
+
     def truth(self, definition: Definition, settings: Settings) -> Truth:
-        alike = "" if settings.mode == "infer" else ", and is random in training if and only if it is"
+        alike = (
+            ", and is random in training if and only if it is" if settings.mode in ("grad", "train") else ""
+        )
         return Peers(
             "not checked: a factory is not compared across backends, and no other contender on "
             f"{settings.backend} has the same weights{alike}"
         )
+
+
+def _source_entry(definition: Definition) -> targets.Entry | None:
+    """Without one for torch, an entry that may give a Keras model, which runs on torch too."""
+    entries = targets.entries(definition)
+    with_keras = (entry for name, entry in entries.items() if backends.backend(name).keras)
+    return entries.get(SOURCE) or next(with_keras, None)
+
+
+def _not_exported(runtime: str) -> str:
+    return (
+        f"`factory` has no entry for {runtime}, and only torch modules and Keras models are exported for it; "
+        "export yours to ONNX, and use `file`"
+    )
 
 
 KIND = Factory()

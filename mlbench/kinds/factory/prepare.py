@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,22 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     calls.seed()
     adapter.seed(runtime.settings.seed)
     factory = calls.code.bound()
+    start = time.perf_counter()
     made = _make(calls, factory, adapter)
-    if _is_keras(made):
-        return _keras(calls, made)
+    seconds = time.perf_counter() - start
+    program = _keras(calls, made) if _is_keras(made) else _native(calls, made, adapter)
+    program.load_seconds = seconds
+    return program
+
+
+def _native(calls: Calls, made: Any, adapter: type[Module]) -> Program:
     # A bound method, such as `model.encode`, uses its module's weights.
     owner = getattr(made, "__self__", made)
     if not isinstance(owner, adapter.native):
         adapter = Module
         _require_dtype(calls)
     _require_layout(calls, adapter)
-    return _Native(calls, made, adapter(runtime, owner)).program()
+    return _Native(calls, made, adapter(calls.runtime, owner)).program()
 
 
 def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
@@ -89,11 +96,18 @@ def _keras(calls: Calls, layer: Any) -> Program:
 
     runtime, keep = calls.runtime, calls.keep_weights
     _require_layout(calls, Module)
+    if calls.calling.keywords or calls.calling.outputs or calls.gives_loss or runtime.settings.autocast:
+        raise Unsupported(
+            f"{calls.code} returns a Keras model, which Keras calls and trains in its own way: "
+            "`keywords`, `outputs`, `loss` and autocast do not apply to it"
+        )
+    if runtime.settings.compile_options and runtime.settings.mode == "train":
+        raise Unsupported("Keras compiles its own steps, and takes no compile_options")
     program = keras_models.prepare(runtime, layer, calls.dtypes, keep_weights=keep)
     shapes = [(tuple(weight.shape), weight.trainable) for weight in layer.weights]
     weights = "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
     runtime.peers = _same_weights(runtime, weights, as_written=keep or not shapes)
-    program.settings["layout"] = None
+    program.settings["layout"], program.model = None, layer
     return calls.guard(program)
 
 
@@ -101,11 +115,11 @@ class _Native:
     """A framework's own module, or any other callable."""
 
     def __init__(self, calls: Calls, function: Any, module: Module) -> None:
-        self.calls, self.function, self.module = calls, function, module
-        self.training = calls.runtime.settings.mode != "infer"
+        self.calls, self.function, self.module = calls, calls.adapted(function), module
+        self.training = calls.runtime.settings.mode in ("grad", "train")
         calls.put = module.put
         module.train(False)
-        module.build(lambda: function(*calls.inputs()))
+        module.build(lambda: self.function(*calls.inputs()))
         if not calls.keep_weights:
             modules.seed_weights(module)
         self.restore = module.snapshot()
@@ -120,7 +134,7 @@ class _Native:
 
     def program(self) -> Program:
         program = self.timed
-        program.evidence, program.reset = self.evidence, self.reset
+        program.evidence, program.reset, program.model = self.evidence, self.reset, self.module.module
         has_images = any(len(tensor.shape) == 4 for tensor in program.args[: len(self.calls.dtypes)])
         program.settings["layout"] = self.module.layout if has_images else None
         if type(self.module) is not Module:

@@ -7,8 +7,8 @@ from mlbench.checking.truth import NO_PEER, Peers, Truth
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.errors import Invalid
-from mlbench.kinds.shared import targets
-from mlbench.kinds.shared.user_code import UserCode, located, slow_imports
+from mlbench.kinds.shared import calling, sources, targets
+from mlbench.kinds.shared.user_code import UserCode, slow_imports
 from mlbench.worker import Backend, Settings
 
 
@@ -16,13 +16,15 @@ class UsersFunction(UserCode):
     key = "function"
     runs_users_code = True
     help = "Your function for each backend, as file.py:name or module:name."
-    options = ("reference",)
+    options = ("reference", *calling.KEYS)
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if not written.inputs:
             # A compiler would compute its result once, and the timing would be of nothing.
             raise Invalid("inputs", "a function needs inputs, as in {x: [8, 64]}; without any, use `micro`")
-        options = {key: targets.checked(target, key) for key, target in written.options.items()}
+        options = calling.options(written)
+        if "reference" in written.options:
+            options["reference"] = targets.checked(written.options["reference"], "reference")
         return super().resolve(written, settings).model_copy(update={"options": options})
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
@@ -32,13 +34,15 @@ class UsersFunction(UserCode):
         return super().refusal(definition, settings, backend)
 
     def named(self, definition: Definition) -> list[str]:
-        return [*super().named(definition), *definition.options.values()]
+        return [*super().named(definition), *filter(None, [definition.options.get("reference")])]
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
+        if "loss" in definition.options and settings.mode in ("eval", "train"):
+            return Peers(f"{NO_PEER}; a `reference` knows nothing of the `loss`")
         if reference := definition.options.get("reference"):
             return FunctionReference(
                 definition,
-                functools.partial(located, reference, definition.args),
+                functools.partial(sources.located, reference, definition.args),
                 functools.partial(slow_imports, reference, backends.loadable()),
             )
         return Peers(f"{NO_PEER}; give it a `reference`")

@@ -1,6 +1,7 @@
 """Loading a saved Keras model."""
 
 import os
+import time
 from typing import Any
 
 import keras
@@ -12,7 +13,12 @@ from mlbench.worker.keras import models as keras_models
 
 def prepare(runtime: Runtime, spec: KerasFileSpec) -> Program:
     keras_models.start(runtime)
-    return keras_models.prepare(runtime, load(spec.path), spec.inputs, keep_weights=True)
+    start = time.perf_counter()
+    model = load(spec.path)
+    seconds = time.perf_counter() - start
+    program = keras_models.prepare(runtime, model, spec.inputs, keep_weights=True)
+    program.model, program.load_seconds = model, seconds
+    return program
 
 
 def load(path: str) -> Any:

@@ -93,7 +93,7 @@ def _as_indices(spec: Input, written: Definition) -> Input:
     low, high = spec.range or (0, rows)
     if low < 0 or high > rows:
         raise Invalid("inputs", f"the range [{low:g}, {high:g}) does not lie within the table's {rows} rows.")
-    return Input(shape=spec.shape, dtype=spec.dtype or "int32", range=(low, high))
+    return spec.model_copy(update={"dtype": spec.dtype or "int32", "range": (low, high)})
 
 
 KIND = Layer()

@@ -2,16 +2,19 @@
 
 import functools
 import math
-import shutil
+from dataclasses import replace
+from pathlib import Path
 
 from mlbench.checking.references.onnx_evaluator import OnnxReference
+from mlbench.checking.references.source import Source
 from mlbench.checking.truth import NO_PEER, Peers, Truth
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.kinds.base import ANY
 from mlbench.kinds.onnx_file import reading
+from mlbench.kinds.shared import onnx_jobs
 from mlbench.kinds.shared.saved_model import SavedModel, facts_of
-from mlbench.worker import Backend, Job, Settings, parts
+from mlbench.worker import Backend, Job, Settings, Unsupported, building, parts
 from mlbench.worker.parts.onnx_file import OnnxFile, OnnxFilePart
 
 # The evaluator keeps every intermediate tensor. This many values are a dozen ImageNet pictures.
@@ -21,21 +24,43 @@ MOST_REFERENCE_INPUTS = 2_000_000
 class SavedOnnx(SavedModel):
     suffix = ".onnx"
     help = "A saved .onnx model."
-    applied_settings = dict.fromkeys(("compile", "dtype", "cache"), ANY)
+    applied_settings = dict.fromkeys(
+        ("compile", "dtype", "cache", "quantize", "autocast", "compile_options"), ANY
+    )
     read = staticmethod(reading.read)
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not parts.has(backend, OnnxFilePart):
             return f"{backend.name} does not run .onnx files"
+        if settings.quantize != "none" and self.is_quantised(definition):
+            return "the file is quantised already; use quantize=none"
         return super().refusal(definition, settings, backend)
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
+        self.report(definition, workspace)
+        return onnx_jobs.job(self, definition, workspace, self._model(definition, workspace))
+
+    def _model(self, definition: Definition, workspace: Workspace) -> OnnxFile:
         facts, dtypes = facts_of(definition), definition.dtypes(workspace.settings)
         dtype = facts.precision or next(iter(dtypes.values()), None)
-        spec = OnnxFile(
-            self._path(definition, workspace), dtypes, facts.axes, dtype, facts.has_float16, facts.random
+        path = self._path(definition, workspace, links=workspace.settings.quantize == "none")
+        return OnnxFile(path, dtypes, facts.axes, dtype, facts.has_float16, facts.random, facts.outputs)
+
+    def source(self, definition: Definition, settings: Settings) -> Source | None:
+        """For a contender that changes the file: the file as it is, on the same runtime."""
+        if settings.variant is not None or not self.needs_source(definition, settings):
+            return None
+        return Source(functools.partial(self._unchanged, definition))
+
+    def _unchanged(
+        self, definition: Definition, workspace: Workspace, dtype: str | None
+    ) -> building.Evaluated:
+        if dtype:
+            raise Unsupported("a file runs only in the dtype that it was saved in")
+        plain = replace(workspace, settings=replace(workspace.settings, quantize="none", autocast=None))
+        return plain.apply(
+            building.evaluate, plain.job("onnx_file", spec=self._model(definition, plain)), None
         )
-        return workspace.job("onnx_file", spec=spec)
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
         why_not = facts_of(definition).no_reference
@@ -50,19 +75,11 @@ class SavedOnnx(SavedModel):
             else OnnxReference(functools.partial(self._path, definition))
         )
 
-    def _path(self, definition: Definition, workspace: Workspace) -> str:
-        """The model's file, with its data files beside it."""
-        model, *data = (workspace.locate(name).absolute() for name in self.files(definition))
-        places = dict(zip(facts_of(definition).data, data, strict=True))
-        if all((model.parent / name).resolve() == file.resolve() for name, file in places.items()):
-            return str(model)
-        # An archive holds the model, but leaves very large data where it was. Loaders refuse links.
-        folder = workspace.folder / "model"
-        if not folder.exists():
-            for name, file in {model.name: model, **places}.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, folder / name)
-        return str(folder / model.name)
+    def _path(self, definition: Definition, workspace: Workspace, links: bool = False) -> str:
+        """The model's file, with its data files beside it. The `onnx` package refuses `links` to those."""
+        names = (Path(definition.name).name, *facts_of(definition).data)
+        files = dict(zip(names, self.files(definition), strict=True))
+        return str(workspace.together(files, links or len(files) == 1) / names[0])
 
 
 KIND = SavedOnnx()

@@ -12,7 +12,7 @@ from mlbench.worker.parts.keras_steps import KerasStepsPart
 
 class KerasKind(Kind):
     applied_settings = {
-        **dict.fromkeys(("compile", "dtype", "cache", "loop"), ANY),
+        **dict.fromkeys(("compile", "dtype", "cache", "loop", "compile_options"), ANY),
         "mode": ("infer", "grad", "train"),
     }
 
@@ -24,6 +24,8 @@ class KerasKind(Kind):
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not (backend.keras and parts.has(backend, KerasStepsPart)):
             return f"Keras does not run on {backend.name}"
+        if settings.compile_options and (settings.loop == "keras" or settings.mode == "train"):
+            return "Keras compiles its own steps, and takes no compile_options"
         if settings.loop == "keras" and settings.mode == "grad":
             return "loop=keras times predict or fit; use mode=infer or train"
         if settings.loop == "keras" and settings.cache == "cold":

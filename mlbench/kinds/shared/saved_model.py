@@ -1,6 +1,7 @@
 """What the kinds that run a saved model have in common."""
 
 import functools
+import math
 import posixpath
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from mlbench.core.plan import Definition, Frozen
+from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
 from mlbench.kinds.base import Kind, Work
-from mlbench.kinds.shared.signature import Signature, Unsuitable, fill
+from mlbench.kinds.shared import onnx_jobs
+from mlbench.kinds.shared.signature import INTEGERS, Signature, Unsuitable, fill
 from mlbench.worker import Backend, Settings
 
 
@@ -27,10 +30,15 @@ class Facts(Frozen):
     items: int | None
     # The benchmark names no inputs. Its variants are then all files, whose one input may have any name.
     unnamed: bool = False
+    outputs: tuple[str, ...] = ()
+    quantised: bool = False
+    calibration: str | None = None
 
 
 class SavedModel(Kind):
     key = "file"
+    options = ("calibration",)
+    takes_empty_inputs = True
 
     def read(self, path: Path) -> Signature:
         """Raises Unsuitable."""
@@ -41,7 +49,10 @@ class SavedModel(Kind):
             raise Invalid("args", "a saved model takes no arguments. Remove `args`.")
         signature = _signature(self, written.name)
         filled = fill(signature, written.inputs, settings.batch_size or 1)
-        facts = Facts.model_validate(vars(signature) | vars(filled) | {"unnamed": not written.inputs})
+        if not any(math.prod(spec.shape) for spec in filled.inputs.values()):
+            raise Invalid("inputs", "every input has a size of 0, so there is nothing to compute")
+        own = {"unnamed": not written.inputs, **onnx_jobs.calibration_option(written)}
+        facts = Facts.model_validate(vars(signature) | vars(filled) | own)
         return written.model_copy(update={"inputs": filled.inputs, "options": facts.model_dump(mode="json")})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
@@ -65,14 +76,23 @@ class SavedModel(Kind):
             yield from super().arrays(definition, settings)
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
-        precision = facts_of(definition).precision
-        if (reason := super().refusal(definition, settings, backend)) or settings.dtype == (
-            precision or Settings.dtype
-        ):
-            return reason
-        if precision is None:
-            return "the model has no floats; leave dtype at its default"
-        return f"the model computes in {precision} and is run as it was saved; use dtype={precision}"
+        return super().refusal(definition, settings, backend) or other_precision(definition, settings)
+
+    def is_quantised(self, definition: Definition) -> bool:
+        return facts_of(definition).quantised
+
+    def report(self, definition: Definition, workspace: Workspace) -> None:
+        workspace.findings.saved(map(workspace.locate, self.files(definition)))
+        guessed = [
+            name
+            for name, spec in definition.inputs.items()
+            if spec.dtype in INTEGERS and not (spec.range or spec.is_given) and 0 not in spec.shape
+        ]
+        if guessed:
+            workspace.findings.notes["guessed"] = (
+                f"{', '.join(guessed)} got random zeros and ones. A length, a shape or a mask decides how "
+                "much work is done, so give each a `value`, a `file` or a `range` under `inputs`"
+            )
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         return Work(items=facts_of(definition).items)
@@ -84,6 +104,15 @@ class SavedModel(Kind):
 
     def identity(self, definition: Definition) -> object:
         return Path(definition.name).name
+
+
+def other_precision(definition: Definition, settings: Settings) -> str | None:
+    precision = facts_of(definition).precision
+    if settings.dtype == (precision or Settings.dtype):
+        return None
+    if precision is None:
+        return "the model has no floats; leave dtype at its default"
+    return f"the model computes in {precision} and is run as it was saved; use dtype={precision}"
 
 
 def facts_of(definition: Definition) -> Facts:

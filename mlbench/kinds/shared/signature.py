@@ -46,6 +46,10 @@ class Signature:
     random: bool = False
     # Why no reference can be computed, if so.
     no_reference: str | None = None
+    # The name of each `out.<index>`.
+    outputs: tuple[str, ...] = ()
+    # Some of its operators compute in integers what the original did in floats.
+    quantised: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,12 +89,15 @@ def fill(signature: Signature, written: Mapping[str, Input], batch_size: int) ->
 def _match(name: str, port: Port, spec: Input, axes: dict[str, int]) -> None:
     """Hold a written input against the file's, and note the sizes that it gives to named axes."""
     key = f"inputs.{name}"
-    if spec.dtype not in (None, port.dtype):
+    if spec.is_given and spec.dtype in (None, *FLOATS) and port.dtype not in FLOATS and 0 not in spec.shape:
+        raise Invalid(key, f"the model takes {port.dtype}, and these values are floats.")
+    if spec.dtype not in (None, port.dtype) and not spec.is_given:
         raise Invalid(key, f"the model takes {port.dtype}, not {spec.dtype}. Leave dtype out.")
     if spec.range and port.dtype not in FLOATS:
         low, high = (0, 1) if port.dtype == "bool" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
         if not low <= np.ceil(spec.range[0]) < np.ceil(spec.range[1]) <= high + 1:
-            raise Invalid(key, f"the range {list(spec.range)} must hold whole numbers that fit {port.dtype}.")
+            what = "its values must be" if spec.is_given else f"the range {list(spec.range)} must hold"
+            raise Invalid(key, f"{what} whole numbers that fit {port.dtype}.")
     if port.shape is None:
         return
     pairs = list(zip(port.shape, spec.shape, strict=False))

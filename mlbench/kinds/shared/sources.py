@@ -6,9 +6,11 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from mlbench.core.workspace import Workspace
 from mlbench.kinds.shared import targets
-from mlbench.worker.user.loading import import_root
+from mlbench.worker.user.loading import Code, import_root
 
 INSTALLED = Path(__file__).parents[3]
 
@@ -139,3 +141,22 @@ def _of_node(node: ast.AST, always: bool) -> Iterator[Import]:
     elif isinstance(node, ast.ImportFrom):
         for alias in node.names:
             yield Import(".".join(filter(None, (node.module, alias.name))), node.level, always)
+
+
+def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
+    source, name = targets.split(target)
+    source = str(workspace.locate(source).absolute()) if targets.is_file(source) else source
+    files = [file.absolute() for file in of_target(target, workspace).files]
+    home = workspace.locate(".").absolute()
+    return Code(source, name, args, str(home), list(map(str, files)), uses(files))
+
+
+def of_target(target: str, workspace: Workspace) -> Sources:
+    source = targets.split(target)[0]
+    return scan(workspace.locate(source) if targets.is_file(source) else source, workspace.locate("."))
+
+
+def mentions(target: str, package: str, workspace: Workspace) -> bool:
+    """Whether the target comes from the package, or imports it anywhere."""
+    found = of_target(target, workspace)
+    return any(package in name.split(".") for name in (*found.libraries, *uses(found.files)))

@@ -3,16 +3,14 @@
 import importlib.util
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.kinds.base import ANY, Kind, Work
-from mlbench.kinds.shared import sources, targets
+from mlbench.kinds.shared import calling, sources, targets
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.user.calls import CodeSpec
-from mlbench.worker.user.loading import Code
 
 # Libraries that are slow to import and start no threads. A thread started before a fork can hang the child.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
@@ -21,8 +19,7 @@ IMAGE_AXES = 4
 
 class UserCode(Kind):
     applied_settings: Mapping[str, Collection[object] | None] = {
-        **dict.fromkeys(("compile", "dtype", "cache"), ANY),
-        "mode": ("infer", "grad", "train"),
+        **dict.fromkeys(("compile", "dtype", "cache", "mode", "autocast", "compile_options"), ANY),
         "layout": ("native", "nchw"),
     }
 
@@ -39,14 +36,15 @@ class UserCode(Kind):
             return f"`{definition.kind}` has no entry for {backend.name}; add one, or use backend={listed}"
         if "eager" not in backend.compile:
             return f"{backend.name} runs whole graphs and no Python code; save the model and use `file`"
-        return None
+        return calling.refusal(definition, settings)
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         leading = next((spec.shape[0] for spec in definition.inputs.values() if spec.shape), None)
         return Work(items=settings.batch_size or leading)
 
     def files(self, definition: Definition) -> dict[str, bool]:
-        return {file: True for target in self.named(definition) for file in sources.local_files(target)}
+        code = {file: True for target in self.named(definition) for file in sources.local_files(target)}
+        return code | calling.files(definition)
 
     def named(self, definition: Definition) -> list[str]:
         """Every target in the definition."""
@@ -54,15 +52,19 @@ class UserCode(Kind):
 
     def identity(self, definition: Definition) -> object:
         entries = targets.entries(definition).items()
-        return {name: [targets.without_folders(entry["call"]), entry["args"]] for name, entry in entries}
+        code = {name: [targets.without_folders(entry["call"]), entry["args"]] for name, entry in entries}
+        return code | calling.identity(definition)
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
-        entry = targets.entries(definition)[workspace.settings.backend]
-        code = located(entry["call"], definition.args | entry["args"], workspace)
+        return self.job_of(targets.entries(definition)[workspace.settings.backend], definition, workspace)
+
+    def job_of(self, entry: targets.Entry, definition: Definition, workspace: Workspace) -> Job:
+        code = sources.located(entry["call"], definition.args | entry["args"], workspace)
         # Otherwise every interpreter would run the working directory's copy, and all would seem alike.
         code = replace(code, prefers_installed=workspace.compares_interpreters)
         keep_weights = definition.options.get("keep_weights", False)
-        spec = CodeSpec(code, definition.dtypes(workspace.settings), keep_weights)
+        dtypes, how = definition.dtypes(workspace.settings), calling.of(definition, workspace)
+        spec = CodeSpec(code, dtypes, keep_weights, how, is_model=self.key == "factory")
         return workspace.job(self.key, spec=spec, preload=self.preload(definition, entry["call"], workspace))
 
     def preload(self, definition: Definition, target: str, workspace: Workspace) -> tuple[str, ...]:
@@ -82,7 +84,7 @@ def slow_imports(target: str, frameworks: Iterable[Backend], workspace: Workspac
     safe = set(SAFE_TO_PRELOAD)
     if workspace.settings.device == "cpu":
         safe.update(backend.modules[0] for backend in frameworks if backend.modules)
-    imported = {library.partition(".")[0] for library in _scan(target, workspace).libraries}
+    imported = {library.partition(".")[0] for library in sources.of_target(target, workspace).libraries}
     # A missing one is left to the worker, whose error shows the line that imports it.
     return [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
 
@@ -96,18 +98,3 @@ def part_to_preload(name: str, workspace: Workspace) -> tuple[str, ...]:
     backend = backends.backend(workspace.settings.backend)
     wanted = workspace.settings.device == "cpu" and backend.has_part(name)
     return (f"{type(backend).__module__}.{name}",) if wanted else ()
-
-
-def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
-    source, name = targets.split(target)
-    source = str(workspace.locate(source).absolute()) if targets.is_file(source) else source
-    files = [file.absolute() for file in _scan(target, workspace).files]
-    home = workspace.locate(".").absolute()
-    return Code(source, name, args, str(home), list(map(str, files)), sources.uses(files))
-
-
-def _scan(target: str, workspace: Workspace) -> sources.Sources:
-    source = targets.split(target)[0]
-    return sources.scan(
-        workspace.locate(source) if targets.is_file(source) else source, workspace.locate(".")
-    )

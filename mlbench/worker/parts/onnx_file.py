@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Sequence
 
+from mlbench.worker.messages import PeerGroup
 from mlbench.worker.program import Program
 
 __all__ = ["OnnxFile", "OnnxFilePart"]
@@ -22,6 +23,9 @@ class OnnxFile:
     has_float16: bool
     # Each call gives other outputs.
     random: bool
+    # For the check: the name of each output, and what else an export must agree with.
+    outputs: Sequence[str] = ()
+    peers: PeerGroup = PeerGroup()
 
 
 class OnnxFilePart(Protocol):

@@ -99,6 +99,10 @@ class Session:
                 )
         return Started(found, _versions(plugin.modules + job.preload))
 
+    def apply(self, function: str, payload: Any) -> Any:
+        """Instead of `prepare`: `call`, for a function that takes the started runtime first."""
+        return named(function)(self.runtime, payload)
+
     def prepare(self, evidence: str | None, whole_run: bool) -> Prepared:
         """Build the program and call it once. With a folder for the `evidence`, inspect it as well."""
         meter = memory.Meter(self.runtime) if evidence else None
@@ -313,6 +317,8 @@ class Session:
             program.unranked,
             program.caveats,
             program.imports,
+            program.output_names,
+            program.load_seconds,
         )
 
 

@@ -65,7 +65,11 @@ def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
             for name, dtype in floats.items()
         } or {name: np.roll(job.array(name), trial) for name in dtypes}
         args = caller.args(moved)
-        first, repeat = seconds(args), math.inf
+        try:
+            first, repeat = seconds(args), math.inf
+        except Exception:
+            # Given values, such as sorted offsets or an exact mask, may be the only valid ones.
+            return
         # Twice, since a cache may admit only what it has seen before.
         for _ in range(2):
             # So that all calls follow the same work, and find the CPU's caches equally cold.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
+import functools
 import os
 import random
 import sys
@@ -12,7 +12,9 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
-from mlbench.worker import FLOATS, Failure, Mismatch, Program, Runtime, Unsupported, leaves
+from mlbench.worker import FLOATS, Failure, Function, Mismatch, Program, Runtime, Unsupported, leaves
+from mlbench.worker.program import named_leaves
+from mlbench.worker.user.calling import Calling, parameters
 from mlbench.worker.user.loading import Code
 
 PARTS_OF_COMPLEX = {"complex64": "float32", "complex128": "float64"}
@@ -32,6 +34,9 @@ class CodeSpec:
     # The dtype of each input, in order.
     inputs: dict[str, str]
     keep_weights: bool = False
+    calling: Calling = Calling()
+    # A model may return numbers, and other objects beside its tensors. A kernel that does has a mistake.
+    is_model: bool = False
 
 
 class Calls:
@@ -39,7 +44,9 @@ class Calls:
 
     def __init__(self, runtime: Runtime, spec: CodeSpec) -> None:
         self.runtime, self.code, self.dtypes = runtime, spec.code, spec.inputs
-        self.keep_weights = spec.keep_weights
+        self.keep_weights, self.calling, self.is_model = spec.keep_weights, spec.calling, spec.is_model
+        # The types of the objects in its results that are no outputs.
+        self._ignored: set[str] = set()
         # The positions of the inputs that can be differentiated.
         self.floats = [index for index, dtype in enumerate(self.dtypes.values()) if dtype in FLOATS]
         self.put = runtime.put
@@ -53,35 +60,85 @@ class Calls:
     def inputs(self) -> tuple[Any, ...]:
         return tuple(self.put(self.runtime.job.array(name), dtype) for name, dtype in self.dtypes.items())
 
+    def adapted(self, function: Function) -> Function:
+        """The code as a function of the inputs, that gives what the mode is about: outputs, or the loss."""
+        calling, settings, names = self.calling, self.runtime.settings, list(self.dtypes)
+        function = calling.by_position(function, names)
+        function = calling.with_loss(function, names) if self.gives_loss else calling.with_outputs(function)
+        return self.runtime.autocast(function) if settings.autocast else function
+
+    @property
+    def gives_loss(self) -> bool:
+        return self.calling.loss is not None and self.runtime.settings.mode in ("eval", "train")
+
     def require_unchanged(self, inputs: Sequence[Any]) -> None:
         for name, tensor in zip(self.dtypes, inputs):
             if hasattr(tensor, "is_deleted") and tensor.is_deleted():
                 raise Mismatch(f"{self.code} donates its input {name}, so it can be called only once")
-            if not np.array_equal(self.runtime.get(tensor), self.runtime.job.array(name)):
+            if not np.array_equal(self.runtime.get(tensor), self.runtime.job.array(name), equal_nan=True):
                 raise Mismatch(
                     f"{self.code} changes its input {name}, so later calls do other work; "
                     "make it work on a copy"
                 )
 
     def tensors(self, result: Any) -> list[Any]:
-        """The result's leaves, if they are the framework's tensors and of the dtype that was asked for."""
-        backend, found = self.runtime.backend, leaves(result)
-        for leaf in found or [result]:
-            package = type(leaf).__module__.partition(".")[0]
-            native = isinstance(leaf, type(self.runtime.put(np.zeros(1, np.float32), "float32")))
-            if not (native or (package in backend.modules and hasattr(leaf, "dtype"))):
+        """The result's outputs, if they are the framework's tensors and of the dtype that was asked for."""
+        return [leaf for _, leaf in self._named(result)]
+
+    def names(self, result: Any) -> list[str]:
+        """Of `tensors`. A position is no name."""
+        return [name if name.strip("0123456789.") else "" for name, _ in self._named(result)]
+
+    def _named(self, result: Any) -> list[tuple[str, Any]]:
+        if self.gives_loss:
+            found = [("loss", result)]
+        elif self.calling.outputs:
+            pairs = zip(self.calling.outputs, result)
+            found = [leaf for name, output in pairs for leaf in named_leaves(output, str(name))]
+        else:
+            found = named_leaves(result)
+        if self.is_model:
+            found = self._without_objects(found)
+        for _, leaf in found or [("", result)]:
+            if self.is_tensor(leaf):
+                self.require_dtype(self.runtime.dtype(leaf))
+            elif not (self.is_model and _is_number(leaf)):
+                package = type(leaf).__module__.partition(".")[0]
                 what = type(leaf).__name__ if package == "builtins" else f"{package}'s {type(leaf).__name__}"
                 raise Failure(
-                    f"{self.code} gave {what}; it must give {backend.name} tensors, "
-                    "alone or in a tuple, list or dict"
+                    f"{self.calling.loss if self.gives_loss else self.code} gave {what}; it must give "
+                    f"{self.runtime.backend.name} tensors, alone or in a tuple, list, dict or dataclass"
                 )
-            self.require_dtype(self.runtime.dtype(leaf))
         return found
+
+    def _without_objects(self, found: list[tuple[str, Any]], depth: int = 3) -> list[tuple[str, Any]]:
+        """Without the likes of a key-value cache. Where there is nothing else, their attributes count."""
+        outputs = [(name, leaf) for name, leaf in found if hasattr(leaf, "dtype") or _is_number(leaf)]
+        if outputs or not (found and depth):
+            self._ignored.update(type(leaf).__name__ for name, leaf in found if name not in dict(outputs))
+            return outputs
+        inside = (
+            each for name, leaf in found for each in named_leaves(getattr(leaf, "__dict__", None), name)
+        )
+        kept = [(name, leaf) for name, leaf in inside if self.is_tensor(leaf) or hasattr(leaf, "__dict__")]
+        # What is private may not be there yet, as the result of a future.
+        kept = [(name, leaf) for name, leaf in kept if "._" not in f".{name}"]
+        return self._without_objects(kept, depth - 1)
+
+    def is_tensor(self, leaf: Any) -> bool:
+        package = type(leaf).__module__.partition(".")[0]
+        return (package in self.runtime.backend.modules and hasattr(leaf, "dtype")) or isinstance(
+            leaf, self._tensor_type
+        )
+
+    @functools.cached_property
+    def _tensor_type(self) -> type:
+        return type(self.runtime.put(np.zeros(1, np.float32), "float32"))
 
     def require_dtype(self, dtype: str) -> None:
         asked = self.runtime.settings.dtype
         # An argument such as `to: float16` asks for a dtype too.
-        named = (asked, *self.dtypes.values(), *self.code.args.values())
+        named = (asked, self.runtime.settings.autocast, *self.dtypes.values(), *self.code.args.values())
         dtype = PARTS_OF_COMPLEX.get(dtype, dtype)
         if dtype in FLOATS and dtype not in named:
             raise Unsupported(
@@ -89,6 +146,8 @@ class Calls:
             )
 
     def host(self, tensor: Any) -> np.ndarray:
+        if _is_number(tensor):
+            return np.array(tensor)
         with self._refusing_lazy(tensor):
             # A copy, since later calls may write to this memory.
             return real(np.array(self.runtime.get(tensor)))
@@ -113,11 +172,9 @@ class Calls:
 
     def name_crossed_inputs(self, program: Program, function: Any) -> None:
         """Inputs are passed by position, which is seldom meant where their names are those of other ones."""
-        try:
-            parameters = inspect.signature(getattr(function, "forward", function)).parameters
-        except (TypeError, ValueError):
+        if self.calling.keywords:
             return
-        positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
+        positional = [name for name, each in parameters(function).items() if each.kind < each.VAR_POSITIONAL]
         crossed = [
             f"the input {given} goes to the parameter {taken}"
             for given, taken in zip(self.dtypes, positional)
@@ -126,7 +183,7 @@ class Calls:
         if crossed:
             program.caveats["crossed"] = (
                 f"inputs are passed to {self.code} in the order in which they are written, so "
-                f"{' and '.join(crossed)}; reorder `inputs` if that is not meant"
+                f"{' and '.join(crossed)}; if that is not meant, reorder `inputs` or add `keywords: true`"
             )
 
     def outputs(self, result: Any) -> dict[str, np.ndarray]:
@@ -151,7 +208,13 @@ class Calls:
         def checked(result: Any) -> dict[str, np.ndarray]:
             self.require_settings()
             self.code.describe(program)
-            return evidence(result)
+            found = evidence(result)
+            if self._ignored:
+                program.caveats["ignored"] = (
+                    f"its result holds a {' and a '.join(sorted(self._ignored))}, which is not checked; "
+                    "`outputs` chooses what counts"
+                )
+            return found
 
         program.verify, program.evidence, program.users_inputs = verify, checked, self.dtypes
         program.fresh_args = fresh_args if fresh else None
@@ -165,6 +228,11 @@ class Calls:
                     f"{self.code} changes {key} from {self._settings.get(key)} to {now.get(key)}; "
                     f"leave that to the {key} setting"
                 )
+
+
+def _is_number(leaf: Any) -> bool:
+    """One of Python's, or what stands for one while an exporter traces."""
+    return hasattr(leaf, "__float__") and not hasattr(leaf, "dtype")
 
 
 def is_view(output: Any, given: Any) -> bool:

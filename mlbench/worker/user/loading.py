@@ -35,9 +35,11 @@ class Code:
     uses: list[str] = field(default_factory=list)
     # Whether an installed version of a package comes before the working directory's.
     prefers_installed: bool = False
+    # What messages call it, where the user did not write its name.
+    label: str | None = None
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.source)}:{self.name}"
+        return self.label or f"{os.path.basename(self.source)}:{self.name}"
 
     def bound(self) -> Callable[..., Any]:
         """The function with its arguments. Without any, it is the function itself."""

@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from mlbench.worker import FLOATS, Function, Program, Settings, Unsupported, leaves, parts, values
+from mlbench.worker import FLOATS, Failure, Function, Program, Settings, Unsupported, leaves, parts, values
 from mlbench.worker.parts import training
 from mlbench.worker.rechecks import probes
 from mlbench.worker.rechecks.caller import Caller
@@ -24,11 +24,12 @@ class Programs:
         self, calls: Calls, function: Function, weights: Mapping[str, Any], snapshot: Function | None = None
     ) -> None:
         self.calls, self.runtime = calls, calls.runtime
-        self.function, self.weights, self.snapshot = function, weights, snapshot
+        self.written, self.function = function, calls.adapted(function)
+        self.weights, self.snapshot = weights, snapshot
         # The shape and dtype of each float output, by its number.
         self._outputs: dict[int, tuple[tuple[int, ...], str]] = {}
         self._probe_seconds = 0.0
-        if self.runtime.settings.mode != "infer":
+        if self.runtime.settings.mode in ("grad", "train"):
             self._probe()
 
     def _probe(self) -> None:
@@ -41,7 +42,9 @@ class Programs:
             # Whatever the code does only once, such as compiling its own kernel, has just been done.
             self._probe_seconds = time.perf_counter() - start
         self.calls.require_unchanged(inputs)
-        for index, output in enumerate(self.calls.tensors(result)):
+        self._require_one_loss(result)
+        self._tensors_only(result)
+        for index, output in enumerate(filter(self.calls.is_tensor, self.calls.tensors(result))):
             dtype = self.runtime.dtype(output)
             if dtype in PARTS_OF_COMPLEX:
                 raise Unsupported(f"{self.calls.code} gives {dtype}, and only floats are differentiated")
@@ -50,12 +53,39 @@ class Programs:
         if not (self._outputs and (self.calls.floats or self.weights)):
             raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
 
+    def _require_one_loss(self, result: Any) -> None:
+        if self.calls.gives_loss and (shape := tuple(getattr(result, "shape", ()))):
+            raise Failure(f"the loss must be one number, but has the shape {list(shape)}; take its mean")
+
+    def _tensors_only(self, result: Any) -> None:
+        """A framework's gradients know nothing of the numbers and other objects in a model's result."""
+        calls, function = self.calls, self.function
+        if all(map(calls.is_tensor, leaves(result))):
+            return
+
+        def tensors(*inputs: Any) -> Any:
+            found = function(*inputs)
+            if calls.calling.outputs:
+                return [[leaf for leaf in leaves(each) if calls.is_tensor(leaf)] for each in found]
+            return [leaf for leaf in calls.tensors(found) if calls.is_tensor(leaf)]
+
+        self.function = tensors
+
     def build(self) -> Program:
         train = self._train if self.weights else self._train_without_weights
-        program = {"infer": self._infer, "grad": self._grad, "train": train}[self.runtime.settings.mode]()
+        mode = self.runtime.settings.mode
+        program = {"infer": self._infer, "eval": self._infer, "grad": self._grad, "train": train}[mode]()
         program.compile_seconds += self._probe_seconds
-        self.calls.name_crossed_inputs(program, self.function)
+        self.calls.name_crossed_inputs(program, self.written)
+        if mode == "train" and self.weights and self._may_return_its_loss():
+            program.caveats["loss"] = (
+                "it returns a single number, and is trained on that number's squared distance from a random "
+                "target; if that is its loss, name it with `loss`"
+            )
         return self.calls.guard(program)
+
+    def _may_return_its_loss(self) -> bool:
+        return not self.calls.gives_loss and any(shape == () for shape, _ in self._outputs.values())
 
     def _infer(self) -> Program:
         calls, inputs = self.calls, self.calls.inputs()
@@ -63,9 +93,12 @@ class Programs:
         def evidence(result: Any) -> dict[str, np.ndarray]:
             if any(is_view(output, given) for output in calls.tensors(result) for given in inputs):
                 program.notes.append(VIEW_NOTE)
+            self._require_one_loss(result)
+            program.output_names = calls.names(result)
             return calls.outputs(result)
 
         program = Program(self.runtime.forward(self.function), inputs, evidence, fresh_args=calls.inputs)
+        program.flatten = calls.tensors
         program.read = lambda result, _: calls.outputs(result)
         return program
 
@@ -134,7 +167,7 @@ class Programs:
 
     def _train_without_weights(self) -> Program:
         settings, loss = self.runtime.settings, self._loss(0)
-        if settings.optimizer != Settings.optimizer:
+        if settings.optimizer != Settings.optimizer or settings.learning_rate:
             raise Unsupported(f"{self.calls.code} has no weights for {settings.optimizer} to update")
         # A sum of losses has the widest of their dtypes.
         dtypes = {dtype for _, dtype in self._outputs.values()}
@@ -157,8 +190,10 @@ class Programs:
         )
 
     def _loss(self, skipped: int) -> Function:
-        """The mean squared error as a function of `skipped` ignored arguments (the weights), then `_data`."""
+        """The user's loss, or the mean squared error, of `skipped` ignored arguments and then `_data`."""
         function, end, floats = self.function, skipped + len(self.calls.dtypes), list(self._outputs)
+        if self.calls.gives_loss:
+            return lambda *args: function(*args[skipped:])
         error = parts.load(self.runtime.backend, training.TrainingPart).mean_squared_error
 
         def loss(*args: Any) -> Any:
@@ -171,7 +206,7 @@ class Programs:
         return loss
 
     def _data(self) -> tuple[Any, ...]:
-        return (*self.calls.inputs(), *self._for_outputs(values.target))
+        return (*self.calls.inputs(), *([] if self.calls.gives_loss else self._for_outputs(values.target)))
 
     def _for_outputs(self, draw: Function) -> list[Any]:
         seed, outputs = self.runtime.settings.seed, self._outputs.items()

@@ -1,0 +1,4 @@
+# @package _global_
+# torch.compile
+backend: torch
+compile: jit

@@ -1,0 +1,30 @@
+"""What one case computed, as the judge gets it."""
+
+from dataclasses import dataclass
+
+from mlbench.checking.verdict import Evidence
+from mlbench.core.plan import Case
+from mlbench.core.workspace import Workspace
+from mlbench.worker import Optimizer
+from mlbench.worker.messages import Inspection, load_arrays
+from mlbench.worker.user.loading import Code
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    case: Case
+    workspace: Workspace
+    optimizer: Optimizer
+    inspection: Inspection
+    # It is a saved model that was quantised elsewhere.
+    quantised: bool = False
+    # The user's own measure of quality.
+    metric: Code | None = None
+
+    @property
+    def evidence(self) -> Evidence:
+        """Loaded anew each time: a model has hundreds of arrays, and open files are limited."""
+        return self.load()
+
+    def load(self) -> Evidence:
+        return load_arrays(self.inspection.evidence)

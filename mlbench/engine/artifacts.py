@@ -1,0 +1,44 @@
+"""The saved model that a case ran: its entry in the record, and its copy for deployment."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from mlbench.engine.run import Run
+from mlbench.results.records import Artifact
+from mlbench.results.writing import EXPORTS
+
+
+def described(run: Run) -> Artifact | None:
+    if not (run.workspace and (findings := run.workspace.findings).files):
+        return None
+    made: dict[str, Any] = {}
+    if findings.builds:
+        made = {
+            "path": findings.path,
+            "method": "; ".join(build.facts["method"] for build in findings.builds),
+            "build_seconds": sum(build.seconds for build in findings.builds),
+        }
+    return Artifact(bytes=findings.bytes, load_seconds=run.first.inspection.load_seconds, **made)
+
+
+def keep(run: Run, archive: Path) -> None:
+    """Copy what was built for a case that has passed its check."""
+    if run.failure or not (run.workspace and (findings := run.workspace.findings).builds):
+        return
+    folder = Path(EXPORTS, run.case.id)
+    (archive / folder).mkdir(parents=True, exist_ok=True)
+    for file in findings.files:
+        shutil.copyfile(file, archive / folder / file.name)
+    findings.path = (folder / Path(str(findings.path)).name).as_posix()
+
+
+def drop_damaged(runs: list[Run]) -> None:
+    """A cached file that is not as it was built may be why a case failed. The next run builds it anew."""
+    failed = [(run, run.workspace.findings.builds) for run in runs if run.failure and run.workspace]
+    for run, builds in failed:
+        if run.failure and (damaged := [build for build in builds if build.drop_if_changed()]):
+            run.failure = type(run.failure)(
+                f"{run.failure}. The cached model in {damaged[0].folder} had changed since it was built, "
+                "and has been removed; run this again"
+            )

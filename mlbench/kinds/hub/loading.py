@@ -1,0 +1,124 @@
+"""Loading a hub model from its folder, with transformers or timm. This runs in workers."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from mlbench.worker import Failure, Unsupported, errors
+
+NEEDS_TRUST = (
+    "it needs the repository's own code, which mlbench does not run unasked. "
+    "If you have read it and trust it, add `trust_remote_code: true`"
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: str
+    # "transformers" or "timm".
+    library: str
+    # The name of a class in transformers. None is the one that the model was saved from.
+    architecture: str | None = None
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class Description:
+    """What its inputs are made from."""
+
+    # The names that its forward pass takes, the main one first.
+    parameters: list[str]
+    # Its config, with the library's defaults filled in.
+    config: dict[str, Any]
+    notes: dict[str, str]
+
+
+def load(**model: Any) -> Any:
+    """The factory of every hub benchmark."""
+    return _load(Model(**model))[0]
+
+
+def describe(_: object, model: Model) -> Description:
+    module, notes = _load(model)
+    taken = list(inspect.signature(module.forward).parameters)
+    if model.library == "timm":
+        return Description(taken[:1], {"input_size": list(module.pretrained_cfg["input_size"])}, notes)
+    main = getattr(module, "main_input_name", None)
+    config = json.loads(module.config.to_json_string(use_diff=False))
+    return Description(sorted(taken, key=lambda name: name != main), config, notes)
+
+
+def _load(model: Model) -> tuple[Any, dict[str, str]]:
+    try:
+        return _from_timm(model) if model.library == "timm" else _from_transformers(model)
+    except (Failure, MemoryError):
+        raise
+    except Exception as error:
+        raise Failure(
+            f"{model.library} cannot load the model in {model.folder}. If a file there is corrupt, delete it "
+            f"and get it again. {errors.summary(error)}"
+        ) from error
+
+
+def _from_timm(model: Model) -> tuple[Any, dict[str, str]]:
+    import timm
+
+    return timm.create_model(f"local-dir:{model.folder}", pretrained=True), {}
+
+
+def _from_transformers(model: Model) -> tuple[Any, dict[str, str]]:
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    options = {"local_files_only": True, "trust_remote_code": model.trust_remote_code}
+    module, report = _class(model).from_pretrained(
+        model.folder, dtype=torch.float32, output_loading_info=True, **options
+    )
+    notes = {}
+    if (
+        module.config.is_encoder_decoder
+        and "decoder_input_ids" in inspect.signature(module.forward).parameters
+    ):
+        module, notes["encoder"] = (
+            module.get_encoder(),
+            "it has an encoder and a decoder, and only the encoder runs",
+        )
+    if missing := sorted(report["missing_keys"]):
+        notes["missing_weights"] = (
+            f"its files lack {len(missing)} of its weights, such as {missing[0]}; those are random"
+        )
+    for config in (module.config, module.config.get_text_config()):
+        # One forward pass has no use for a key-value cache.
+        if getattr(config, "use_cache", False):
+            config.use_cache = False
+    return module, notes
+
+
+def _class(model: Model) -> Any:
+    import transformers
+
+    with open(os.path.join(model.folder, "config.json"), "rb") as file:
+        config = json.load(file)
+    own_code = config.get("auto_map") or {}
+    if model.architecture:
+        if not hasattr(transformers, model.architecture):
+            raise Failure(f"args.architecture: transformers has no class {model.architecture}")
+        name = model.architecture
+    else:
+        saved = (config.get("architectures") or ["AutoModel"])[0]
+        automatic = (key for key, path in own_code.items() if str(path).endswith(f".{saved}"))
+        name = next(automatic, saved) if model.trust_remote_code else saved
+    if (
+        own_code
+        and not model.trust_remote_code
+        and config.get("model_type") not in transformers.CONFIG_MAPPING
+    ):
+        raise Unsupported(NEEDS_TRUST)
+    if own_code and not hasattr(transformers, name):
+        raise Unsupported(NEEDS_TRUST)
+    return getattr(transformers, name, None) or transformers.AutoModel
