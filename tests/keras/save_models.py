@@ -15,7 +15,10 @@ def save(folder):
     dense.bias.assign(np.array([3.0, 4.0]))
     a = keras.Input((None,), dtype="int32", name="a")
     out = [layers.Dense(2)(z), layers.Embedding(4, 2)(a)]
+    inner, base = keras.Input((3,)), keras.Sequential([keras.Input((3,)), layers.Dense(3)])
+    shared = keras.Model(inner, layers.Dense(3)(inner))
     models = {
+        "nested": keras.Model(z, base(shared(shared(z)))),
         "two": two,
         "dense": keras.Sequential([keras.Input((3,)), layers.Dense(2)]),
         "random": keras.Sequential([keras.Input((64,)), layers.Dropout(0.5), layers.Dense(8)]),

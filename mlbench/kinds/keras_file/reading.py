@@ -28,7 +28,7 @@ def read(path: Path) -> Signature:
     if not has_weights:
         raise Unsuitable("holds no weights. Save it again with model.save().")
     for part in parts:
-        if code := CODE.get(part["class_name"]):
+        if code := CODE.get("__lambda__" if _is_old_lambda(part) else part["class_name"]):
             raise Unsuitable(f"holds {code}, which is never run. Build the model in a `factory` instead.")
     for name, port in inputs.items():
         if port.dtype not in DTYPES:
@@ -54,6 +54,11 @@ def _is_layer(part: dict[str, Any]) -> bool:
     return isinstance(config, dict) and {"trainable", "dtype"} <= config.keys() and "layers" not in config
 
 
+def _is_old_lambda(part: dict[str, Any]) -> bool:
+    """Keras 2 keeps the code in the layer's own config."""
+    return _is_layer(part) and part["config"].get("function_type") == "lambda"
+
+
 def _compute_dtype(config: dict[str, Any]) -> str:
     """From a policy such as float32, mixed_float16 or int8_from_float32."""
     policy = config["dtype"]
@@ -65,13 +70,18 @@ def _compute_dtype(config: dict[str, Any]) -> str:
 def _inputs(model: dict[str, Any]) -> dict[str, Port]:
     config = model["config"]
     ports = {
-        layer["config"]["name"]: Port(layer["config"]["dtype"], tuple(layer["config"]["batch_shape"]))
+        layer["config"]["name"]: _port(layer["config"])
         for layer in config.get("layers", ())
         if layer["class_name"] == "InputLayer"
     }
     if not ports:
         raise Unsuitable("does not say what inputs it takes. Start it with keras.Input, or use a `factory`.")
     return {name: ports[name] for name in _names(config.get("input_layers", list(ports)))}
+
+
+def _port(config: dict[str, Any]) -> Port:
+    # The first is Keras 2's name for it.
+    return Port(config["dtype"], tuple(config.get("batch_input_shape") or config["batch_shape"]))
 
 
 def _names(nest: Any) -> list[str]:
