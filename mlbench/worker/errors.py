@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import sysconfig
 import traceback
 
 from mlbench.worker.outcomes import Failure, OutOfMemory
 
 LONGEST_REASON = 600
+# Keras, for one, puts parts of its messages in bold.
+ESCAPE_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))?")
 
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -22,7 +25,7 @@ def failure(error: BaseException) -> Failure:
 
 
 def summary(error: BaseException) -> str:
-    text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")
+    text = " ".join(ESCAPE_CODE.sub("", f"{type(error).__name__}: {error}").split()).rstrip(":")
     if len(text) > LONGEST_REASON:
         # Frameworks put the cause first or last, and their stack in between.
         text = f"{text[: LONGEST_REASON // 2]} ... {text[-LONGEST_REASON // 2 :]}"

@@ -7,7 +7,7 @@ import pytest
 
 from mlbench.checking import peers, training
 from mlbench.kinds.layer import signatures
-from mlbench.worker import values
+from mlbench.worker import errors, values
 from mlbench.worker.optimizers import OPTIMIZERS
 from mlbench.worker.process.session import Session
 from tests import harness
@@ -159,6 +159,34 @@ def test_jit_is_applied_or_refused():
     rotation = layer("RandomRotation", {"x": (1, 4, 4, 1)}, factor=0.1)
     assert check(rotation, "tf", mode="train", compile="jit").status == "unsupported"
     assert "would not jit-compile RandomRotation" in check(rotation, "jax").inspection.notes[0]
+
+
+IDS = {"x": {"shape": (4, 3), "dtype": "int32", "range": (0, 9)}}
+
+
+@pytest.mark.parametrize(
+    ("written", "mode"),
+    [
+        (layer("Hashing", IDS, num_bins=4), "infer"),
+        (layer("IntegerLookup", IDS, vocabulary=[1, 2, 3]), "infer"),
+        (layer("RandomCrop", {"x": (2, 8, 8, 3)}, height=4, width=4), "grad"),
+        (layer("RandomCrop", {"x": (2, 8, 8, 3)}, height=4, width=4), "train"),
+    ],
+)
+def test_a_layer_that_cannot_be_forced_to_compile_is_unsupported(written, mode):
+    outcome = check(written, "jax", mode=mode, compile="jit")
+    assert outcome.status == "unsupported"
+    assert "supports_jit=False" in outcome.reason and "\x1b" not in outcome.reason
+
+
+def test_what_fails_without_compiling_too_stays_an_error():
+    faulty = layer("IntegerLookup", IDS, vocabulary=[1], num_oov_indices=0)
+    assert [check(faulty, "jax", compile=each).status for each in ("eager", "jit")] == ["error"] * 2
+
+
+def test_reasons_have_no_escape_codes():
+    error = ValueError("\x1b[1mbold\x1b[0m \x1b]8;;file:///a\x1b\\link\x1b]8;;\x07 \x1b[38;5;9mred\x1b")
+    assert errors.summary(error) == "ValueError: bold link red"
 
 
 @pytest.mark.parametrize(("written", "mode"), [(DENSE, "infer"), (DENSE, "train"), (RELU, "train")])

@@ -12,11 +12,11 @@ from typing import Any, Callable, Mapping
 import keras
 import numpy as np
 
-from mlbench.worker import parts, values
+from mlbench.worker import errors, parts, values
 from mlbench.worker.keras import loop as keras_loop
 from mlbench.worker.keras import training as keras_training
 from mlbench.worker.keras.draws import draws
-from mlbench.worker.outcomes import Unsupported
+from mlbench.worker.outcomes import Failure, Unsupported
 from mlbench.worker.parts.keras_steps import KerasStepsPart, Steps
 from mlbench.worker.parts.keras_subject import Subject
 from mlbench.worker.program import Program, leaves
@@ -79,10 +79,33 @@ def prepare(
 def _allow_jit(subject: Subject) -> list[str]:
     """Keras ignores `jit_compile=True`, with a warning, if any layer has `supports_jit` off."""
     opposed = [layer for layer in subject.layers() if not layer.supports_jit]
+    if not opposed:
+        return []
     for layer in opposed:
         layer.supports_jit = True
     names = ", ".join(sorted({type(layer).__name__ for layer in opposed}))
-    return [f"Keras would not jit-compile {names} by itself; it was made to"] if opposed else []
+    runtime, explain = subject.runtime, subject.runtime.explain
+
+    def explain_forced(error: Exception) -> Failure | None:
+        if (known := explain(error)) or not _runs_eagerly(subject):
+            return known
+        return Unsupported(
+            f"{names} cannot be jit-compiled on {runtime.backend.name}, as Keras declares with "
+            f"supports_jit=False; use compile=eager. {errors.summary(error)}"
+        )
+
+    # Compilation may fail as late as the first call, which is timed and so cannot be wrapped.
+    runtime.explain = explain_forced  # type: ignore[method-assign]
+    return [f"Keras would not jit-compile {names} by itself; it was made to"]
+
+
+def _runs_eagerly(subject: Subject) -> bool:
+    """If not, compiling is not what is wrong."""
+    try:
+        subject.function(training=subject.runtime.settings.mode != "infer")(*subject.place())
+    except Exception:
+        return False
+    return True
 
 
 def _infer(steps: Steps) -> Program:
