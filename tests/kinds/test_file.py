@@ -249,6 +249,7 @@ def test_external_weights_are_among_the_files(tmp_path):
     found = resolved(written)
     assert KIND.files(found) == {"models/m.onnx": False, "models/m.bin": False}
     assert KIND.identity(found) == "m.onnx"
+    shutil.copytree("models", "moved/models")
     assert KIND.job(found, workspace(tmp_path)).spec.path == str(tmp_path / "moved/models/m.onnx")
     assert check(written, "onnxruntime").verdict.against == "reference"
 
@@ -294,6 +295,7 @@ def test_refusals(backend, settings, reason):
 
 def test_keras_files(keras_models, tmp_path):
     shutil.copytree(keras_models, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(keras_models, tmp_path / "moved")
     orders = json.loads(Path("inputs.json").read_text())
     settings = Settings("jax", compile="jit", mode="train")
     for name in ("list", "tuple", "dict"):
@@ -302,7 +304,7 @@ def test_keras_files(keras_models, tmp_path):
         job = kind_of(found).job(found, workspace(tmp_path, settings))
         assert (job.kind, list(job.spec.inputs)) == ("keras_file", orders[name])
     assert refusal(found, settings) is None
-    assert "Keras does not run on onnxruntime" in refusal(found, ORT)
+    assert "Keras does not run on numpy" in refusal(found, Settings("numpy", compile="eager"))
     assert "use dtype=float16" in refusal(resolved(definition("half.keras", kind="file")), settings)
     with pytest.raises(Invalid, match="lambda, which is never run"):
         resolved(definition("lambda.keras", kind="file"))
