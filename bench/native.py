@@ -74,7 +74,7 @@ def turn_by_hand(request: list[Any]) -> list[Slice]:
 
 
 def rows() -> Iterator[Row]:
-    matmul, everyone = experiment("matmul", MATMUL), f"{TRAINERS},numpy,onnxruntime"
+    matmul, everyone = experiment("matmul", MATMUL), f"{TRAINERS},numpy,onnxruntime,openvino"
     for request in (
         *((f"matmul {size}x{size}", [matmul, everyone, f"size={size}"], [size], 12) for size in (2, 512)),
         ("`eager_overhead`'s 2x2 matmul, over `timeit`", MICRO, [], 20),

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # only for the operators that runtimes fuse.
 OPSET = 20
 NEWER_OPSETS = {"attention": 23, "rms_norm": 23}
+# The operators whose weights a runtime packs on a CPU, if they are initializers.
+PACKING = ("conv2d", "conv2d_transpose", "matmul", "fc", "recurrent", "masked_recurrent")
 
 
 def model_path(job: Job) -> str:
@@ -75,3 +77,11 @@ def feed(runtime: Runtime, graph: Graph) -> dict[str, Any]:
         ordered = orders[tensor.name].of(array) if tensor.name in orders else array
         tensors[value_name(tensor)] = runtime.place(ordered, tensor)
     return tensors
+
+
+def packable(graph: Graph) -> set[Tensor]:
+    """The inputs that `weights=constant` would let a runtime pack. A batch of matrices never is."""
+    packing = [node for node in graph.nodes if node.op in PACKING]
+    weights = {n.inputs[1] for n in packing if n.op != "matmul" or len(n.inputs[1].shape) == 2}
+    data = {tensor for node in graph.nodes for tensor in node.inputs[: 1 if node.op in PACKING else None]}
+    return weights.intersection(fed(graph)) - data

@@ -22,6 +22,8 @@ class OpenVino(Backend):
             return "openvino writes every output to memory of its own; use view=false"
         if settings.tf32:
             return "a CPU has no TF32; use tf32=false"
+        if settings.dtype == "float64":
+            return "openvino has no float64, and would compute in float32; use float32"
         if settings.autocast and settings.dtype != "float32":
             return "autocast is for a float32 model; use dtype=float32"
         if settings.autocast and settings.quantize != "none":

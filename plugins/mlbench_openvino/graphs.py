@@ -41,12 +41,14 @@ def kernels(compiled: Any) -> Iterator[dict[str, str]]:
 def require_precision(model: Any, compiled: Any, precision: str) -> None:
     """Refuse a model of which a part would be computed in another type than it is written in."""
     nodes = on_inputs(model)
-    written = _floats(nodes)
-    if "float64" in written:
-        raise Unsupported("openvino has no float64, and would compute it in float32; use float32")
-    for half in _floats([n for n in nodes if n.get_type_name() not in CARRIERS]) - {"float32", precision}:
-        raise Unsupported(f"openvino would compute this model's {half} part in {precision}; use one dtype")
-    if "float32" not in written and (widened := computed_in(compiled, "float32")):
+    computed = _floats([node for node in nodes if node.get_type_name() not in CARRIERS])
+    if other := sorted(computed - {"float32", precision}):
+        raise Unsupported(f"openvino would compute this model's {other[0]} part in {precision}")
+    # Beside floats, wide integers are indices. Here they are what is computed.
+    made = {value.get_element_type().get_type_name() for node in nodes for value in node.outputs()}
+    if not _floats(nodes) and made & {"i64", "u64"}:
+        raise Unsupported("openvino would compute this model's 64-bit integers in int32; use int32")
+    if "float32" not in _floats(nodes) and (widened := computed_in(compiled, "float32")):
         raise Unsupported(
             f"openvino would compute {', '.join(widened)} in float32 between casts; use float32"
         )

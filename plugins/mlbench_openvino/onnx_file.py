@@ -1,6 +1,6 @@
 """Running a user's .onnx file as it is, or the .xml that `quantization` made of it."""
 
-from mlbench.worker import Program, Unsupported
+from mlbench.worker import Program
 from mlbench.worker.parts.onnx_file import OnnxFile
 from mlbench_openvino.runtime import OpenVinoRuntime
 
@@ -8,9 +8,6 @@ from mlbench_openvino.runtime import OpenVinoRuntime
 def prepare(runtime: OpenVinoRuntime) -> Program:
     spec = runtime.job.spec
     assert isinstance(spec, OnnxFile)
-    # Beside floats, such values are indices. Here they are all that is computed.
-    if spec.dtype in ("int64", "uint64"):
-        raise Unsupported(f"openvino would compute this {spec.dtype} model in int32")
     return runtime.program(
         spec.path,
         feed=lambda: {

@@ -9,7 +9,6 @@ import openvino as ov
 from mlbench.worker import HALVES, Settings, Unsupported
 
 THREADS, PRECISION = "INFERENCE_NUM_THREADS", "INFERENCE_PRECISION_HINT"
-ACTIVATION_GROUP = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
 CACHE_PRECISIONS = ("KV_CACHE_PRECISION", "KEY_CACHE_PRECISION", "VALUE_CACHE_PRECISION")
 FLOAT_TYPES = {"float32": ov.Type.f32, "float16": ov.Type.f16, "bfloat16": ov.Type.bf16}
 
@@ -34,13 +33,12 @@ def chosen(settings: Settings) -> dict[str, Any]:
     # By default it computes in bfloat16 where it can, and rounds attention's cache to 8 bits, as it does
     # the activations that meet compressed weights.
     floats = dict.fromkeys((PRECISION, *CACHE_PRECISIONS), FLOAT_TYPES[precision(settings)])
-    rounding = {**floats, ACTIVATION_GROUP: 0}
+    rounding = {**floats, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
     options = settings.compile_options or {}
     for key in options:
         if key in threading:
             raise Unsupported(f"compile_options cannot set {key}, since the setting `threads` decides it")
-        # A quantised model is judged by its quality, whatever else it rounds.
-        if key in rounding and not (key == ACTIVATION_GROUP and settings.quantize != "none"):
+        if key in rounding:
             raise Unsupported(f"compile_options cannot set {key}, since `dtype` and `autocast` decide it")
     return {**threading, **rounding, **options}
 

@@ -7,4 +7,5 @@ from mlbench.worker.recurrence import Layer
 
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
-    return {"fused": None, "loop": None, "unrolled": None}
+    scan = "openvino cannot convert a Scan whose body reads values from outside it, such as the weights"
+    return {"fused": None, "loop": scan, "unrolled": None}

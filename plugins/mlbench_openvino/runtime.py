@@ -25,10 +25,16 @@ from mlbench_onnx import staging
 from mlbench_openvino import graphs, properties
 
 INT32 = np.iinfo(np.int32)
+UNPACKED = (
+    "its weights are inputs, so OpenVINO cannot pack them ahead as it does in a saved model, "
+    "which is often faster; for that, use weights=constant"
+)
+NOT_FUSED = "OpenVINO turned the fused layer into a loop over its steps, as it does if the weights are inputs"
 
 NO_RULE = re.compile(r"No conversion rule found for operations: (.+)")
 NOT_CONVERTED = re.compile(r"-- (\S+) with a message:\n(.*?)(?:\n-- |\nSummary|\Z)", re.DOTALL)
 NO_KERNEL = re.compile(r"Unsupported operation of type: (\w+)")
+OUTSIDE = re.compile(r"Path '(.+?)' resolves to .* outside the base directory")
 NO_MEMORY = re.compile(r"Failed to allocate \d+ bytes|std::bad_alloc")
 
 
@@ -95,6 +101,8 @@ class OpenVinoRuntime(Runtime):
             return Unsupported(f"openvino has no operator {found[1].strip()}")
         if found := NOT_CONVERTED.search(message):
             return Unsupported(f"openvino cannot convert this {found[1]}: {_cause(found[2])}")
+        if found := OUTSIDE.search(message):
+            return Unsupported(f"openvino follows no link out of a model's folder; copy {found[1]} into it")
         if NO_MEMORY.search(message):
             return OutOfMemory("openvino ran out of memory; use smaller shapes")
         return None
@@ -105,11 +113,17 @@ class OpenVinoRuntime(Runtime):
             raise Unsupported("openvino is for inference only, and has no dropout")
         # The model has each output once.
         places = {tensor: place for place, tensor in enumerate(dict.fromkeys(graph.outputs))}
-        return self.program(
+        program = self.program(
             staging.model_path(self.job),
             feed=lambda: staging.feed(self, graph),
             evidence=lambda found: fetch_outputs(self, graph, [found[places[t]] for t in graph.outputs]),
         )
+        if self.settings.cache == "warm" and staging.packable(graph):
+            program.caveats["weights"] = UNPACKED
+        fused = any(node.args.get("rnn_impl") == "fused" for node in graph.nodes)
+        if fused and any(kernel["layerType"] == "TensorIterator" for kernel in graphs.kernels(self.compiled)):
+            program.notes.append(NOT_FUSED)
+        return program
 
     def program(
         self,

@@ -166,6 +166,7 @@ def test_onnxruntime_says_where_it_could_have_packed_the_weights(written, chosen
     [
         ("onnxruntime", {}, True),
         ("onnxruntime", CONSTANT, False),
+        ("openvino", {}, True),
         ("paddle", {"compile": "jit"}, True),
         ("paddle", {"compile": "jit", "batches_per_step": 2}, True),
         ("paddle", {"compile": "jit", "cache": "cold"}, False),

@@ -60,7 +60,9 @@ def test_a_random_operator_works_in_a_loop():
     assert (outcome.status, outcome.verdict.against) == ("ok", "statistics"), outcome.reason
 
 
-@pytest.mark.parametrize(("backend", "settings"), [("onnxruntime", {}), ("numpy", {"cache": "cold"})])
+@pytest.mark.parametrize(
+    ("backend", "settings"), [("onnxruntime", {}), ("openvino", {}), ("numpy", {"cache": "cold"})]
+)
 def test_where_there_is_no_loop_the_setting_is_refused(backend, settings):
     outcome = check(MLP, backend, batches_per_step=2, **settings)
     assert outcome.status == "unsupported"

@@ -99,7 +99,7 @@ def test_a_frozen_embedding_saves_a_recurrent_layer_one_product(mode):
     assert flops == pytest.approx(2 * projection + 3 * state, rel=0.01)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "onnxruntime"])
+@pytest.mark.parametrize("backend", ["numpy", "onnxruntime", "openvino"])
 @pytest.mark.parametrize(
     "written",
     [

@@ -97,6 +97,7 @@ def test_the_lengths_of_these_tests_cover_both_ends():
     [
         ("numpy", "eager", "unrolled", "infer", LAYERS),
         *(("onnxruntime", "graph", impl, "infer", LAYERS) for impl in ("unrolled", "loop", "fused")),
+        *(("openvino", "graph", impl, "infer", LAYERS) for impl in ("unrolled", "fused")),
         *itertools.product(("torch", "paddle"), ["eager"], ("unrolled", "fused"), ["grad"], [LAYERS]),
         ("paddle", "graph", "fused", "grad", LAYERS[2:3]),
         ("paddle", "graph", "loop", "infer", LAYERS[:2]),
@@ -188,6 +189,7 @@ def test_a_bad_definition_names_the_key_and_the_fix(written, key, words):
         ("jax", "eval", "loop"),
         ("tf", "infer", "loop"),
         ("onnxruntime", "eval", "fused"),
+        ("openvino", "eval", "fused"),
         ("numpy", "infer", "unrolled"),
     ],
 )

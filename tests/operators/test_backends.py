@@ -20,6 +20,7 @@ RUNS = [
     *((backend, mode) for backend in DIFFERENTIATING for mode in ("infer", "grad")),
     ("numpy", "infer"),
     ("onnxruntime", "infer"),
+    ("openvino", "infer"),
 ]
 
 
@@ -33,6 +34,8 @@ def test_backend_matches_the_reference(backend, mode, op):
         if mode == "grad" and (op == "one_hot" or written.args.get("to", "").startswith("int")):
             assert outcome.status == "unsupported"
             assert "nothing to differentiate" in outcome.reason
+        elif (backend, op) == ("openvino", "dropout"):
+            assert outcome.status == "unsupported"
         elif DTYPE == "float32" or outcome.status != "unsupported":
             assert outcome.status == "ok", outcome.reason
             assert outcome.verdict.against == ("statistics" if op == "dropout" else "reference")

@@ -21,7 +21,10 @@ from mlbench.kinds import registry
 
 SIZED = "description: Mine\nmatrix: {size: [1, 2]}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"
 _, COMMANDS = arguments.parsers()
-FRAMEWORKS = {"tensorflow", "jax", "torch", "paddle", "keras", "onnx", "onnxruntime", "scipy", "pandas"}
+FRAMEWORKS = {
+    *("tensorflow", "jax", "torch", "paddle", "keras", "onnx", "onnxruntime", "openvino"),
+    *("scipy", "pandas"),
+}
 
 
 @pytest.fixture
