@@ -7,7 +7,8 @@ import os
 import shutil
 import tempfile
 import zipfile
-from typing import Any, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 
 def upgraded(path: str, folder: str) -> str:
