@@ -4,10 +4,13 @@ import os
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4", KMP_BLOCKTIME="0")
 # Otherwise Inductor first builds a test program for each instruction set, which takes 20 seconds.
 os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
+# Tests make their own models, and serve them themselves where a hub is needed.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mlbench.kinds.hub.kind import PRELOAD
 from mlbench.worker import Settings
 from tests import harness
 from tests.user import User
@@ -27,7 +30,7 @@ SLOW = (
     *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins", "faults/"),
     *("running/test_measuring", "running/test_stalls", "checking/test_large", "kinds/test_file"),
     *("keras/test_planning.py::test_names_are_known", "gate/test_gate.py::test_200_unchanged"),
-    *("latency/test_pass", "running/test_load.py::test_a_sweep"),
+    *("latency/test_pass", "exports/", "running/test_load.py::test_a_sweep"),
     *("checking/test_roughness.py::test_an_honest_gradient", "models/test_models.py::test_a_sweep"),
 )
 
@@ -44,6 +47,8 @@ def pytest_collection_modifyitems(items):
 def _own_locks_and_workers(tmp_path_factory):
     # No test relies on a real timing, so test processes need not queue for the CPUs.
     os.environ["MLBENCH_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
+    os.environ["MLBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("huggingface"))
     yield
     harness.close()
 
@@ -58,4 +63,14 @@ def keras_models(tmp_path_factory):
     """The folder of the models that `tests/keras/save_models.py` makes."""
     folder = tmp_path_factory.mktemp("models")
     harness.call_beside(Settings("jax"), "tests.keras.save_models:save", str(folder), keras=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_models(tmp_path_factory):
+    """The folder of the tiny models that `tests/exports/save_models.py` makes."""
+    folder = tmp_path_factory.mktemp("hub")
+    harness.call_beside(
+        Settings("torch"), "tests.exports.save_models:save", str(folder), preload=PRELOAD["transformers"]
+    )
     return folder

@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from mlbench.cli.doctor import ONE_CALL
 from mlbench.core import backends, catalog
 from mlbench.core.plan import Definition, Input
 from mlbench.engine.engine import Engine
 from mlbench.engine.workers.pool import Pool
 from mlbench.engine.workers.processes import Worker
+from mlbench.kinds.hub.kind import PRELOAD
 from mlbench.planning.comparisons import make_comparison
 from mlbench.planning.contenders import Contender, Interpreter
 from mlbench.planning.workloads import make_workload
@@ -75,6 +77,11 @@ def check_together(written, contenders, fresh=False, interpreter=None):
         pool().reusing = False
 
 
+def records(written, contenders, **options):
+    """A whole comparison with next to no timing, so that later calls and new values are checked too."""
+    return engine().run(comparison(written, contenders, measure=ONE_CALL.measure, **options), calibrate=False)
+
+
 def comparison(written, contenders, interpreter=None, **options):
     """`written` is a definition, or a dict of variants. The first contender has the workload's settings."""
     values = {key: value for key, value in contenders[0].items() if key in catalog.WORKLOAD}
@@ -86,12 +93,14 @@ def comparison(written, contenders, interpreter=None, **options):
     )
 
 
-def call_beside(settings, function, payload, keras=False):
+def call_beside(settings, function, payload, keras=False, preload=()):
     """Call "module:function" in a fresh process that has imported the framework."""
     case = SimpleNamespace(settings=settings, interpreter=None)
     log = Path(tempfile.mkdtemp(dir=pool().scratch), "log")
     worker = Worker(
-        pool().server_for(case, Job("graph", settings, "", preload=("keras",) * keras)), log, TIMEOUT
+        pool().server_for(case, Job("graph", settings, "", preload=("keras",) * keras + preload)),
+        log,
+        TIMEOUT,
     )
     try:
         return worker.ask(Session.call, function, payload)
@@ -169,6 +178,10 @@ class SessionPool(Pool):
             preload += ["mlbench.worker.keras.models", parts.module(backend, KerasStepsPart)]
             # On any backend, Keras imports it to load a model, which would take seconds in each worker.
             preload += ["tensorflow"]
+        if set(PRELOAD["transformers"]) & set(job.preload):
+            preload += PRELOAD["transformers"]
+        if backend.name == "torch":
+            preload += ["torch.onnx._internal.exporter._compat", "onnxscript.optimizer"]
         variables = {"PYTHONPATH": str(ROOT), "KERAS_BACKEND": backend.keras or ""}
         return self.server(backend.name, None, preload, backend.environment(job) | variables)
 

@@ -144,7 +144,9 @@ def _other_fills(found: Evidence, expected: Evidence) -> str | None:
     for name, right in expected.items():
         for mine, theirs in pieces(found[name], right):
             filled = np.abs(theirs) >= FILL
-            kept = np.where(filled, np.sign(theirs) * mine >= FILL / 2, np.isfinite(mine - theirs))
+            kept = np.where(
+                filled, np.sign(theirs) * mine >= FILL / 2, np.isfinite(mine) & np.isfinite(theirs)
+            )
             if not kept.all():
                 return (
                     f"{name} has {mine[kept.argmin()]:g} where the exact result has {theirs[kept.argmin()]:g}"

@@ -1,5 +1,6 @@
 """What the engine gives a kind and a reference to work with, for one case."""
 
+import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -95,9 +96,10 @@ class Workspace:
         linked = not links and any(file.is_symlink() or file.stat().st_nlink > 1 for file in places.values())
         if not linked and all((folder / name).resolve() == file.resolve() for name, file in places.items()):
             return folder
-        folder = self.folder / "model"
-        if not folder.exists():
-            for name, file in places.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, folder / name)
+        # The comparison's cases share the copy.
+        folder = self.folder.parent / hashlib.sha256(repr(places).encode()).hexdigest()[:16]
+        for name, file in places.items():
+            if not (copy := folder / name).exists() or copy.stat().st_size != file.stat().st_size:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
         return folder

@@ -8,6 +8,11 @@ from mlbench.engine.run import Run
 from mlbench.results.records import Artifact
 from mlbench.results.writing import EXPORTS
 
+SEEDED = (
+    "its weights are random ones, so neither its file nor its quality is that of your model; "
+    "add `keep_weights: true`"
+)
+
 
 def described(run: Run) -> Artifact | None:
     if not (run.workspace and (findings := run.workspace.findings).files):
@@ -22,15 +27,18 @@ def described(run: Run) -> Artifact | None:
     return Artifact(bytes=findings.bytes, load_seconds=run.first.inspection.load_seconds, **made)
 
 
-def keep(run: Run, archive: Path) -> None:
-    """Copy what was built for a case that has passed its check."""
+def conclude(run: Run, archive: Path | None) -> None:
+    """For a case that has passed its check. With an `archive`, what was built for it is copied there."""
     if run.failure or not (run.workspace and (findings := run.workspace.findings).builds):
         return
-    folder = Path(EXPORTS, run.case.id)
-    (archive / folder).mkdir(parents=True, exist_ok=True)
-    for file in findings.files:
-        shutil.copyfile(file, archive / folder / file.name)
-    findings.path = (folder / Path(str(findings.path)).name).as_posix()
+    if not run.first.inspection.peers.as_written and (archive or run.case.settings.quantize != "none"):
+        run.notes["seeded_weights"] = SEEDED
+    if archive:
+        folder = Path(EXPORTS, run.case.id)
+        (archive / folder).mkdir(parents=True, exist_ok=True)
+        for file in findings.files:
+            shutil.copyfile(file, archive / folder / file.name)
+        findings.path = (folder / Path(str(findings.path)).name).as_posix()
 
 
 def drop_damaged(runs: list[Run]) -> None:

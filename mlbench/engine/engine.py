@@ -71,8 +71,7 @@ class Engine:
                     if comparison.profile and run.failure is None:
                         self._profile(run)
                     self._keep_reports(run)
-                    if comparison.keep_exports:
-                        artifacts.keep(run, self.pool.logs.parent)
+                    artifacts.conclude(run, self.pool.logs.parent if comparison.keep_exports else None)
                 return records(replicates)
 
     @contextmanager

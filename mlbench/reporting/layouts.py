@@ -46,7 +46,10 @@ def table(section: Section, room: int, footnotes: Footnotes) -> Iterator[Line]:
         Column("workload", [Span(row.name) for row in section.rows]),
         Column("inputs", shapes, gap=BETWEEN_CONTENDERS),
     ]
+    has_unit = any(record.items_unit for _, _, record in section.cases())
     for left_out in *LEFT_OUT, (*DETAILS, "check"):
+        if has_unit and "throughput" in left_out:
+            break
         shown = {contender: _without(own, *left_out) for contender, own in columns.items()}
         if "check" in left_out:
             # A quality stays beside its own time.

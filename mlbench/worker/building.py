@@ -93,8 +93,9 @@ def _new_folder(runtime: Runtime) -> str:
 
 
 def _tools(part: Any, packages: Sequence[str]) -> dict[str, str]:
-    """The part's own code counts too, since it holds the tools' settings."""
-    found = {"part": hashlib.sha256(Path(part.__file__).read_bytes()).hexdigest()}
+    """The plugin's own code counts too, since it holds the tools' settings."""
+    code = b"".join(file.read_bytes() for file in sorted(Path(part.__file__).parent.glob("*.py")))
+    found = {"plugin": hashlib.sha256(code).hexdigest()}
     for package in packages:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[package] = importlib.metadata.version(package)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from mlbench.worker import Backend, Job, Settings
-from mlbench_onnx import OPERATORS
-from mlbench_onnxruntime import staging
+from mlbench_onnx import OPERATORS, staging
 
 
 class OnnxRuntime(Backend):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import threading
 import time
 from typing import Any, ContextManager, Iterator
@@ -12,12 +11,10 @@ from typing import Any, ContextManager, Iterator
 import onnxruntime as ort
 
 from mlbench.worker.parts.profiling import DEVICE, Event, Profiler, read_trace
-from mlbench_onnx import value_name
+from mlbench_onnx.names import origin
 from mlbench_onnxruntime.runtime import OrtRuntime
 
 KERNEL = "_kernel_time"
-# The number of our node, in the exporter's names for ONNX nodes and for the values between them.
-NUMBER = re.compile(r"#(\d+)\.\d+|\bpart:(\d+)\.")
 
 
 class OrtProfiler(Profiler):
@@ -71,15 +68,11 @@ class OrtProfiler(Profiler):
         return found
 
     def _scope(self, name: str) -> str | None:
-        """The optimiser names its own nodes after one that they replace, or after its output."""
         graph = self.runtime.job.graph
         if graph is None:
             return name or None
-        if number := NUMBER.search(name):
-            return self.scopes.name(graph.nodes[int(number[1] or number[2])])
-        makers = {value_name(tensor): node for node in graph.nodes for tensor in node.outputs}
-        named = [value for value in makers if value in name]
-        return self.scopes.name(makers[max(named, key=len)]) if named else None
+        node = origin(graph, name)
+        return self.scopes.name(node) if node else None
 
 
 profiler = OrtProfiler

@@ -21,14 +21,13 @@ from mlbench.worker import (
     OutOfMemory,
     Program,
     Runtime,
-    Tensor,
     Unavailable,
     Unsupported,
     fetch_outputs,
     values,
 )
-from mlbench_onnx import ELEMENT_TYPES, value_name
-from mlbench_onnxruntime import fallback, staging
+from mlbench_onnx import ELEMENT_TYPES, staging, value_name
+from mlbench_onnxruntime import fallback
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 BFLOAT16 = ELEMENT_TYPES["bfloat16"]
@@ -36,8 +35,6 @@ NUMPY_NAMES = {"float": "float32", "double": "float64"}
 # ONNX Runtime puts this in the names of the casts that it adds around a float16 node without a kernel.
 INSERTED_CAST = b"InsertedPrecisionFreeCast_"
 
-# The operators whose float32 weights it packs on a CPU, if they are initializers.
-PACKING = ("conv2d", "conv2d_transpose", "matmul", "fc", "recurrent", "masked_recurrent")
 UNPACKED = (
     "its weights are inputs, so ONNX Runtime cannot pack them ahead as it does in a saved model, "
     "which is often faster; for that, use weights=constant"
@@ -142,28 +139,17 @@ class OrtRuntime(Runtime):
         return None
 
     def session(self, graph: Graph) -> Program:
-        for key in ("shards", "batches_per_step"):
-            if getattr(self.settings, key) != 1:
-                raise Unsupported(f"onnxruntime runs one batch on one device; use {key}=1")
-        held = staging.initializers(graph)
-        if held and self.settings.cache == "cold":
-            raise Unsupported("a session holds its weights, so they cannot be rotated; use cache=warm")
-        inputs = [tensor for tensor in graph.inputs if tensor.name not in held]
-        reordered = staging.reordered(graph)
-
-        def fed(tensor: Tensor) -> Any:
-            array = self.job.array(tensor.name)
-            return self.place(reordered[tensor.name].of(array) if tensor.name in reordered else array, tensor)
-
+        staging.require_runnable(graph, self.settings)
         program = self.program(
             staging.model_path(self.job),
-            feed=lambda: {value_name(tensor): fed(tensor) for tensor in inputs},
+            feed=lambda: staging.feed(self, graph),
             evidence=lambda found: fetch_outputs(self, graph, [found[value_name(t)] for t in graph.outputs]),
             has_float16=any(t.dtype == "float16" for n in graph.nodes for t in (*n.inputs, *n.outputs)),
             # It removes a Dropout even in training mode.
             disabled=("EliminateDropout",),
         )
-        if self._device == "cpu" and self.settings.cache == "warm" and _could_pack(graph, inputs):
+        packs = any(tensor.dtype == "float32" for tensor in staging.packable(graph))
+        if self._device == "cpu" and self.settings.cache == "warm" and packs:
             program.caveats["weights"] = UNPACKED
         return program
 
@@ -287,11 +273,3 @@ class OrtRuntime(Runtime):
                 f"onnxruntime lacks a float16 kernel for this on {self._device}, and would compute it in "
                 "float32 between casts; use float32"
             )
-
-
-def _could_pack(graph: Graph, fed: list[Tensor]) -> bool:
-    """Whether `weights=constant` would have one of these inputs packed. A batch of matrices never is."""
-    packing = [node for node in graph.nodes if node.op in PACKING]
-    weights = {n.inputs[1] for n in packing if n.op != "matmul" or len(n.inputs[1].shape) == 2}
-    data = {tensor for node in graph.nodes for tensor in node.inputs[: 1 if node.op in PACKING else None]}
-    return any(tensor.dtype == "float32" for tensor in weights.intersection(fed) - data)

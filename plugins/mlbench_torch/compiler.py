@@ -10,7 +10,7 @@ import torch._inductor.compile_fx
 from torch._dynamo.utils import counters
 from torch._inductor import cpu_vec_isa, exc, utils
 
-from mlbench.worker import Failure, Function, Unavailable, Unsupported
+from mlbench.worker import Function, Unavailable, Unsupported
 
 ARGUMENTS = ("mode", "fullgraph", "dynamic", "backend")
 SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
@@ -54,7 +54,7 @@ def compile(function: Function, whole: bool, options: Mapping[str, Any]) -> Func
         return torch.compile(function, **arguments, **({"options": others} if others else {}))
     except RuntimeError as error:
         # After an unknown option it lists the hundreds that it knows.
-        raise Failure(
+        raise Unsupported(
             f"torch.compile refuses compile_options: {str(error).partition(', known options')[0]}"
         ) from error
 

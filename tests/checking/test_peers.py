@@ -106,7 +106,7 @@ def judged(*sides):
         case = Case(id="", definition=RELU, settings=settings, contender={})
         return InMemory(case, case, OPTIMIZERS["sgd"], Inspection(found))
 
-    return judge.by_peers([results(*side) for side in sides])
+    return list(judge.of_all([results(*side) for side in sides]).verdicts.values())
 
 
 def test_tf32_gets_the_tolerance_of_its_ten_bits():

@@ -50,8 +50,7 @@ def test_it_computes_what_the_keras_3_file_does(keras_models, tmp_path, name):
     new, old = keras_models / name, rewritten(keras_models / name, tmp_path)
     assert reading.read(old) == reading.read(new)
     assert keras2.upgraded(str(new), str(tmp_path)) == str(new)
-    loaded = keras2.upgraded(str(old), str(tmp_path))
-    expected, found = (check(definition(str(path), kind="file"), "jax") for path in (new, loaded))
+    expected, found = (check(definition(str(path), kind="file"), "jax") for path in (new, old))
     assert found.status == "ok", found.reason
     np.testing.assert_equal(found.evidence, expected.evidence)
 

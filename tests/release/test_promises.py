@@ -41,6 +41,9 @@ def test_records_only_gain_fields(release):
     for name, field in release["record"].items():
         if "default" in found[name]:
             found[name]["default"] = snapshot.as_far_as(found[name]["default"], field.get("default"))
+        if "enum" in field:
+            # It may gain values, and loses none.
+            found[name]["enum"] = [value for value in found[name]["enum"] if value in field["enum"]]
         assert found[name] == field, name
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def square(x):
-    return x * x
+    return x @ x
 
 
 def torch_model():

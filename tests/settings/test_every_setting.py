@@ -28,6 +28,7 @@ IMAGE = {"x": (2, 2, 4, 4)}
 FILTERED = {**IMAGE, "w": (2, 2, 1, 1)}
 # These only name a case or pick its process, whatever its kind and backend. tests/planning has their tests.
 NAMES = {"backend", "python", "tag", "variant", "env"}
+RUN_HUB_MODELS = ("torch", "onnxruntime", "openvino")
 KINDS = [type(kind).__module__.split(".")[2] for kinds in by_key().values() for kind in kinds]
 
 
@@ -48,6 +49,7 @@ def examples(keras_models, tmp_path_factory):
         "micro": definition(dict.fromkeys(EAGER, f"{CODE}:micro"), kind="micro"),
         "onnx_file": definition(str(path), kind="file"),
         "keras_file": definition(str(keras_models / "dense.keras"), kind="file"),
+        "hub": definition("made/when-needed", kind="hub", image_size=8),
         "task": definition("time_to_accuracy", kind="task").model_copy(
             update={"args": {"target": 0.01, "hidden_size": 2}}
         ),
@@ -110,6 +112,18 @@ PROBES = {
     "num_samples": [Probe(8, beside={"loop": "keras"})],
     "loop": [Probe("keras", lambda ours, _: ours.first.batches_per_call > 1, {"num_samples": 8})],
     "optimizer": [Probe("adam", lambda ours, _: "adam" in ours.details["optimizer"].lower(), TRAIN)],
+    "learning_rate": [Probe(0.03, differs, TRAIN)],
+    "quantize": [Probe("int8", lambda ours, _: ours.verdict.quality["relative_error"] > 1e-4)],
+    "autocast": [
+        Probe(
+            "bfloat16",
+            lambda ours, without: differs(ours, without) or "none of" in str(ours.inspection.notes),
+        )
+    ],
+    "compile_options": [
+        Probe({"no_such_option": 1}, lambda *_: False),
+        Probe({"no_such_option": 1}, lambda *_: False, {"compile": "jit"}),
+    ],
     "seed": [Probe(1, differs)],
     "ipu.sharding": [Probe("auto", beside={"shards": 2})],
     "ipu.pipeline": [Probe(True, beside={"shards": 2, "batches_per_step": 2})],
@@ -124,14 +138,15 @@ PROBES = {
 }
 # What the examples have that these settings change. For the other kinds they go back to their defaults.
 USED_BY = {
-    "layout": {"op", "graph", "layer", "keras_file", "function", "factory"},
+    "layout": {"op", "graph", "layer", "keras_file", "function", "factory", "hub"},
     "view": {"graph", "layer", "keras_file"},
     "rnn_impl": {"model", "layer", "keras_file"},
     "weights": {"op", "graph", "model"},
-    "batch_size": {"model", "onnx_file", "keras_file", "task"},
+    "batch_size": {"model", "onnx_file", "keras_file", "hub", "task"},
     "num_samples": {"layer", "keras_file"},
-    "optimizer": {"op", "graph", "model", "layer", "keras_file", "factory", "task"},
+    "optimizer": {"op", "graph", "model", "layer", "keras_file", "factory", "hub", "task"},
 }
+USED_BY["learning_rate"] = USED_BY["optimizer"]
 # What the latest case's worker was asked to do.
 REQUESTS = []
 
@@ -176,8 +191,17 @@ def test_nothing_is_left_out(examples):
 
 
 @pytest.mark.parametrize("key", PROBES)
-@pytest.mark.parametrize("backend", backends.registered())
-def test_a_setting_is_applied_or_refused(backend, key, examples, run):
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in RUN_HUB_MODELS))
+        for name in backends.registered()
+    ],
+)
+def test_a_setting_is_applied_or_refused(backend, key, examples, run, request):
+    if backend in RUN_HUB_MODELS:
+        folder = str(request.getfixturevalue("hub_models") / "resnet")
+        examples = examples | {"hub": examples["hub"].model_copy(update={"target": folder})}
     ignored = []
     for value, shows, beside in PROBES[key]:
         if (key, value) == ("compile", backends.backend(backend).compile[0]):

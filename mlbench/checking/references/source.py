@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from mlbench.checking import closeness, quality, randomness, tolerances
 from mlbench.checking.truth import Outputs, Peers
 from mlbench.checking.verdict import Evidence, Oracle, Verdict
+from mlbench.core.plan import Budget
 from mlbench.core.workspace import Workspace
 from mlbench.worker import HALVES, Failure
 from mlbench.worker.building import Evaluated
@@ -51,7 +52,7 @@ class Source:
 
         @functools.cache
         def rounding() -> float:
-            """How far the source itself moves between the contender's precision and a finer one."""
+            """How far the source moves between the contender's precision and a finer one. 0 is unknown."""
             try:
                 twin = self.evaluate(workspace, precision if precision in HALVES else "float64")
             except Failure:
@@ -66,11 +67,12 @@ class Source:
                 fitted = float(f"{PER_ROUNDING * rounding():.2g}")
                 if tolerances.VALUES[precision] < fitted <= MOST[precision]:
                     verdict = closeness.between_peers(found, expected, [precision], fitted)
+                elif precision in HALVES and not 0 < fitted <= MOST[precision]:
+                    # Nothing says how far single values may be off, so it counts as lossy.
+                    return replace(quality.judge(found, expected, source.names, Budget()), against="source")
             if verdict.against == "none":
                 return verdict
-            problem = verdict.problem and named(verdict.problem, source.names).replace(
-                "its peer", "the source model"
-            )
+            problem = verdict.problem and named(verdict.problem, source.names)
             verdict = replace(verdict, against="source", problem=problem)
             return quality.beside(verdict, found, expected, source.names) if precision in HALVES else verdict
 
@@ -84,4 +86,5 @@ def is_random(source: Evaluated) -> bool:
 def named(problem: str, names: Sequence[str]) -> str:
     """With `out.0` as the model calls it."""
     known = {f"out.{index}": f"the output {name}" for index, name in enumerate(names) if name}
+    problem = problem.replace("its peer", "the source model")
     return re.sub(r"\bout\.\d+", lambda found: known.get(found[0], found[0]), problem)

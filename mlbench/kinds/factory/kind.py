@@ -46,7 +46,7 @@ class Factory(SourceModel, UserCode):
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not definition.inputs and settings.compile != "eager":
-            return "it has no inputs, so a compiler could compute its result once; use compile=eager"
+            return "it has no inputs, so a compiler could compute its result once; run it eagerly"
         if not self.is_exported(definition, backend):
             return super().refusal(definition, settings, backend)
         if _source_entry(definition) is None:

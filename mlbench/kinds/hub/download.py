@@ -54,6 +54,7 @@ def _explained(request: Request, error: BaseException) -> Failure:
     name, cause = request.name, error.__cause__ or error
     if isinstance(error, RevisionNotFoundError):
         return Failure(f"{name} has no revision {request.revision}")
+    name += f" at the revision {request.revision}" if request.revision else ""
     answers = (getattr(each, "response", None) for each in (error, cause))
     status = next((each.status_code for each in answers if each is not None), None)
     if status in (401, 403, 404):

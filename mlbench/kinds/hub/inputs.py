@@ -61,12 +61,10 @@ def complete(
 
 
 def _over(made: Input | None, written: Input) -> Input:
-    """A shape alone keeps the values valid."""
-    return (
-        made.model_copy(update={"shape": written.shape})
-        if made and written == Input(shape=written.shape)
-        else written
-    )
+    """Where it says nothing of its values, they stay valid ones."""
+    if made is None or written.range or written.is_given:
+        return written
+    return made.model_copy(update={"shape": written.shape, "dtype": written.dtype or made.dtype})
 
 
 def _text(

@@ -125,12 +125,14 @@ class Hub(SourceModel):
         processor = _config(Path(model.folder, download.CONFIGS[1]), definition.name) or {}
         batch = workspace.settings.batch_size or 1
         made = inputs.complete(description, processor, definition.inputs, definition.args, batch)
-        return definition.model_copy(
-            update={"inputs": made, "options": options | {"notes": description.notes}}
-        )
+        details = {"architecture": description.architecture}
+        if "folder" in options:
+            details["revision"] = options["revision"]
+        found = {"notes": description.notes, "details": details}
+        return definition.model_copy(update={"inputs": made, "options": options | found})
 
     def details(self, definition: Definition) -> dict[str, Any]:
-        return {"revision": definition.options["revision"]} if "folder" in definition.options else {}
+        return definition.options.get("details", {})
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         workspace.findings.notes |= definition.options["notes"]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from typing import Any
 
-from mlbench.worker import Failure, Unsupported, errors
+from mlbench.worker import Failure, Unavailable, errors
 
 NEEDS_TRUST = (
     "it needs the repository's own code, which mlbench does not run unasked. "
@@ -30,6 +31,8 @@ class Model:
 class Description:
     """What its inputs are made from."""
 
+    # Its class.
+    architecture: str
     # The names that its forward pass takes, the main one first.
     parameters: list[str]
     # Its config, with the library's defaults filled in.
@@ -44,12 +47,12 @@ def load(**model: Any) -> Any:
 
 def describe(_: object, model: Model) -> Description:
     module, notes = _load(model)
-    taken = list(inspect.signature(module.forward).parameters)
+    name, taken = type(module).__name__, list(inspect.signature(module.forward).parameters)
     if model.library == "timm":
-        return Description(taken[:1], {"input_size": list(module.pretrained_cfg["input_size"])}, notes)
+        return Description(name, taken[:1], {"input_size": list(module.pretrained_cfg["input_size"])}, notes)
     main = getattr(module, "main_input_name", None)
     config = json.loads(module.config.to_json_string(use_diff=False))
-    return Description(sorted(taken, key=lambda name: name != main), config, notes)
+    return Description(name, sorted(taken, key=lambda each: each != main), config, notes)
 
 
 def _load(model: Model) -> tuple[Any, dict[str, str]]:
@@ -57,6 +60,9 @@ def _load(model: Model) -> tuple[Any, dict[str, str]]:
         return _from_timm(model) if model.library == "timm" else _from_transformers(model)
     except (Failure, MemoryError):
         raise
+    except ImportError as error:
+        install = f"{sys.executable} -m pip install {(error.name or 'PACKAGE').partition('.')[0]}"
+        raise Unavailable(f"{errors.summary(error)}. If it is missing: {install}") from error
     except Exception as error:
         raise Failure(
             f"{model.library} cannot load the model in {model.folder}. If a file there is corrupt, delete it "
@@ -75,27 +81,30 @@ def _from_transformers(model: Model) -> tuple[Any, dict[str, str]]:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    options = {"local_files_only": True, "trust_remote_code": model.trust_remote_code}
     module, report = _class(model).from_pretrained(
-        model.folder, dtype=torch.float32, output_loading_info=True, **options
+        model.folder,
+        dtype=torch.float32,
+        local_files_only=True,
+        trust_remote_code=model.trust_remote_code,
+        output_loading_info=True,
     )
-    notes = {}
-    if (
-        module.config.is_encoder_decoder
-        and "decoder_input_ids" in inspect.signature(module.forward).parameters
-    ):
-        module, notes["encoder"] = (
-            module.get_encoder(),
-            "it has an encoder and a decoder, and only the encoder runs",
-        )
-    if missing := sorted(report["missing_keys"]):
-        notes["missing_weights"] = (
-            f"its files lack {len(missing)} of its weights, such as {missing[0]}; those are random"
-        )
     for config in (module.config, module.config.get_text_config()):
         # One forward pass has no use for a key-value cache.
         if getattr(config, "use_cache", False):
             config.use_cache = False
+    missing, notes = sorted(report["missing_keys"]), {}
+    in_body = [key for key in missing if key.startswith(f"{module.base_model_prefix}.")]
+    if module.base_model is not module and missing != in_body and not model.architecture:
+        # Models for embeddings often keep the config of the model that they were made from, and not its head.
+        return _from_transformers(replace(model, architecture="AutoModel"))
+    if missing:
+        notes["missing_weights"] = (
+            f"its files lack {len(missing)} of its weights, such as {missing[0]}; those are random"
+        )
+    takes = inspect.signature(module.forward).parameters
+    if module.config.is_encoder_decoder and "decoder_input_ids" in takes:
+        module = module.get_encoder()
+        notes["encoder"] = "it has an encoder and a decoder, and only the encoder runs"
     return module, notes
 
 
@@ -113,12 +122,7 @@ def _class(model: Model) -> Any:
         saved = (config.get("architectures") or ["AutoModel"])[0]
         automatic = (key for key, path in own_code.items() if str(path).endswith(f".{saved}"))
         name = next(automatic, saved) if model.trust_remote_code else saved
-    if (
-        own_code
-        and not model.trust_remote_code
-        and config.get("model_type") not in transformers.CONFIG_MAPPING
-    ):
-        raise Unsupported(NEEDS_TRUST)
-    if own_code and not hasattr(transformers, name):
-        raise Unsupported(NEEDS_TRUST)
+    is_known = config.get("model_type") in transformers.CONFIG_MAPPING and hasattr(transformers, name)
+    if own_code and not (model.trust_remote_code or is_known):
+        raise Failure(NEEDS_TRUST)
     return getattr(transformers, name, None) or transformers.AutoModel

@@ -6,15 +6,16 @@ from typing import Any
 
 import keras
 
-from mlbench.kinds.keras_file import KerasFileSpec
+from mlbench.kinds.keras_file import KerasFileSpec, keras2
 from mlbench.worker import Failure, Program, Runtime, errors
 from mlbench.worker.keras import models as keras_models
 
 
 def prepare(runtime: Runtime, spec: KerasFileSpec) -> Program:
     keras_models.start(runtime)
+    path = keras2.upgraded(spec.path, runtime.job.folder)
     start = time.perf_counter()
-    model = load(spec.path)
+    model = load(path)
     seconds = time.perf_counter() - start
     program = keras_models.prepare(runtime, model, spec.inputs, keep_weights=True)
     program.model, program.load_seconds = model, seconds

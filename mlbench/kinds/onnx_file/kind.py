@@ -43,7 +43,7 @@ class SavedOnnx(SavedModel):
     def _model(self, definition: Definition, workspace: Workspace) -> OnnxFile:
         facts, dtypes = facts_of(definition), definition.dtypes(workspace.settings)
         dtype = facts.precision or next(iter(dtypes.values()), None)
-        path = self._path(definition, workspace, links=workspace.settings.quantize == "none")
+        path = self._path(definition, workspace)
         return OnnxFile(path, dtypes, facts.axes, dtype, facts.has_float16, facts.random, facts.outputs)
 
     def source(self, definition: Definition, settings: Settings) -> Source | None:
@@ -75,11 +75,11 @@ class SavedOnnx(SavedModel):
             else OnnxReference(functools.partial(self._path, definition))
         )
 
-    def _path(self, definition: Definition, workspace: Workspace, links: bool = False) -> str:
-        """The model's file, with its data files beside it. The `onnx` package refuses `links` to those."""
+    def _path(self, definition: Definition, workspace: Workspace) -> str:
+        """The model's file, with its data files beside it. Most loaders refuse links to those."""
         names = (Path(definition.name).name, *facts_of(definition).data)
         files = dict(zip(names, self.files(definition), strict=True))
-        return str(workspace.together(files, links or len(files) == 1) / names[0])
+        return str(workspace.together(files, links=len(files) == 1) / names[0])
 
 
 KIND = SavedOnnx()

@@ -12,6 +12,7 @@ from mlbench.core.plan import Definition, Frozen
 from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
 from mlbench.kinds.base import Kind, Work
+from mlbench.kinds.registry import kind_of
 from mlbench.kinds.shared import onnx_jobs
 from mlbench.kinds.shared.signature import INTEGERS, Signature, Unsuitable, fill
 from mlbench.worker import Backend, Settings
@@ -62,6 +63,9 @@ class SavedModel(Kind):
         ]
 
     def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
+        if kind_of(rival).fetches:
+            # Its inputs are not known yet.
+            return None
         ours, theirs = ({name: spec.shape for name, spec in d.inputs.items()} for d in (definition, rival))
         if ours == theirs or (len(ours) == 1 and list(ours.values()) == list(theirs.values())):
             return None
