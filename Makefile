@@ -7,7 +7,7 @@ APART := --net --pid --fork --kill-child --mount-proc
 # Without cached bytecode every import of a framework takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs bench installs slurm ray clean
+.PHONY: demo test quick lint docs bench hub timm installs slurm ray clean
 
 demo: .venv/demo.installed
 	$(BIN)/mlbench +experiment=conv_sweep backend=tf,jax -m
@@ -30,6 +30,16 @@ docs: .venv/test.installed
 bench: .venv/test.installed
 	$(INSTALL) pyperf
 	$(BIN)/python -m bench $(ROWS)
+
+# Downloads about 2.5 GB of real models.
+hub: .venv/test.installed
+	$(BIN)/python -m tests.exports.real_models
+
+# timm needs torchvision, which needs the torch that it was built for.
+timm:
+	$(PYTHON) -m venv .venv-timm
+	.venv-timm/bin/pip install --quiet torchvision --editable '.[timm,onnxruntime,openvino]' pytest hypothesis
+	.venv-timm/bin/pytest tests/exports/test_timm.py
 
 installs:
 	tests/packaging/installs.sh $(PYTHON)

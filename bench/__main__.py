@@ -7,7 +7,7 @@ import tempfile
 
 from mlbench.engine.host.environment import describe
 
-PARTS = ("repeats", "ratios", "alarms", "native", "switching", "latency", "overhead", "scale")
+PARTS = ("repeats", "ratios", "alarms", "native", "hub", "switching", "latency", "overhead", "scale")
 # It needs a GPU, with CUDA builds of torch and JAX.
 ON_REQUEST = ("cuda",)
 

@@ -15,7 +15,7 @@ from mlbench.engine.workers.pool import Pool
 def staged(*overrides: str) -> Iterator[Iterator[tuple[Comparison, Run]]]:
     def each(engine: Engine) -> Iterator[tuple[Comparison, Run]]:
         for comparison in plan(overrides).plan.comparisons:
-            with engine.staged(comparison) as runs:
+            with engine.staged(*engine.fetched(comparison)) as runs:
                 for run in runs:
                     if run.failure:
                         raise run.failure

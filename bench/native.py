@@ -90,7 +90,7 @@ def _row(what: str, overrides: list[str], arguments: list[int], processes: int) 
     ratios, theirs, holds = [], [], True
     with staged(*overrides) as contenders:
         for comparison, ours in contenders:
-            hand = _against(comparison, ours, arguments, processes)
+            hand = against(comparison, ours, arguments, processes)
             estimate = statistics.ratio(ours.samples, hand.samples)
             ratio = estimate.value
             seconds = statistics.seconds(hand.samples).value
@@ -102,7 +102,7 @@ def _row(what: str, overrides: list[str], arguments: list[int], processes: int) 
     )
 
 
-def _against(comparison: Comparison, ours: Run, arguments: list[int], processes: int) -> Run:
+def against(comparison: Comparison, ours: Run, arguments: list[Any], processes: int) -> Run:
     settings = ours.job.settings
     hand = ByHand(**vars(replace(ours, first=Prepared(), samples=[], slices=[], losses=[])))
     hand.order = {

@@ -3,7 +3,7 @@ from itertools import repeat
 import onnx.parser
 import onnxruntime
 
-from bench.by_hand import normal
+from bench.by_hand import hub_models, normal
 
 options = onnxruntime.SessionOptions()
 
@@ -24,6 +24,21 @@ def matmul(size):
     binding.bind_ortvalue_output("z", values[2])
 
     def loop(calls, alive=values):
+        for _ in repeat(None, calls):
+            session.run_with_iobinding(binding)
+
+    return loop
+
+
+def hub(name, _, path):
+    session = onnxruntime.InferenceSession(f"{path}.onnx", options, ["CPUExecutionProvider"])
+    feed, binding = hub_models.inputs(name), session.io_binding()
+    for key, array in feed.items():
+        binding.bind_cpu_input(key, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+
+    def loop(calls, alive=feed):
         for _ in repeat(None, calls):
             session.run_with_iobinding(binding)
 

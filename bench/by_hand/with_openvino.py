@@ -2,7 +2,7 @@ from itertools import repeat
 
 import openvino as ov
 
-from bench.by_hand import normal
+from bench.by_hand import hub_models, normal
 
 config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
 
@@ -23,5 +23,16 @@ def matmul(size):
     def loop(calls):
         for _ in repeat(None, calls):
             infer(request, inputs, True, False)
+
+    return loop
+
+
+def hub(name, _, path):
+    request = ov.Core().compile_model(f"{path}.xml", "CPU", config).create_infer_request()
+    feed = list(hub_models.inputs(name).values())
+
+    def loop(calls):
+        for _ in repeat(None, calls):
+            request.infer(feed, share_inputs=True, share_outputs=True)
 
     return loop

@@ -4,7 +4,7 @@ from itertools import repeat
 import torch
 import torch.nn.functional as F
 
-from bench.by_hand import RATE, normal, resnet18_arrays, resnet18_features
+from bench.by_hand import RATE, hub_models, normal, resnet18_arrays, resnet18_features
 
 use_threads = torch.set_num_threads
 
@@ -48,5 +48,20 @@ def resnet18():
             x = resnet18_features(images, convs, conv_norm, F.relu, lambda x: F.max_pool2d(x, 3, 2, 1))
             F.cross_entropy(torch.addmm(b, x.mean((2, 3)), w), labels).backward()
             optimizer.step()
+
+    return loop
+
+
+def hub(name, compile, *_):
+    model, tensors = hub_models.load(name)
+    if name == "resnet50":
+        model.to(memory_format=torch.channels_last)
+        tensors = {key: tensor.to(memory_format=torch.channels_last) for key, tensor in tensors.items()}
+    model, mode = (torch.compile(model), torch.no_grad) if compile == "jit" else (model, torch.inference_mode)
+
+    def loop(calls):
+        with mode():
+            for _ in repeat(None, calls):
+                model(**tensors)
 
     return loop

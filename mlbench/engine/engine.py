@@ -47,7 +47,7 @@ class Engine:
         Other comparisons may run while it waits.
         """
         interleaved = sliced = not any(kind_of(case.definition).whole_run for case in comparison.cases)
-        comparison, failed = self._fetched(comparison)
+        comparison, failed = self.fetched(comparison)
         while True:
             with self.staged(comparison, failed) as runs:
                 replicates = Replicates(comparison, runs, interleaved)
@@ -77,7 +77,7 @@ class Engine:
     @contextmanager
     def checked(self, comparison: Comparison) -> Iterator[list[Run]]:
         """Its runs after one call each, with their verdicts. Nothing is timed."""
-        comparison, failed = self._fetched(comparison)
+        comparison, failed = self.fetched(comparison)
         with self.staged(comparison, failed) as runs:
             for run in live(runs):
                 with run.attempt():
@@ -113,7 +113,8 @@ class Engine:
                 if log.exists() and not log.stat().st_size:
                     log.unlink()
 
-    def _fetched(self, comparison: Comparison) -> tuple[Comparison, dict[str, Failure]]:
+    def fetched(self, comparison: Comparison) -> tuple[Comparison, dict[str, Failure]]:
+        """The arguments of `staged`: see `fetching.fetched`."""
         if not fetching.is_needed(comparison):
             return comparison, {}
         with self._stage(comparison) as stage:

@@ -36,6 +36,13 @@ class Evaluated:
 
 
 @dataclass(frozen=True)
+class ToExport:
+    # See `Evaluated.names`.
+    outputs: Sequence[str]
+    newest_opset: int
+
+
+@dataclass(frozen=True)
 class ToQuantize:
     model: OnnxFile
     # For each sample, the .npy file of each input.
@@ -59,18 +66,19 @@ def export_recipe(runtime: Runtime, _: None) -> dict[str, str]:
     return {"model": digest.hexdigest(), **_tools(part, [*part.PACKAGES, *libraries])}
 
 
-def export(runtime: Runtime, outputs: Sequence[str]) -> tuple[str, str]:
-    """Gives the folder and the method. `outputs` are the names from `evaluate`."""
+def export(runtime: Runtime, request: ToExport) -> tuple[str, str]:
+    """Gives the folder and the method."""
     program, inputs = prepare(runtime), list(runtime.job.arrays)
     flatten = program.flatten or leaves
     # A framework's mode for inference may be one that its exporter cannot trace in.
     runtime.record_gradients(True)
-    names = [name if name and name not in inputs else f"output_{i}" for i, name in enumerate(outputs)]
+    names = [name if name and name not in inputs else f"output_{i}" for i, name in enumerate(request.outputs)]
     traceable = Traceable(
         program.model, lambda *args: flatten(program.call(*args)), dict(zip(inputs, program.args)), names
     )
     folder = _new_folder(runtime)
-    return folder, parts.load(runtime.backend, ExportPart).export(traceable, os.path.join(folder, EXPORT))
+    part = parts.load(runtime.backend, ExportPart)
+    return folder, part.export(traceable, request.newest_opset, os.path.join(folder, EXPORT))
 
 
 def quantization_recipe(runtime: Runtime, _: None) -> dict[str, str]:

@@ -27,7 +27,7 @@ MOST_INLINE_BYTES = 2**30
 # DequantizeLinear has had a scale per channel since this opset.
 PER_CHANNEL_OPSET = 13
 # Not Conv: its dynamic kernel, ConvInteger, is several times slower than the float one.
-DYNAMIC = ["MatMul", "Attention", "LSTM", "Gather", "EmbedLayerNormalization"]
+DYNAMIC = ["MatMul", "LSTM", "Gather", "EmbedLayerNormalization"]
 INTEGER_PRODUCTS = {
     *("QLinearConv", "QLinearMatMul", "QGemm", "QAttention", "MatMulInteger", "MatMulIntegerToFloat"),
     *("DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "MatMulNBits"),
@@ -74,10 +74,15 @@ def _preprocess(path: str, scratch: str) -> str:
 
 def _dynamic(source: str, target: str, external: bool) -> str:
     narrow = saturates()
+    # The tool takes ONNX's own Attention, which has no weights, for ONNX Runtime's operator of that name.
+    graphs = _graphs(onnx.load(source, load_external_data=False).graph)
+    fused = any(
+        (node.op_type, node.domain) == ("Attention", "com.microsoft") for each in graphs for node in each.node
+    )
     quantize_dynamic(
         source,
         target,
-        op_types_to_quantize=DYNAMIC,
+        op_types_to_quantize=[*DYNAMIC, "Attention"] if fused else DYNAMIC,
         per_channel=True,
         reduce_range=narrow,
         use_external_data_format=external,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -14,10 +15,9 @@ from mlbench.worker import Failure, Unavailable
 from mlbench.worker.parts.export import Traceable
 
 PACKAGES = ("torch", "onnx", "onnxscript", "onnx-ir")
-# The newest that has no fused attention, which runtimes do better from the plain operators so far.
-OPSET = 20
-# Beyond this the weights go to a file of their own, well before protobuf's limit of 2 GiB.
-MOST_INLINE_BYTES = 1 << 30
+# With attention as one operator, runtimes are faster. They lack some other kernels of that opset.
+OPSET, ATTENTION_OPSET = 20, 23
+ATTENTION = "scaled_dot_product"
 NO_CONVERTER = re.compile(r"No ONNX function found for <OpOverload\(op='([^']+)'")
 NODE = re.compile(r"target=torch\.ops\.([\w.]+)")
 ESCAPE_CODE = re.compile(r"\x1b\[[\d;]*m")
@@ -47,28 +47,28 @@ def contents(model: Any) -> Iterator[Any]:
         yield tensor.detach().to_dense().flatten().contiguous().view(torch.uint8).numpy()
 
 
-def export(traceable: Traceable, path: str) -> str:
+def export(traceable: Traceable, newest_opset: int, path: str) -> str:
     try:
         import onnxscript  # noqa: F401
     except ImportError as error:
         install = f"{sys.executable} -m pip install onnx onnxscript"
         raise Unavailable(f"exporting needs onnxscript ({error}). Install it with: {install}") from error
+    inputs, opset = tuple(traceable.inputs.values()), min(OPSET, newest_opset)
+    names = {"input_names": list(traceable.inputs), "output_names": list(traceable.outputs)}
+    convert = functools.partial(torch.onnx.export, args=inputs, dynamo=True, verbose=False, **names)
     try:
         with torch.no_grad():
-            torch.onnx.export(
-                Traced(traceable),
-                tuple(traceable.inputs.values()),
-                path,
-                input_names=list(traceable.inputs),
-                output_names=list(traceable.outputs),
-                opset_version=OPSET,
-                dynamo=True,
-                external_data=sum(each.nbytes for each in _tensors(traceable.model)) > MOST_INLINE_BYTES,
-                verbose=False,
-            )
+            made = convert(Traced(traceable), opset_version=opset)
+            traced = made.exported_program
+            if newest_opset >= ATTENTION_OPSET and any(
+                ATTENTION in str(node.target) for node in traced.graph.nodes
+            ):
+                made, opset = convert(traced, opset_version=ATTENTION_OPSET), ATTENTION_OPSET
     except torch.onnx.OnnxExporterError as error:
         raise Failure(_cause(error)) from error
-    return f"torch.onnx.export, opset {OPSET}"
+    # Weights go to a file of their own where they would pass protobuf's limit of 2 GiB.
+    made.save(path)
+    return f"torch.onnx.export, opset {opset}"
 
 
 def _cause(error: BaseException) -> str:

@@ -32,6 +32,7 @@ def test_one_model_on_every_runtime_in_float32_and_int8(hub_models):
     assert {name: each.shape for name, each in found[1].inputs.items()} == dict.fromkeys(
         ("input_ids", "attention_mask", "token_type_ids"), (1, 12)
     )
+    assert found[1].artifact.method.endswith("opset 23")
     assert found[0].artifact.bytes == (hub_models / "bert/model.safetensors").stat().st_size
     assert found[0].details["architecture"] == "BertModel" and "transformers" in found[0].versions
 

@@ -16,7 +16,7 @@ from mlbench.kinds.base import ANY, Work
 from mlbench.kinds.hub import download, inputs, loading
 from mlbench.kinds.shared import calling, onnx_jobs
 from mlbench.kinds.shared.source_model import SOURCE, SourceModel
-from mlbench.kinds.shared.user_code import part_to_preload
+from mlbench.kinds.shared.user_code import has_images, part_to_preload
 from mlbench.worker import Backend, Failure, Job, Settings, Unavailable
 from mlbench.worker.user.calls import CodeSpec
 from mlbench.worker.user.loading import Code
@@ -137,6 +137,12 @@ class Hub(SourceModel):
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         workspace.findings.notes |= definition.options["notes"]
         workspace.findings.saved(download.weights(self._folder(definition, workspace)))
+        settings = workspace.settings
+        if (settings.backend, settings.device, settings.layout) == (SOURCE, "cpu", "native") and has_images(
+            definition
+        ):
+            # As PyTorch's tuning guide says, and as our own models do.
+            workspace = replace(workspace, settings=replace(settings, layout="nhwc"))
         return super().job(definition, workspace)
 
     def native_job(self, definition: Definition, workspace: Workspace) -> Job:

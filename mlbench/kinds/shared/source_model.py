@@ -17,6 +17,8 @@ from mlbench.worker.parts.onnx_file import OnnxFile, OnnxFilePart
 
 # Keras runs on it too, so one exporter serves every source.
 SOURCE = "torch"
+# The most that an export may use. A runtime's older releases load less, and CUDA kernels lag behind.
+OPSET, OLDER_OPSET = 23, 20
 
 
 class SourceModel(Kind):
@@ -102,12 +104,14 @@ class SourceModel(Kind):
         self, definition: Definition, workspace: Workspace, original: building.Evaluated
     ) -> builds.Build:
         settings = workspace.settings
+        is_current = settings.device == "cpu" and not (
+            workspace.interpreter or workspace.compares_interpreters
+        )
+        request = building.ToExport(original.names, OPSET if is_current else OLDER_OPSET)
 
         def make() -> tuple[Path, dict[str, Any]]:
             try:
-                folder, method = self._ask(
-                    definition, building.export, original.names, workspace, settings.dtype
-                )
+                folder, method = self._ask(definition, building.export, request, workspace, settings.dtype)
             except Failure as failure:
                 raise type(failure)(f"the export to ONNX failed: {failure}") from failure
             return Path(folder), {"method": method}
@@ -119,7 +123,7 @@ class SourceModel(Kind):
                 [name, definition.inputs[name].shape, dtype]
                 for name, dtype in definition.dtypes(settings).items()
             ],
-            [settings.mode, settings.dtype],
+            [settings.mode, settings.dtype, request.newest_opset],
             [builds.digest(workspace.locate(file)) for file in self.files(definition)],
             {name: each["sha256"] for name, each in original.imports.items()},
             self._ask(definition, building.export_recipe, None, workspace, settings.dtype),

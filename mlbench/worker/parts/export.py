@@ -27,5 +27,5 @@ class ExportPart(Protocol):
     def contents(self, model: Any) -> Iterator[Any]:
         """Buffers of bytes that tell this model from any with other layers or weights."""
 
-    def export(self, traceable: Traceable, path: str) -> str:
+    def export(self, traceable: Traceable, newest_opset: int, path: str) -> str:
         """Write it for inputs of these shapes, and say in a few words how. A Failure names the operator."""
