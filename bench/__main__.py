@@ -3,9 +3,11 @@
 import argparse
 import contextlib
 import importlib
+import os
 import tempfile
 
 from mlbench.engine.host.environment import describe
+from mlbench.engine.workers.variables import NO_TELEMETRY
 
 PARTS = ("repeats", "ratios", "alarms", "native", "hub", "switching", "latency", "overhead", "scale")
 # It needs a GPU, with CUDA builds of torch and JAX.
@@ -21,6 +23,8 @@ def main() -> None:
         help=f"any of {', '.join(PARTS)} (the default is these), {', '.join(ON_REQUEST)}",
     )
     modules = [importlib.import_module(f"bench.{part}") for part in parser.parse_args().parts or PARTS]
+    # For the peers and the release, which are no workers of this checkout.
+    os.environ |= NO_TELEMETRY
     here = describe([], {})
     print(f"{here['cpu']['model']}, {here['cpu']['usable']} CPUs, Python {here['python']}\n")
     print("| what | mlbench | peer | target | holds |\n|---|---|---|---|---|")

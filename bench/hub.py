@@ -26,7 +26,7 @@ PEER = ("optimum-benchmark[onnxruntime]==0.6.0", "optimum==2.1.0")
 
 
 def rows() -> Iterator[Row]:
-    os.environ |= {"MLBENCH_CACHE": str(Path("cache").absolute()), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    os.environ |= {"MLBENCH_CACHE": str(Path("cache").absolute())}
     yield from _beside_optimum()
     release.python(False, "-m", "bench.by_hand.hub_models")
     for model in ("minilm", "resnet50"):

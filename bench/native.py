@@ -80,8 +80,9 @@ def rows() -> Iterator[Row]:
         ("`eager_overhead`'s 2x2 matmul, over `timeit`", MICRO, [], 20),
         ("a ResNet-18 training step", [experiment("resnet18", RESNET), TRAINERS], [], 8),
     ):
-        # The release measures itself with its own copy of this file.
-        theirs = release.python(True, "-c", f"from bench.native import _row; print(_row(*{request!r}).ours)")
+        # The release measures itself with its own copy of this file, and has no openvino.
+        known = repr(request).replace(",openvino", "")
+        theirs = release.python(True, "-c", f"from bench.native import _row; print(_row(*{known}).ours)")
         row = _row(*request)
         yield replace(row, peer=f"{row.peer}; {release.RELEASE}: {theirs.strip()}")
 

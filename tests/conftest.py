@@ -6,6 +6,8 @@ os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4", KMP_BL
 os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
 # Tests make their own models, and serve them themselves where a hub is needed.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# For the tests that import it outside a worker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

@@ -30,10 +30,6 @@ class OpenVino(Backend):
             return "what is not quantised stays in float32; use autocast=none or quantize=none"
         return super().refusal(settings)
 
-    def environment(self, job: Job) -> dict[str, str]:
-        # For any process that the user's code starts, which `no_telemetry` does not reach.
-        return {"OPENVINO_TELEMETRY_OPTOUT": "1"}
-
     def preload(self, job: Job) -> tuple[str, ...]:
         return ("mlbench_openvino.no_telemetry", *super().preload(job))
 

@@ -223,3 +223,12 @@ def test_the_timed_call_is_the_sessions_own_and_fresh_arguments_are_new_memory(t
     (old,), (new,) = program.args[0].get_outputs(), fresh[0].get_outputs()
     assert old.data_ptr() != new.data_ptr()
     np.testing.assert_array_equal(new.numpy(), expected)
+
+
+def test_a_sweep_leaves_its_telemetry_off(user, monkeypatch):
+    """With it on, ONNX Runtime writes a device id and a queue of events under the user's cache folder."""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    (home := user.folder / "home").mkdir()
+    user.variables |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    assert user.sweeps("+experiment=tiny", "backend=onnxruntime", "measure=quick")[0]["status"] == "ok"
+    assert list(home.rglob("*onnxruntime*")) == []

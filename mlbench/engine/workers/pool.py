@@ -82,7 +82,7 @@ class Pool:
         if server is None or not (server.alive or server.failure):
             orders = {"packages": own_packages(), "preload": list(preload), "fork": fork}
             # CUDA numbers GPUs by speed unless told to agree with NVML, which energy and locks go by.
-            whole = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **os.environ, **environment}
+            whole = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **os.environ, **variables.NO_TELEMETRY, **environment}
             server = Server(python or sys.executable, orders, whole, self._listener, self.log(name))
         self._servers[key] = server
         return server

@@ -13,6 +13,10 @@ THREAD_COUNTS = (
 # The controller locks and records the GPU that its own values of these give. Where it has none,
 # workers have the value here.
 GPU_NUMBERING = {"CUDA_VISIBLE_DEVICES": None, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+# mlbench sends nothing, and nor may the libraries in its workers. An upload would also disturb a timing.
+NO_TELEMETRY = dict.fromkeys(
+    ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"), "1"
+)
 
 
 def for_workers(job: Job) -> dict[str, str]:

@@ -31,10 +31,9 @@ def weights(folder: Path) -> list[Path]:
 
 def snapshot(request: Request) -> str:
     """The folder in the client's cache, whose name is the commit."""
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True
     name, patterns = request.name, [*CONFIGS, *SAFETENSORS, *(CODE if request.with_code else ())]
     try:
         folder = snapshot_download(name, revision=request.revision, allow_patterns=patterns)
