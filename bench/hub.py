@@ -22,7 +22,7 @@ CONTENDERS = (
 )
 COMPARISON = ("+experiment=hub_models", "only=minilm", "backend=torch,onnxruntime")
 # It needs an older transformers, and so an environment of its own.
-PEER = ("optimum-benchmark[onnxruntime]==0.6.0", "optimum==2.1.0")
+PEER = ("optimum-benchmark==0.6.0", "optimum==2.1.0", "optimum-onnx[onnxruntime]==0.1.0")
 
 
 def rows() -> Iterator[Row]:
@@ -56,7 +56,7 @@ def _beside_loops(model: str, overrides: list[str]) -> Iterator[Row]:
 def _beside_optimum() -> Iterator[Row]:
     subprocess.run([sys.executable, "-m", "venv", "peer"], check=True)
     torch = "torch==" + version("torch").partition("+")[0]
-    subprocess.run(["peer/bin/pip", "install", "--quiet", torch, *PEER], check=True, capture_output=True)
+    subprocess.run(["peer/bin/pip", "install", "--quiet", torch, *PEER], check=True, stdout=subprocess.PIPE)
 
     def ours() -> tuple[float, float]:
         sweep = release.sweep(False, *COMPARISON)
