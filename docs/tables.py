@@ -25,7 +25,7 @@ def values(key):
     words = [f"`{word}`" for word in dict.fromkeys([default, *catalog.suggestions(key)])]
     if len(words) > 1:
         return ", ".join(words)
-    if catalog.takes(key, dict[str, str]):
+    if key in catalog.MAPPINGS:
         return f"{words[0]}, `{{NAME:value}}`"
     if catalog.takes(key, str):
         return f"{words[0]}, text"

@@ -222,7 +222,7 @@ class Options:
     profile: bool = setting(False, "Adds an untimed pass under the framework's profiler.")
     latency: bool = setting(False, "Adds a pass that waits after every call, for p50, p90 and p99.")
     keep_exports: bool = setting(
-        False, "Copies each exported or quantised model that passed its check into the archive's `exports/`."
+        False, "Copies each exported or quantised model of an `ok` case into the archive's `exports/`."
     )
     out: str | None = setting(
         None,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 from mlbench.checking import closeness, lossy, peers, randomness, tolerances
@@ -11,7 +11,7 @@ from mlbench.checking.results import Results
 from mlbench.checking.truth import NO_PEER, Exact, Peers, Reference, Truth
 from mlbench.checking.verdict import Evidence, Oracle, OracleWithRivals, Verdict
 from mlbench.core.plan import Case, Definition
-from mlbench.worker import Settings
+from mlbench.worker import Failure, Settings
 from mlbench.worker.messages import PeerGroup, load_arrays
 
 # Gives a context for judging these contenders, which may catch what goes wrong.
@@ -57,6 +57,9 @@ class Judge:
                 if not self._by_quality(each, by_truth, judged, stated):
                     unjudged.append(each)
         judged.groups += self._by_peers(unjudged, judged, attempt)
+        for each in filter(judged.verdicts.__contains__, unjudged if stated else ()):
+            with attempt([each]):
+                judged.verdicts[each] = lossy.without_exact(each, judged.verdicts[each])
         return judged
 
     def by_reference(self, results: Results, rivals: Sequence[Results] = ()) -> Verdict | None:
@@ -66,14 +69,21 @@ class Judge:
 
     def exact(self, results: Results) -> Exact | None:
         """The first reference, if it can judge harder inputs."""
-        first = next((truth for _, truth in self._references(results)), None)
+        first = self._first(results)[1]
         return first if isinstance(first, Exact) else None
+
+    def _first(self, results: Results) -> tuple[Definition | None, Reference | None]:
+        """The first reference that it must agree with."""
+        return next((each for each in self._references(results) if not _is_optional(each[1])), (None, None))
 
     def _references(self, results: Results) -> Iterator[tuple[Definition, Reference]]:
         for definition in self.definitions:
             truth = self.truth(definition, results.workspace.settings)
-            if isinstance(truth, Source) and _model(definition) != _model(results.case.definition):
-                if truth.covers(results.workspace, results.inspection.peers):
+            if isinstance(truth, Source):
+                is_own = _model(definition) == _model(results.case.definition)
+                if not definition.lossy and (
+                    is_own or truth.covers(results.workspace, results.inspection.peers)
+                ):
                     yield definition, truth
             elif not isinstance(truth, Peers):
                 yield definition, truth
@@ -81,6 +91,10 @@ class Judge:
     def _by_reference(self, results: Results, rivals: Sequence[Results]) -> tuple[Verdict, str | None] | None:
         """With the verdict, what tells its source model from others. References are all one."""
         for definition, truth in self._references(results):
+            if isinstance(truth, Source):
+                if verdict := self._by_source(definition, truth, results):
+                    return verdict, _model(definition)
+                continue
             oracle = self._oracle(definition, results)
             if isinstance(oracle, OracleWithRivals):
                 verdict = oracle(results.evidence, [each.load for each in rivals if each is not results])
@@ -88,7 +102,15 @@ class Judge:
                     return verdict, None
                 self._undecided[results] = verdict
             elif not isinstance(oracle, Peers):
-                return oracle(results.evidence), _model(definition) if isinstance(truth, Source) else None
+                return oracle(results.evidence), None
+        return None
+
+    def _by_source(self, definition: Definition, source: Source, results: Results) -> Verdict | None:
+        is_optional = _is_optional(source)
+        with suppress(Failure) if is_optional else nullcontext():
+            if not isinstance(oracle := self._oracle(definition, results), Peers):
+                verdict = oracle(results.ordered(source.exact(results.workspace).names))
+                return None if verdict.problem and is_optional else verdict
         return None
 
     def _by_peers(self, unjudged: list[Results], judged: Judged, attempt: Attempt) -> list[list[Results]]:
@@ -107,14 +129,9 @@ class Judge:
         self, results: Results, by_truth: dict[str | None, list[Results]], judged: Judged, stated: bool
     ) -> bool:
         """Against its source model, or else an exact contender that passed, or else a reference."""
-        definition, truth = next(self._references(results), (None, None))
+        definition, truth = self._first(results)
         source = truth.exact(results.workspace) if isinstance(truth, Source) else None
-        passed = [
-            each for each, verdict in judged.verdicts.items() if not (verdict.problem or lossy.is_lossy(each))
-        ]
-        rival = next(
-            (each for each in passed if each.inspection.peers.must_agree(results.inspection.peers)), None
-        )
+        rival = _rival(results, [each for each, verdict in judged.verdicts.items() if not verdict.problem])
         if definition and source and not is_random(source):
             verdict = lossy.judge(results, load_arrays(source.files), source.names, "source", stated)
             group = by_truth[_model(definition)]
@@ -154,11 +171,28 @@ class Judge:
     def _alone(self, results: Results) -> Verdict:
         if results in self._undecided:
             return closeness.unchecked(results.evidence, self._undecided[results].scope or NO_PEER)
-        own = Peers(NO_EXACT) if lossy.is_lossy(results) else self._oracle(results.case.definition, results)
+        definition = results.case.definition
+        truth = self.truth(definition, results.workspace.settings)
+        otherwise = truth.otherwise if isinstance(truth, Source) else None
+        own = Peers(NO_EXACT) if lossy.is_lossy(results) else otherwise or self._oracle(definition, results)
         assert isinstance(own, Peers), "its own reference would have judged it"
         if own.partial:
             return own.partial(results.evidence)
         return closeness.unchecked(results.evidence, results.inspection.peers.unchecked or own.unchecked)
+
+
+def _is_optional(truth: Reference) -> bool:
+    return isinstance(truth, Source) and truth.otherwise is not None
+
+
+def _rival(results: Results, passed: Sequence[Results]) -> Results | None:
+    """An exact contender with its weights, or else another variant that it must agree with."""
+    claim, settings = results.inspection.peers, results.case.settings
+    exact = [each for each in passed if not lossy.is_lossy(each) and claim.must_agree(each.inspection.peers)]
+    rivals = [each for each in exact if each.inspection.peers.key == claim.key] or [
+        each for each in exact if each.case.settings.variant != settings.variant
+    ]
+    return min(rivals, key=lambda each: each.case.settings.backend != settings.backend, default=None)
 
 
 def _model(definition: Definition) -> str:
@@ -213,20 +247,21 @@ def agree(ours: Results, theirs: Results) -> Verdict:
     own = {each.case.definition.tolerance for each in pair}
     tolerance = own.pop() if len(own) == 1 else max(output_tolerance(each.case) for each in pair)
     if ours.inspection.peers.key == theirs.inspection.peers.key:
-        found, expected, scope = ours.evidence, theirs.evidence, ours.inspection.peers.scope
+        found, expected = ours.ordered(theirs.inspection.output_names), theirs.evidence
+        scope = ours.inspection.peers.scope
     else:
-        found, expected = _without_weights(ours), _without_weights(theirs)
+        found, expected = (_without_weights(each, theirs.inspection.output_names) for each in pair)
         left_out = len(found) + len(expected) < len(ours.evidence) + len(theirs.evidence)
         scope = "not the gradients of weights, which each holds in its own way" if left_out else None
     verdict = peers.agree(found, expected, ours.optimizer, dtypes, tolerance)
     return replace(verdict, scope="; ".join(filter(None, (scope, verdict.scope))) or None)
 
 
-def _without_weights(results: Results) -> Evidence:
+def _without_weights(results: Results, names: Sequence[str]) -> Evidence:
     """What any two kinds or frameworks have in common."""
     inputs = results.case.definition.inputs if results.case.settings.mode == "grad" else ()
     return {
         name: array
-        for name, array in results.evidence.items()
+        for name, array in results.ordered(names).items()
         if name == "loss" or name.startswith("out.") or name.partition(".")[2] in inputs
     }

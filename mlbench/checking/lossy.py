@@ -12,8 +12,10 @@ from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.core.plan import Budget
 from mlbench.worker import HALVES
 from mlbench.worker.messages import save_arrays
+from mlbench.worker.rechecks.caller import equal
 from mlbench.worker.user import metrics
 
+NOT_APPLIED = "`quality` was not applied, since no exact contender ran beside it"
 VARIANT = " in that variant"
 
 
@@ -22,7 +24,7 @@ def budget(results: Results) -> Budget | None:
     definition, settings = results.case.definition, results.case.settings
     if settings.quantize != "none" or definition.lossy:
         return definition.quality or Budget()
-    return definition.quality if tolerances.precision(settings) in HALVES else None
+    return definition.quality if results.quantised or tolerances.precision(settings) in HALVES else None
 
 
 def is_lossy(results: Results) -> bool:
@@ -43,7 +45,8 @@ def judge(
     For `take`, see `Outputs`.
     """
     found = {
-        name: take(name, array) if name in expected else array for name, array in results.evidence.items()
+        name: take(name, array) if name in expected else array
+        for name, array in results.ordered(names).items()
     }
     verdict = _judge(results, found, expected, names, stated)
     return verdict if verdict.against == "none" else replace(verdict, against=against)
@@ -64,10 +67,10 @@ def _judge(
         return quality.beside(verdict, found, expected, names, VARIANT)
     verdict = quality.judge(found, expected, names, allowed)
     if verdict.quality and results.metric and stated:
-        workspace = results.workspace
-        mine, right = (save_arrays(_outputs(each), str(workspace.folder)) for each in (found, expected))
-        request = metrics.Request(results.metric, mine, right, workspace.paths, names)
-        verdict = quality.judge(found, expected, names, allowed, workspace.call(metrics.measure, request))
+        verdict = quality.judge(found, expected, names, allowed, _metric(results, found, expected, names))
+    if verdict.quality and verdict.error is None and not stated:
+        # The relative error of a few numbers depends on how near zero they happen to be.
+        verdict = replace(verdict, problem=None)
     given = all(spec.is_given for spec in results.case.definition.inputs.values())
     return replace(
         verdict, scope=verdict.scope or f"by its quality, on {'the given' if given else 'random'} inputs"
@@ -78,11 +81,41 @@ def between(ours: Results, theirs: Results) -> Verdict:
     """Where neither has an exact rival: two runtimes round a quantised model in different ways."""
     budgets = (budget(each) or Budget() for each in (ours, theirs))
     cosine = min(quality.COSINE if each.cosine is None else each.cosine for each in budgets)
-    verdict = quality.judge(
-        ours.evidence, theirs.evidence, theirs.inspection.output_names, Budget(cosine=cosine)
-    )
+    names = theirs.inspection.output_names
+    verdict = quality.judge(ours.ordered(names), theirs.evidence, names, Budget(cosine=cosine))
     return replace(verdict, quality=None, scope=verdict.scope or "only roughly, against a lossy contender")
 
 
-def _outputs(arrays: Evidence) -> Evidence:
-    return {name: array for name, array in arrays.items() if name.startswith("out.")}
+def without_exact(results: Results, verdict: Verdict) -> Verdict:
+    """What is left of a budget where there are no exact results: a metric that needs none."""
+    allowed = results.case.definition.quality
+    if verdict.problem or allowed is None or budget(results) is None:
+        return verdict
+    names = results.inspection.output_names
+    value = _metric(results, results.evidence, {}, names) if results.metric else None
+    if value is None or allowed.at_least is None:
+        return replace(verdict, scope="; ".join(filter(None, (verdict.scope, NOT_APPLIED))))
+    figures = {"metric": value, "budget": allowed.model_dump(include={"metric", "at_least"})}
+    problem = f"its {allowed.metric} is {value:.4g}, and the budget is at least {allowed.at_least:.4g}"
+    return replace(verdict, quality=figures, problem=problem if value < allowed.at_least else None)
+
+
+def is_constant(first: Results, new: Results, verdicts: Sequence[Verdict]) -> bool:
+    """Whether it gave the very same for two inputs whose exact results differ, as its two verdicts show."""
+    errors = [
+        each.quality["relative_error"] for each in verdicts if each.quality and "cosine" in each.quality
+    ]
+    differ = len(set(errors)) > 1 and max(errors) > quality.DISTINCT
+    return differ and equal(quality.results(new.evidence), first.evidence)
+
+
+def _metric(results: Results, found: Evidence, expected: Evidence, names: Sequence[str]) -> float | None:
+    assert results.metric is not None
+    workspace = results.workspace
+    outputs = (
+        {name: array for name, array in each.items() if name.startswith("out.")} for each in (found, expected)
+    )
+    mine, right = (save_arrays(each, str(workspace.folder)) for each in outputs)
+    return workspace.call(
+        metrics.measure, metrics.Request(results.metric, mine, right, workspace.paths, names)
+    )

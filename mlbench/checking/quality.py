@@ -11,12 +11,17 @@ from mlbench.checking import closeness
 from mlbench.checking.arrays import pieces
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.core.plan import Budget
+from mlbench.worker import Failure
 
 # A floor against a broken conversion, and no proof of accuracy.
 COSINE = 0.95
 # A cosine sees neither a scale nor an offset, so it also bounds the relative error: to this many times
-# what that cosine alone would give, but no less than the default does.
+# what that cosine alone would give, but no less than the default does where there is a cosine.
 PER_COSINE = 1.5
+# The cosine of fewer values says next to nothing: that of two is 1 or -1.
+FEWEST = 8
+# Exact results that differ by this share are not the same, even for a lossy contender.
+DISTINCT = 0.01
 # Larger values are the fill of a mask, and would drown the others.
 FILL = 1e8
 # Whether each figure must be at least its limit, or else at most.
@@ -37,11 +42,14 @@ def judge(
     shapes = {name: array.shape for name, array in expected.items()}
     if problem := closeness.misshapen(found, shapes) or _other_fills(found, expected):
         return Verdict("peers", problem=problem)
-    limits = _limits(budget)
-    each = _by_output(found, expected, names, wants_logits=bool(limits.keys() & {"top1", "kl"}))
+    of_logits = budget.model_dump(include={"top1", "kl"}, exclude_none=True)
+    each = _by_output(found, expected, names, wants_logits=bool(of_logits))
+    limits = _limits(budget, all("cosine" in own for own in each.values() if "relative_error" in own))
     figures = _worst(each) | ({} if metric is None else {"metric": metric})
     if not figures:
         return Verdict("none", scope="it gave no values to compare")
+    for key in of_logits.keys() - figures.keys():
+        raise Failure(f"`quality` limits {key}, but no output holds logits of several classes; leave it out")
     written = budget.model_dump(exclude_none=True) | {key: limits[key] for key in limits.keys() & {"cosine"}}
     verdict = Verdict("peers", quality={**figures, "budget": written})
     if "cosine" in limits and "cosine" in figures:
@@ -53,7 +61,7 @@ def judge(
         key for key in AT_LEAST if key in limits and key in figures and not _within(key, figures, limits)
     ]
     if not missed:
-        return verdict
+        return replace(verdict, problem=_ignores_rows(found, expected))
     key = missed[0]
     where = next((f" in {name}" for name, own in each.items() if own.get(key) == figures[key]), "")
     problem = (
@@ -71,7 +79,7 @@ def beside(
     if not lenient.quality:
         return verdict
     figures = {key: value for key, value in lenient.quality.items() if key != "budget"}
-    missed = ["cosine", *(["relative_error"] if lenient.problem else [])]
+    missed = ["cosine", *(["relative_error"] if lenient.problem or "cosine" not in figures else [])]
     problem = verdict.problem and verdict.problem + accepting(figures, Budget(), missed, where)
     return replace(verdict, quality=figures, problem=problem)
 
@@ -101,15 +109,26 @@ def results(evidence: Evidence) -> Evidence:
     }
 
 
-def _limits(budget: Budget) -> Figures:
+def _limits(budget: Budget, has_cosine: bool) -> Figures:
     """The user's own measure takes the place of the default."""
     written = budget.model_dump(exclude_none=True, exclude={"metric"})
     limits = {"metric" if key == "at_least" else key: value for key, value in written.items()}
     if not budget.metric:
         limits.setdefault("cosine", COSINE)
     if "cosine" in limits:
-        limits.setdefault("relative_error", PER_COSINE * math.sqrt(2 * (1 - min(limits["cosine"], COSINE))))
+        cosine = min(limits["cosine"], COSINE) if has_cosine else limits["cosine"]
+        limits.setdefault("relative_error", PER_COSINE * math.sqrt(2 * (1 - cosine)))
     return limits
+
+
+def _ignores_rows(found: Evidence, expected: Evidence) -> str | None:
+    """A classifier's biases alone can be within a budget."""
+    for name, right in expected.items():
+        is_batch = right.dtype.kind == "f" and right.ndim > 1 and len(right) > 1 and right[0].size >= FEWEST
+        is_constant = is_batch and all(np.array_equal(row, found[name][0]) for row in found[name])
+        if is_constant and _distance(np.roll(right, 1, 0), right).get("relative_error", 0) > DISTINCT:
+            return f"every row of {name} is the same, and those of the exact result differ"
+    return None
 
 
 def _within(key: str, figures: Figures, limits: Figures) -> bool:
@@ -134,8 +153,10 @@ def _by_output(
             figures = {"top1": float(np.mean(found[key] == right))}
         else:
             figures = _distance(found[key], right)
-            if key in logits and right.ndim and right.shape[-1] > 1:
-                figures |= _of_logits(found[key], right)
+            # A segmentation has its classes where an image has its channels.
+            classes = 1 if right.ndim > 3 else -1
+            if key in logits and right.ndim and right.shape[classes] > 1:
+                figures |= _of_logits(*(np.moveaxis(array, classes, -1) for array in (found[key], right)))
         each[known.get(key, key)] = figures
     return each
 
@@ -180,8 +201,8 @@ def _distance(found: np.ndarray, expected: np.ndarray) -> Figures:
         ],
         axis=0,
     ).tolist()
-    size = count * theirs**2
-    if right <= 1e-24 * size:
+    size = count * theirs**2 + right
+    if count < FEWEST or right <= 1e-24 * size:
         return {"relative_error": math.sqrt(apart / (size or count))}
     cosine = min(1.0, product / math.sqrt(own * right)) if own else 0.0
     return {"cosine": cosine, "relative_error": math.sqrt(apart / right)}

@@ -1,5 +1,6 @@
 """What one case computed, as the judge gets it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlbench.checking.verdict import Evidence
@@ -28,3 +29,11 @@ class Results:
 
     def load(self) -> Evidence:
         return load_arrays(self.inspection.evidence)
+
+    def ordered(self, names: Sequence[str]) -> Evidence:
+        """The evidence with its outputs in the order of these names, if it has the same ones."""
+        own = self.inspection.output_names
+        if not all(own) or sorted(own) != sorted(set(names)):
+            return self.evidence
+        places = {f"out.{index}": f"out.{names.index(name)}" for index, name in enumerate(own)}
+        return {places.get(key, key): array for key, array in self.evidence.items()}

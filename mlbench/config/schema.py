@@ -45,7 +45,7 @@ def experiment() -> Schema:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "mlbench experiment",
         **_closed(sections | axes),
-        "patternProperties": {r"^args\.": {}, r"^env\.": _axis(VARIABLE)},
+        "patternProperties": {r"^(args|compile_options)\.": {}, r"^env\.": _axis(VARIABLE)},
     }
 
 

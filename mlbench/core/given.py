@@ -11,6 +11,7 @@ from mlbench.core.plan import Input
 from mlbench.errors import ConfigError, unknown
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
+NAME_IT = " Name it with `key`."
 UNREADABLE = (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError)
 
 
@@ -27,7 +28,7 @@ def read(path: str, key: str | None, name: str, alone: bool = True) -> np.ndarra
     def chosen(keys: list[str]) -> str:
         wanted = key or (keys[0] if alone and len(keys) == 1 else name)
         if wanted not in keys:
-            raise Unusable(f"in {path}: {unknown('array', wanted, keys)} Name it with `key`.")
+            raise Unusable(f"in {path}: {unknown('array', wanted, keys)}{NAME_IT}")
         return wanted
 
     suffix = Path(path).suffix.lower()

@@ -28,17 +28,24 @@ def described(run: Run) -> Artifact | None:
 
 
 def conclude(run: Run, archive: Path | None) -> None:
-    """For a case that has passed its check. With an `archive`, what was built for it is copied there."""
+    """For a case that is `ok`. With an `archive`, what was built for it is copied there."""
     if run.failure or not (run.workspace and (findings := run.workspace.findings).builds):
         return
     if not run.first.inspection.peers.as_written and (archive or run.case.settings.quantize != "none"):
         run.notes["seeded_weights"] = SEEDED
     if archive:
         folder = Path(EXPORTS, run.case.id)
-        (archive / folder).mkdir(parents=True, exist_ok=True)
-        for file in findings.files:
-            shutil.copyfile(file, archive / folder / file.name)
-        findings.path = (folder / Path(str(findings.path)).name).as_posix()
+        try:
+            (archive / folder).mkdir(parents=True, exist_ok=True)
+            for file in findings.files:
+                shutil.copyfile(file, archive / folder / file.name)
+        except OSError as error:
+            shutil.rmtree(archive / folder, ignore_errors=True)
+            run.notes["not_kept"] = (
+                f"its model could not be copied to the archive ({error.strerror}), and is in {findings.path}"
+            )
+        else:
+            findings.path = (folder / Path(str(findings.path)).name).as_posix()
 
 
 def drop_damaged(runs: list[Run]) -> None:

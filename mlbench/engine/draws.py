@@ -12,7 +12,7 @@ from mlbench.kinds.registry import kind_of
 from mlbench.worker import FLOATS, values
 from mlbench.worker.messages import save_arrays
 
-BEFORE, AFTER = "before", "after"
+BEFORE, AFTER, NUDGED = "before", "after", "nudged"
 # Added to the seed. No seed of the user's is as large.
 SEEDS = {BEFORE: 1 << 32, AFTER: 2 << 32}
 
@@ -38,6 +38,28 @@ class Draws:
             return drawn[name]
 
         return {name: self._save(run, name, (draw,), make) for name in _drawn(run)}
+
+    def nudged(self, run: Run) -> Inputs:
+        """In the place of given values, which get no new ones: floats nearer zero, or else rolled.
+
+        These may not be valid, so they can only show that a result is remembered.
+        """
+        definition = run.case.definition
+        dtypes = definition.dtypes(run.case.settings)
+        given = [name for name, spec in definition.inputs.items() if spec.is_given]
+        floats = [name for name in given if dtypes[name] in FLOATS]
+
+        def make(name: str) -> np.ndarray:
+            array = _workspace(run).load(name)
+            if name not in floats:
+                return np.roll(array, 1)
+            return values.rounded(
+                array * values.draw(0, name, array.shape, "float64", (0.5, 1)), dtypes[name]
+            )
+
+        return {
+            name: self._save(run, name, (NUDGED,), make) for name in floats or ([] if _drawn(run) else given)
+        }
 
     def harder(self, run: Run, draw: harder.Draw, disturbed: bool = False) -> Inputs:
         """Empty where every input has a `range`, holds integers or is constant, or there is no such draw."""

@@ -34,16 +34,24 @@ def fetched(comparison: Comparison, stage: Stage) -> tuple[Comparison, dict[str,
 
     standard = comparison.standard and wanted and fetch(comparison.standard, wanted[0])
     standard = standard if isinstance(standard, Definition) else None
+    model = standard if standard and kind_of(standard).fetches else None
+    complete = {}
     for run in wanted:
         with run.attempt():
             definition = fetch(run.case.definition, run)
             if not isinstance(definition, Definition):
                 raise definition or Failure()
-            if standard and kind_of(standard).fetches:
-                definition = _with_inputs_of(standard, definition)
+            if kind_of(definition).fetches and model is None:
+                model = definition
+            complete[run] = definition
+    for run, definition in complete.items():
+        with run.attempt():
+            definition = _with_inputs_of(model, definition) if model else definition
             run.case = run.case.model_copy(update={"definition": definition})
-    complete = comparison.model_copy(update={"cases": tuple(run.case for run in runs), "standard": standard})
-    return complete, {run.case.id: run.failure for run in runs if run.failure}
+    comparison = comparison.model_copy(
+        update={"cases": tuple(run.case for run in runs), "standard": standard}
+    )
+    return comparison, {run.case.id: run.failure for run in runs if run.failure}
 
 
 def _located(definition: Definition, stage: Stage) -> Definition:

@@ -114,7 +114,9 @@ class Fragility:
         if isinstance(found, Failure):
             return str(found)
         moved = functools.partial(outputs, True)
-        return harder.against_reference(load_arrays(found), right, moved, harder.allowed(_tolerance(run)))
+        own, reference = checks.results(run, found), self._reference(run)
+        names = reference.exact(own.workspace).names if isinstance(reference, Source) else ()
+        return harder.against_reference(own.ordered(names), right, moved, harder.allowed(_tolerance(run)))
 
     def _by_peers(self, runs: list[Run], draw: harder.Draw) -> dict[Run, str | None]:
         """Code that refuses the inputs rules them out, since nothing says that they are valid."""

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from mlbench.checking import closeness, later, lossy, quality
+from mlbench.checking import closeness, later, lossy, weakness
 from mlbench.checking.judge import peer_groups
 from mlbench.checking.results import Results
 from mlbench.checking.verdict import Verdict
 from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
-from mlbench.engine.draws import AFTER, BEFORE, Draws
+from mlbench.engine.draws import AFTER, BEFORE, NUDGED, Draws
 from mlbench.engine.run import Run, live
 from mlbench.worker import Failure, Mismatch
 from mlbench.worker.messages import STATED, Deviation, load_arrays
@@ -58,6 +56,7 @@ class Rechecks:
         self._deviations[run] = run.turn(Session.repeat, others, calls, REPEAT_SECONDS)
         if first and run.runs_users_code:
             run.turn(Session.require_recomputed)
+            self._evaluate_nudged(run)
 
     def judge(self, first: bool) -> None:
         """After a process of each contender, once the first results have their verdicts."""
@@ -66,6 +65,8 @@ class Rechecks:
                 self._hold_to_first(run, STATED)
                 if first and run.runs_users_code and run.verdict and run.verdict.against in ("peers", "none"):
                     self._require_stateless(run)
+                if first:
+                    self._require_stateless(run, NUDGED)
         for name in self._names if first else ():
             self._judge_new(name)
         for run in live(self.runs):
@@ -76,9 +77,17 @@ class Rechecks:
         self._deviations.clear()
 
     def _evaluate(self, run: Run, name: str) -> None:
-        inputs = self.drawn.new(run, name)
+        inputs = self.drawn.nudged(run) if name == NUDGED else self.drawn.new(run, name)
         if inputs and (files := run.turn(Session.evaluate, draws.paths(inputs), run.runs_users_code)):
             self._results[run][name] = checks.results(run, files, draws.workspace_on(run, inputs))
+
+    def _evaluate_nudged(self, run: Run) -> None:
+        """Given values may be the only valid ones, so code that refuses others is not at fault."""
+        try:
+            self._evaluate(run, NUDGED)
+        except Failure:
+            if run.worker is None or run.worker.ended:
+                raise
 
     def _hold_to_first(self, run: Run, name: str) -> None:
         """Every call on the same values must give the same results."""
@@ -119,9 +128,9 @@ class Rechecks:
             for peer in next(group for group in groups if run in group)
         )
 
-    def _require_stateless(self, run: Run) -> None:
+    def _require_stateless(self, run: Run, name: str = AFTER) -> None:
         """A process that has seen no other values must give the same. This needs no reference or peer."""
-        used = self._results[run].get(AFTER)
+        used = self._results[run].get(name)
         if not used or "varies" in run.notes or (run.first.inspection.varies and _is_random(run)):
             return
         assert run.job is not None
@@ -131,6 +140,8 @@ class Rechecks:
             fresh.begin()()
         finally:
             fresh.close()
+        if name == NUDGED and closeness.first_non_finite(checks.results(fresh).evidence):
+            return
         if problem := later.difference(used.evidence, checks.results(fresh)):
             raise Mismatch(
                 self._remembers(run, used)
@@ -158,7 +169,11 @@ class Rechecks:
             # The reference refuses these values, as one that needs a positive definite matrix may.
             return
         for run, results in given.items():
-            if not later.is_wrong(verdict := verdicts[results]):
+            verdict = verdicts[results]
+            is_constant = run.verdict and lossy.is_constant(
+                checks.results(run), results, [run.verdict, verdict]
+            )
+            if not (is_constant or later.is_wrong(verdict)):
                 continue
             with run.attempt():
                 if remembers := self._remembers(run, results):
@@ -171,30 +186,11 @@ class Rechecks:
                 checks.mark_fragile(run, problem, self.comparison)
 
     def _note_weak(self, run: Run) -> None:
-        new = self._results[run].values()
-        if not new or run.verdict is None or run.verdict.against not in ("reference", "source", "peers"):
+        if run.verdict is None or run.verdict.against not in ("reference", "source", "peers"):
             return
-        own = checks.results(run)
-        if budget := lossy.budget(own):
-            if not (
-                budget.metric
-                or any(quality.judge(each.evidence, own.evidence, (), budget).problem for each in new)
-            ):
-                run.notes["weak"] = (
-                    "its quality proves little, since the results for other random inputs are within the "
-                    "budget too; give it real inputs with `file`"
-                )
-            return
-        if later.would_pass(own, lambda _, array: np.broadcast_to(np.zeros((), array.dtype), array.shape)):
-            passing = "zeros would pass it"
-        elif all(_stands_in(own, other) for other in new):
-            passing = "the results for other inputs would pass it too"
-        else:
-            return
-        run.notes["weak"] = (
-            f"the check proves little, since {passing}; "
-            "give the inputs a `range` in which the results vary, or lower the `tolerance`"
-        )
+        new = [results for name, results in self._results[run].items() if name != NUDGED]
+        if note := weakness.note(checks.results(run), new):
+            run.notes["weak"] = note
 
 
 def _is_random(run: Run) -> bool:
@@ -210,8 +206,3 @@ def _follows_buffers(run: Run) -> bool:
 def _is_watched(run: Run) -> bool:
     """Unchecked code may draw its weights anew in each process, so it is held to itself in the first only."""
     return run.first.inspection.rechecked and (run.verdict is None or run.verdict.against != "none")
-
-
-def _stands_in(own: Results, other: Results) -> bool:
-    arrays = other.evidence
-    return later.would_pass(own, lambda name, array: arrays.get(name, array))

@@ -32,13 +32,15 @@ class Contender:
     ) -> None:
         """`asked` has contender settings by their dotted keys, `backend` among them. `python` is a label.
 
-        A key `env.NAME` adds one variable to `env`. For `env_set`, see `Settings`.
+        A key `env.NAME` adds one entry to `env`, and so for `compile_options`.
+        For `env_set`, see `Settings`.
         """
         self.interpreter, self.env_set = interpreter, catalog.Variables.of(env_set or {})
         self.asked = {key: catalog.DEFAULTS[key] for key in catalog.CONTENDER} | dict(asked)
-        single = {key.removeprefix("env."): self.asked.pop(key) for key in asked if key.startswith("env.")}
-        self.asked["env"] = catalog.Variables.of({**(self.asked["env"] or {}), **single})
-        self.asked["compile_options"] = catalog.Variables.of(self.asked["compile_options"] or {})
+        for whole in catalog.MAPPINGS:
+            keys = [key for key in asked if key.startswith(f"{whole}.")]
+            single = {key.partition(".")[2]: self.asked.pop(key) for key in keys}
+            self.asked[whole] = catalog.Variables.of({**(self.asked[whole] or {}), **single})
         self.variant: str | None = self.asked["variant"]
         # The same, with `compile=auto` decided.
         self.values = dict(self.asked)

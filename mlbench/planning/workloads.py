@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mlbench.checking.references.source import Source
 from mlbench.checking.truth import Peers
 from mlbench.core import catalog
 from mlbench.core.plan import Definition
@@ -37,7 +38,7 @@ class Workload:
         """The variant whose definition is `Comparison.standard`."""
         for name, definition in self.variants.items() if len(self.variants) > 1 else ():
             truth = kind_of(definition).truth(definition, Settings("", variant=name, **self.values))
-            if not isinstance(truth, Peers):
+            if not (isinstance(truth, Peers) or (definition.lossy and isinstance(truth, Source))):
                 return name
         return None
 

@@ -79,7 +79,7 @@ class Check(Part):
 class Quality(Part):
     """How near a lossy contender's results are to the exact ones. Each figure is its worst output's."""
 
-    # Of centred values. None where an output has no spread, as a single number has none.
+    # Of centred values. None where the outputs have too few for that.
     cosine: float | None = None
     relative_error: float | None = None
     # For logits: the share of rows with the same largest entry, and the mean KL divergence in nats.

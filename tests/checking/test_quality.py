@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from mlbench.checking import quality
 from mlbench.core.plan import Budget
+from mlbench.worker import Failure
 
 RANDOM = np.random.RandomState(0)
 # As a classifier's logits are: far from zero, beside their spread.
@@ -67,6 +68,28 @@ def test_single_numbers_and_labels_have_no_cosine():
     labels = np.arange(100)
     assert not judged(np.where(labels == 5, 99, labels), labels).problem
     assert "top1" in judged(labels + (labels % 2), labels).problem
+
+
+def test_the_users_cosine_limits_a_few_numbers_too():
+    assert judged([1.0, 2.6], [1.0, 2.0], cosine=0.999).problem
+    assert not judged([1.01, 1.0], [1.0, 1.01], cosine=0.999).problem
+
+
+def test_a_limit_that_cannot_be_applied_is_an_error():
+    with pytest.raises(Failure, match="no output holds logits"):
+        judged([[2.0]], [[2.0]], top1=0.9)
+
+
+def test_rows_that_are_all_alike_fail_unless_the_exact_ones_are():
+    biases = np.broadcast_to(LOGITS[0], LOGITS.shape)
+    assert "every row" in judged(biases, biases + 0.1 * NOISE).problem
+    assert not judged(biases + 0.01, biases).problem
+
+
+def test_a_segmentation_has_its_classes_on_the_second_axis():
+    expected = RANDOM.standard_normal((2, 5, 6, 7))
+    found = expected + 0.3 * RANDOM.standard_normal(expected.shape)
+    assert judged(found, expected).quality["top1"] == np.mean(found.argmax(1) == expected.argmax(1))
 
 
 def test_the_worst_output_counts_and_is_named():

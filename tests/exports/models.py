@@ -143,3 +143,56 @@ def keras_model():
     import keras
 
     return keras.Sequential([keras.Input((8,)), keras.layers.Dense(4, activation="tanh")])
+
+
+class Remembering(Dense):
+    result = None
+
+    def forward(self, x):
+        if self.result is None:
+            self.result = super().forward(x)
+        return self.result.clone()
+
+
+class NeedsUnitRows(Dense):
+    def forward(self, x):
+        assert torch.allclose(x.norm(dim=1), torch.ones(()), atol=1e-4), "rows must have length 1"
+        return super().forward(x)
+
+
+class Rounded(Dense):
+    def forward(self, x):
+        return super().forward(x.bfloat16().float())
+
+
+class OnlyBiases(Dense):
+    def __init__(self, uses_inputs):
+        super().__init__()
+        self.share = 0.02 * uses_inputs
+
+    def forward(self, x):
+        return torch.arange(8.0) + self.share * super().forward(x) * 10
+
+
+class Span(Dense):
+    def __init__(self, order=("start", "end"), crossed=False):
+        super().__init__()
+        self.order, self.crossed = order, crossed
+
+    def forward(self, x):
+        y = super().forward(x)
+        outputs = dict(zip(("start", "end"), (y, y.tanh())[:: -1 if self.crossed else 1], strict=True))
+        return {name: outputs[name] for name in self.order}
+
+
+class Switched(Dense):
+    def forward(self, x):
+        return super().forward(x) * float(os.environ["FACTOR"])
+
+
+def keras_of_each_backend():
+    """Keras draws other weights on each backend."""
+    import keras
+
+    keras.utils.set_random_seed(0)
+    return keras_model()

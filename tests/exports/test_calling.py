@@ -131,3 +131,23 @@ def test_autocast_trains_float32_weights():
 def test_compile_options_reach_the_compiler(options, status, words):
     outcome = check(factory("Branching"), "torch", compile="jit", compile_options=options)
     assert outcome.status == status and words in (outcome.reason or "")
+
+
+def test_a_spare_input_that_may_be_a_misspelt_parameter_is_named():
+    written = factory("Masked", {"x": (4, 8), "target": (4, 8)}, loss=f"{MODELS}:error")
+    assert "meant for mask" in check(written, "torch").inspection.caveats["withheld"]
+    labelled = factory("Ranker", LABELLED, loss=f"{MODELS}:cross_entropy")
+    assert "withheld" not in check(labelled, "torch").inspection.caveats
+
+
+def test_a_dataclass_and_a_dict_have_positions_too():
+    assert shapes(check(factory("Ranker", TOKENS, outputs=[1]), "torch")) == [(4, 64)]
+    assert shapes(check(factory("OwnLoss", outputs=[0]), "torch")) == [()]
+
+
+def test_one_compile_option_is_an_axis(user):
+    user.write("conf/experiment/m.yaml", "benchmarks: {m: {op: relu, inputs: {x: [4]}}}")
+    planned = user.types(
+        "plan", "+experiment=m", "backend=inductor", "compile_options.mode=default,max-autotune"
+    )
+    assert "default" in planned and "max-autotune" in planned

@@ -135,3 +135,32 @@ def test_weights_behind_links_are_checked_and_quantised(tmp_path):
     assert [(each.status, each.verdict.against) for each in outcomes] == [("ok", "reference")] * 2 + [
         ("ok", "source")
     ]
+
+
+def test_a_metric_gets_its_arguments_by_name(pair):
+    outcome = check(with_quality(pair[0], metric=f"{METRICS}:accuracy", at_least=0.5), "onnxruntime", **INT8)
+    assert outcome.verdict.quality["metric"] == outcome.verdict.quality["top1"]
+
+
+def test_without_an_exact_contender_a_budget_is_applied_or_said_not_to_be(pair):
+    def outcomes(**budget):
+        return check_together(with_quality(pair[1], **budget), [ORT, OPENVINO])
+
+    assert all("`quality` was not applied" in each.verdict.scope for each in outcomes(cosine=0.9999))
+    for at_least, status in ((0.1, "ok"), (9, "mismatch")):
+        assert {each.status for each in outcomes(metric=f"{METRICS}:spread", at_least=at_least)} == {status}
+
+
+def test_the_benchmarks_budget_applies_to_a_quantised_file(pair):
+    variants = {name: with_quality(each, cosine=0.99) for name, each in zip("ab", pair, strict=True)}
+    original, int8 = check_together(variants, [ORT])
+    assert (original.status, original.verdict.quality, int8.status) == ("ok", None, "ok")
+    assert int8.verdict.quality["budget"] == {"cosine": 0.99}
+
+
+def test_a_calibration_file_that_changes_nothing_is_named(tmp_path):
+    np.savez(tmp_path / "batch.npz", rows=np.random.RandomState(1).standard_normal((16, 64)))
+    inputs = {"x": {"shape": (16, 64), "file": str(tmp_path / "batch.npz"), "key": "rows"}}
+    written = saved(tmp_path / "m.onnx", inputs=inputs, options={"calibration": str(tmp_path / "batch.npz")})
+    dynamic, static = records(written, [ORT | INT8, OPENVINO | INT8])
+    assert "is not used" in dynamic.notes["calibration"] and "the very x" in static.notes["calibration"]

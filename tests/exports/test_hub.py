@@ -9,6 +9,7 @@ import threading
 from urllib.parse import unquote, urlparse
 
 import numpy as np
+import onnx
 import pytest
 
 from mlbench.errors import Invalid
@@ -111,6 +112,31 @@ def test_a_damaged_folder_gets_a_message(file, content, words, hub_models, tmp_p
 def test_a_size_that_the_model_cannot_take_is_refused(args, words, hub_models):
     outcome = check(hub(hub_models / "bert", **args), "torch")
     assert outcome.status == "unsupported" and words in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("inputs", "args", "words"),
+    [
+        ({"attention_masks": {"shape": (1, 18), "dtype": "int64"}}, {}, "'attention_mask'"),
+        ({"attention_mask": {"shape": (1, 5), "dtype": "int64"}}, {}, "input_ids [1, 18]"),
+        ({}, {"architecture": "BertConfig"}, "no model class BertConfig"),
+    ],
+)
+def test_what_the_model_would_ignore_is_an_error(inputs, args, words, hub_models):
+    outcome = check(hub(hub_models / "bert", inputs, **args), "torch")
+    assert outcome.status == "error" and words in outcome.reason
+
+
+def test_a_variant_with_fewer_inputs_is_still_held_against_the_model(hub_models, tmp_path):
+    text = "(int64[1, 12] input_ids) => (float[1, 12] y) { y = Cast <to = 1> (input_ids) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> m {text}'), tmp_path / "m.onnx"
+    )
+    variants = {
+        "original": hub(hub_models / "bert", sequence=12),
+        "other": definition(str(tmp_path / "m.onnx"), kind="file"),
+    }
+    assert [each.status for each in check_together(variants, [ORT])] == ["ok", "mismatch"]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ MOST = {"float32": 1e-2, "float16": 0.5, "bfloat16": 0.5}
 class Source:
     # Runs the model on a workspace's inputs: in a dtype, or with None in full precision. Raises Failure.
     evaluate: Callable[[Workspace, str | None], Evaluated]
+    # For a contender that may be another model: what it is held against unless it agrees.
+    otherwise: Peers | None = None
 
     def exact(self, workspace: Workspace) -> Evaluated:
         try:

@@ -125,8 +125,9 @@ class Expansion:
         draft = self.draft.comparisons[workload.id]
         if draft.workload is not workload and draft.workload.variants != workload.variants:
             problem = (
-                "two points of the matrix differ only in a file's folder or in `tolerance`, which a case's "
-                "id leaves out. Give the files different names, or write each as a benchmark or a variant"
+                "two points of the matrix differ only in what a case's id leaves out, such as a file's "
+                "folder, `tolerance`, `quality` or `calibration`. "
+                "Give the files different names, or write each as a benchmark or a variant"
             )
             raise self._at_point(Invalid(f"benchmarks.{benchmark.name}", problem), scope, names)
         draft.choices = {k: v for k, v in draft.choices.items() if self.experiment.choices.get(k) == v}

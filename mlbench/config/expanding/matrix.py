@@ -8,7 +8,6 @@ from typing import Any
 
 from mlbench.config.experiment import Experiment
 from mlbench.config.language.names import Scope, mentions
-from mlbench.config.language.variables import ENV
 from mlbench.config.reading.nested import listed, merged, root, under
 from mlbench.core import catalog
 from mlbench.errors import Invalid, unknown
@@ -33,7 +32,8 @@ class Matrix:
         self.run_keys = self._keys(RUN_NAMES.difference(self.own))
         self.args_keys = self._keys({"args"})
         for key in self.axes:
-            if root(key) not in (*self.own, "args", ENV) and key not in (*catalog.TYPES, *catalog.PRESETS):
+            is_setting = key in catalog.TYPES or key in catalog.PRESETS
+            if not is_setting and root(key) not in (*self.own, "args", *catalog.MAPPINGS):
                 raise Invalid(key, unknown("setting", key, catalog.TYPES))
         self._spread_lists()
 

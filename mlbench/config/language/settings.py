@@ -24,6 +24,8 @@ def checked(key: str, value: Any) -> Any:
         return variables.value(variables.ENV, key.partition(".")[2], value)
     if key == variables.ENV:
         return variables.mapping(key, value)
+    if key.startswith("compile_options."):
+        return value
     if key not in TYPES:
         raise Invalid(key, unknown("setting", key, TYPES))
     if value is None or (type(value) is type(DEFAULTS[key]) and value == DEFAULTS[key]):

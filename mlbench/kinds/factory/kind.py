@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from mlbench.checking.references.source import Source
-from mlbench.checking.truth import Peers, Truth
+from mlbench.checking.truth import Peers
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
@@ -70,12 +71,15 @@ class Factory(SourceModel, UserCode):
         return modules
 
     def source(self, definition: Definition, settings: Settings) -> Source | None:
-        """Another framework's own entry is another model."""
-        entry = _source_entry(definition)
-        is_same = entry and targets.entries(definition).get(settings.backend, entry) == entry
-        return super().source(definition, settings) if is_same else None
+        """On another framework it is the same model only if it is Keras's, and has the same weights there."""
+        entries, entry = targets.entries(definition), _source_entry(definition)
+        source = super().source(definition, settings)
+        if source is None or entry is None or entries.get(settings.backend, entry) != entry:
+            return None
+        is_other = settings.backend != SOURCE and settings.backend in entries
+        return replace(source, otherwise=self.truth(definition, settings)) if is_other else source
 
-    def truth(self, definition: Definition, settings: Settings) -> Truth:
+    def truth(self, definition: Definition, settings: Settings) -> Peers:
         alike = (
             ", and is random in training if and only if it is" if settings.mode in ("grad", "train") else ""
         )

@@ -1,14 +1,17 @@
 """Valid inputs for a hub model, from its config."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Any
 
 from mlbench.core.plan import Input
+from mlbench.errors import unknown
 from mlbench.kinds.hub.loading import Description
 from mlbench.worker import Failure, Unsupported
 
 SEQUENCE, IMAGE_SIZE, SECONDS, SAMPLING_RATE = 128, 224, 5, 16_000
 SPECIAL_TOKENS = ("pad", "bos", "eos", "sep", "cls", "mask", "unk")
+PER_TOKEN = {"attention_mask", "token_type_ids"}
 # These number their positions from just after the padding token's id.
 OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text")
 # The argument that sizes each main input.
@@ -26,9 +29,14 @@ def complete(
     written: Mapping[str, Input],
     args: Mapping[str, Any],
     batch: int,
+    has_spare_inputs: bool,
 ) -> dict[str, Input]:
     """The inputs that the model needs, with what is `written` in their place or after them."""
     config = model.config
+    for name in written.keys() - model.parameters:
+        # Its forward pass would take any name, and ignore it.
+        if not has_spare_inputs or difflib.get_close_matches(name, model.parameters, cutoff=0.9):
+            raise Failure(f"inputs: {unknown('input of the model', name, model.parameters)}")
     # A model of texts and images, such as CLIP, takes both.
     is_paired = "text_config" in config and "vision_config" in config
     mains = ["input_ids", "pixel_values"] if is_paired else model.parameters[:1]
@@ -57,6 +65,10 @@ def complete(
             )
         elif not written:
             raise Failure(f"its config does not say what {name} looks like; give it under `inputs`")
+    for name in written.keys() & PER_TOKEN if "input_ids" in made else ():
+        if len(written[name].shape) == 2 and written[name].shape != made["input_ids"].shape:
+            shapes = f"{list(written[name].shape)}, and input_ids {list(made['input_ids'].shape)}"
+            raise Failure(f"inputs: {name} has the shape {shapes}; give them one")
     return made | {name: _over(made.get(name), spec) for name, spec in written.items()}
 
 

@@ -124,7 +124,8 @@ class Hub(SourceModel):
         description = beside.apply(loading.describe, self.native_job(definition, beside), model)
         processor = _config(Path(model.folder, download.CONFIGS[1]), definition.name) or {}
         batch = workspace.settings.batch_size or 1
-        made = inputs.complete(description, processor, definition.inputs, definition.args, batch)
+        spare = calling.of(definition, workspace).has_spare_inputs
+        made = inputs.complete(description, processor, definition.inputs, definition.args, batch, spare)
         details = {"architecture": description.architecture}
         if "folder" in options:
             details["revision"] = options["revision"]

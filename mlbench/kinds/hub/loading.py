@@ -65,8 +65,8 @@ def _load(model: Model) -> tuple[Any, dict[str, str]]:
         raise Unavailable(f"{errors.summary(error)}. If it is missing: {install}") from error
     except Exception as error:
         raise Failure(
-            f"{model.library} cannot load the model in {model.folder}. If a file there is corrupt, delete it "
-            f"and get it again. {errors.summary(error)}"
+            f"{model.library} cannot load the model in {model.folder}. If a file there is corrupt, "
+            f"replace it. {errors.summary(error)}"
         ) from error
 
 
@@ -115,8 +115,10 @@ def _class(model: Model) -> Any:
         config = json.load(file)
     own_code = config.get("auto_map") or {}
     if model.architecture:
-        if not hasattr(transformers, model.architecture):
-            raise Failure(f"args.architecture: transformers has no class {model.architecture}")
+        found = getattr(transformers, model.architecture, None)
+        is_model = isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+        if not (is_model or (found and model.architecture.startswith("AutoModel"))):
+            raise Failure(f"args.architecture: transformers has no model class {model.architecture}")
         name = model.architecture
     else:
         saved = (config.get("architectures") or ["AutoModel"])[0]

@@ -20,10 +20,6 @@ from mlbench.worker.parts.onnx_file import OnnxFile
 DRAWN_SAMPLES, MOST_SAMPLES = 8, 300
 # Added to the seed. The draws that a case is checked on have smaller ones.
 FIRST_SEED = 3 << 32
-SELF_CALIBRATED = (
-    "it was calibrated on the very inputs that it is checked on, so its quality is too good; "
-    "give `calibration` a file of other samples"
-)
 
 
 def calibration_option(written: Definition) -> dict[str, str]:
@@ -58,9 +54,35 @@ def job(kind: Kind, definition: Definition, workspace: Workspace, model: OnnxFil
     ]
     build = builds.cached(recipe, make)
     workspace.findings.built(build, build.facts["name"])
-    if build.facts["calibrated"] and len(samples) == 1 and not definition.options.get("calibration"):
-        workspace.findings.notes["calibration"] = SELF_CALIBRATED
+    if note := _on_calibration(definition, workspace, samples, build.facts["calibrated"]):
+        workspace.findings.notes["calibration"] = note
     return replace(original, spec=replace(model, path=str(build.folder / build.facts["name"])))
+
+
+def _on_calibration(
+    definition: Definition, workspace: Workspace, samples: list[dict[str, str]], used: bool
+) -> str | None:
+    if not used:
+        return (
+            "its recipe needs no samples, so `calibration` is not used"
+            if definition.options.get("calibration")
+            else None
+        )
+    # An input that is written as a `value` is meant to be a constant.
+    varied = [name for name, spec in definition.inputs.items() if spec.value is None] or list(
+        definition.inputs
+    )
+    same = [
+        name
+        for name in varied
+        if all(np.array_equal(np.load(each[name]), workspace.load(name)) for each in samples)
+    ]
+    if not same:
+        return None
+    return (
+        f"it was calibrated on the very {' and '.join(same)} that it is checked on, so its quality may be "
+        "too good; give `calibration` a file with other samples under the same names"
+    )
 
 
 def _samples(kind: Kind, definition: Definition, workspace: Workspace) -> Iterator[dict[str, np.ndarray]]:
@@ -78,11 +100,15 @@ def _from_file(definition: Definition, workspace: Workspace, path: str) -> Itera
     """Each input's rows, a batch at a time. An input that the file lacks keeps its stated values."""
     batches, problems, is_alone = {}, [], len(definition.inputs) == 1
     for name, spec in definition.inputs.items():
-        try:
-            array = given.read(path, None if is_alone else spec.key, name, is_alone)
-        except given.Unusable as error:
-            problems.append(str(error))
+        arrays = []
+        for key in dict.fromkeys((spec.key, None)):
+            try:
+                arrays.append(given.read(path, key, name, is_alone))
+            except given.Unusable as error:
+                problems.append(str(error).removesuffix(given.NAME_IT))
+        if not arrays:
             continue
+        array = arrays[0]
         if not spec.shape or array.shape[1:] != spec.shape[1:] or not 0 < spec.shape[0] <= len(array):
             shapes = f"{list(array.shape)}, and a batch is {list(spec.shape)}"
             raise Failure(f"calibration: the samples of {name} have the shape {shapes}")

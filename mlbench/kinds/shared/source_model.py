@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlbench.checking.references import source
 from mlbench.checking.references.source import Source
-from mlbench.core import backends, builds
+from mlbench.core import backends, builds, given
 from mlbench.core.plan import Definition
-from mlbench.core.workspace import Workspace
+from mlbench.core.workspace import SavedArray, Workspace
 from mlbench.kinds.base import Kind
 from mlbench.kinds.shared import onnx_jobs
 from mlbench.worker import Backend, Failure, Job, Settings, building, parts
@@ -88,6 +90,8 @@ class SourceModel(Kind):
             SOURCE,
             dtype=dtype or self.full_precision(definition, asked),  # type: ignore[arg-type]
             device=asked.device if is_native else "cpu",
+            # It may change what the user's code does.
+            env=asked.env if self.runs_users_code else None,
             **{key: getattr(asked, key) for key in ("mode", "batch_size", "seed", "env_set")},
         )
         # Several interpreters are held against one source, which is this one's wherever it can be.
@@ -96,9 +100,23 @@ class SourceModel(Kind):
             workspace,
             settings=settings,
             interpreter=workspace.interpreter if own else None,
-            arrays={name: workspace.arrays[name] for name in definition.inputs if name in workspace.arrays},
+            arrays=self._inputs(definition, workspace),
             compares_interpreters=False,
         )
+
+    def _inputs(self, definition: Definition, workspace: Workspace) -> dict[str, SavedArray]:
+        """Another variant may have another name for its one input, or lack a constant one such as a mask."""
+        if len(definition.inputs) == len(workspace.arrays) == 1:
+            return dict(zip(definition.inputs, workspace.arrays.values(), strict=True))
+        found = {}
+        for number, (name, spec) in enumerate(definition.inputs.items()):
+            if name in workspace.arrays:
+                found[name] = workspace.arrays[name]
+            elif spec.value is not None:
+                path = workspace.folder / f"constant{number}.npy"
+                np.save(path, given.load(name, spec))
+                found[name] = SavedArray(str(path), "", 0)
+        return found
 
     def _export(
         self, definition: Definition, workspace: Workspace, original: building.Evaluated
@@ -123,7 +141,7 @@ class SourceModel(Kind):
                 [name, definition.inputs[name].shape, dtype]
                 for name, dtype in definition.dtypes(settings).items()
             ],
-            [settings.mode, settings.dtype, request.newest_opset],
+            [settings.mode, settings.dtype, request.newest_opset, self.runs_users_code and settings.env],
             [builds.digest(workspace.locate(file)) for file in self.files(definition)],
             {name: each["sha256"] for name, each in original.imports.items()},
             self._ask(definition, building.export_recipe, None, workspace, settings.dtype),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
@@ -28,6 +29,25 @@ class Calling:
             return function
         return lambda *inputs: function(
             *[inputs[index] for index in positions], **{name: inputs[index] for name, index in keywords}
+        )
+
+    def withheld(self, function: Function, names: Sequence[str]) -> str | None:
+        """A note on spare inputs, where one may have been meant for a parameter of another name."""
+        taken = parameters(function)
+        positions, keywords = self._routes(taken, names)
+        spare = [
+            name for index, name in enumerate(names) if index not in positions and name not in dict(keywords)
+        ]
+        unfilled = [
+            name
+            for name, each in list(taken.items())[len(positions) :]
+            if each.default is not each.empty and name not in dict(keywords)
+        ]
+        if not (spare and unfilled):
+            return None
+        return (
+            f"the model has no parameter called {' or '.join(spare)}, so that goes to the loss or the metric "
+            f"only; if it is meant for {' or '.join(unfilled)}, give it that name"
         )
 
     def _routes(
@@ -82,13 +102,15 @@ def parameters(function: Function) -> Mapping[str, inspect.Parameter]:
 
 
 def pick(result: Any, output: str | int, key: str) -> Any:
-    if isinstance(result, Mapping):
+    if isinstance(result, Mapping) and (isinstance(output, str) or output in result):
         found = result.get(output)
     elif isinstance(output, str):
         # A tensor has attributes too, such as `data` and `T`.
         found = None if hasattr(result, "dtype") else getattr(result, output, None)
     else:
         items = result if isinstance(result, (tuple, list)) else [result]
+        if isinstance(result, Mapping) or dataclasses.is_dataclass(result):
+            items = list((result if isinstance(result, Mapping) else vars(result)).values())
         found = items[output] if output < len(items) else None
     if found is None:
         names = dict.fromkeys(name.partition(".")[0] or "0" for name, _ in named_leaves(result))

@@ -172,6 +172,8 @@ class Calls:
 
     def name_crossed_inputs(self, program: Program, function: Any) -> None:
         """Inputs are passed by position, which is seldom meant where their names are those of other ones."""
+        if withheld := self.calling.withheld(function, list(self.dtypes)):
+            program.caveats["withheld"] = withheld
         if self.calling.keywords:
             return
         positional = [name for name, each in parameters(function).items() if each.kind < each.VAR_POSITIONAL]

@@ -23,8 +23,8 @@ class Request:
     names: Sequence[str]
 
 
-def measure(request: Request) -> float:
-    """`metric(outputs, expected)`. A parameter called `inputs` gets those."""
+def measure(request: Request) -> float | None:
+    """`metric(outputs, expected)`, and `inputs` by name. None if it needs `expected`, and there are none."""
 
     def outputs(paths: dict[str, str]) -> Any:
         arrays = [np.load(paths[f"out.{index}"]) for index in range(len(paths))]
@@ -33,9 +33,18 @@ def measure(request: Request) -> float:
         return dict(zip(request.names, arrays)) if request.names and all(request.names) else tuple(arrays)
 
     metric, inputs = request.code.load(), {name: np.load(path) for name, path in request.inputs.items()}
-    taken = [name for name, each in parameters(metric).items() if each.default is each.empty]
-    others = (inputs if name == "inputs" else outputs(request.expected) for name in taken[1:])
-    value = metric(outputs(request.found), *others)
+    taken = parameters(metric)
+    named = {"inputs": inputs} if "inputs" in taken else {}
+    arrays = [outputs(request.found)]
+    others = [each for name, each in taken.items() if name != "inputs" and each.kind <= each.KEYWORD_ONLY]
+    if len(others) > 1:
+        if not request.expected:
+            return None
+        if others[1].kind in (others[1].POSITIONAL_OR_KEYWORD, others[1].KEYWORD_ONLY):
+            named[others[1].name] = outputs(request.expected)
+        else:
+            arrays.append(outputs(request.expected))
+    value = metric(*arrays, **named)
     if (
         np.size(value) != 1
         or np.asarray(value).dtype.kind not in "biuf"
