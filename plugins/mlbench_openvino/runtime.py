@@ -21,6 +21,7 @@ from mlbench.worker import (
     Unsupported,
     fetch_outputs,
 )
+from mlbench.worker.parts.onnx_outputs import as_array
 from mlbench_onnx import staging
 from mlbench_openvino import graphs, properties
 
@@ -33,6 +34,7 @@ NOT_FUSED = "OpenVINO turned the fused layer into a loop over its steps, as it d
 
 NO_RULE = re.compile(r"No conversion rule found for operations: (.+)")
 NOT_CONVERTED = re.compile(r"-- (\S+) with a message:\n(.*?)(?:\n-- |\nSummary|\Z)", re.DOTALL)
+NO_TENSOR = re.compile(r"Unsupported value_info type: (.+)")
 NO_KERNEL = re.compile(r"Unsupported operation of type: (\w+)")
 OUTSIDE = re.compile(r"Path '(.+?)' resolves to .* outside the base directory")
 NO_MEMORY = re.compile(r"Failed to allocate \d+ bytes|std::bad_alloc")
@@ -85,6 +87,8 @@ class OpenVinoRuntime(Runtime):
         # Always a copy: the next call writes over an output.
         if not isinstance(tensor, ov.Tensor):
             return np.array(tensor)
+        if tensor.element_type == ov.Type.string:
+            return as_array(tensor.str_data)
         if self.dtype(tensor) == "bfloat16":
             return np.asarray(tensor.data.view(np.uint16).astype(np.uint32) << 16, np.uint32).view(np.float32)
         return np.array(tensor.data)
@@ -99,6 +103,8 @@ class OpenVinoRuntime(Runtime):
         message = str(error)
         if found := NO_RULE.search(message) or NO_KERNEL.search(message):
             return Unsupported(f"openvino has no operator {found[1].strip()}")
+        if found := NO_TENSOR.search(message):
+            return Unsupported(f"openvino has only tensors, and {found[1].strip()} is a map or a sequence")
         if found := NOT_CONVERTED.search(message):
             return Unsupported(f"openvino cannot convert this {found[1]}: {_cause(found[2])}")
         if found := OUTSIDE.search(message):

@@ -87,6 +87,16 @@ def test_sequences_and_optionals_are_checked(saved, output, body, shape):
     assert outcome.evidence["out.0"].shape == shape
 
 
+def test_openvino_has_no_maps_and_its_strings_are_checked(saved):
+    refused = check(saved(NUMBERED), "openvino")
+    assert refused.status == "unsupported" and "probabilities is a map" in refused.reason
+    body = 'names = Constant<value = string[2] {"ant", "cät"}>() i = ArgMax(x) y = Gather(names, i)'
+    outcome = check(saved(f"(float[2, 8] x) => (string[1, 8] y) {{ {body} }}"), "openvino")
+    assert (outcome.status, outcome.verdict and outcome.verdict.against) == ("ok", "reference"), (
+        outcome.reason
+    )
+
+
 def test_other_labels_are_a_mismatch(saved, tmp_path):
     ours = saved(NAMED)
     Path(ours.target).rename(tmp_path / "ours.onnx")
