@@ -1,5 +1,7 @@
 """The user's own module on the runtimes that take ONNX files."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -54,6 +56,19 @@ def test_from_the_command_line_with_inputs_from_a_file(user):
     assert [each["status"] for each in again] == ["ok", "unsupported", "ok", "ok"]
     assert again[2]["checksums"] == exact["checksums"]
     assert again[2]["artifact"]["build_seconds"] == exact["artifact"]["build_seconds"]
+
+
+def test_an_export_that_cannot_be_kept_still_has_its_time(user):
+    in_the_way = user.folder / "out" / "exports"
+    user.write("models.py", f"{MODELS.read_text()}\nopen({str(in_the_way)!r}, 'w').close()\n")
+    user.write(
+        "conf/experiment/m.yaml",
+        'benchmarks: {m: {factory: {torch: "models.py:Dense"}, inputs: {x: [1, 8]}}}',
+    )
+    (record,) = user.sweeps("+experiment=m", "backend=onnxruntime", "measure=quick", "keep_exports=true")
+    cached = Path(record["artifact"]["path"])
+    assert record["status"] == "ok" and cached.stat().st_size == record["artifact"]["bytes"]
+    assert str(cached) in record["notes"]["not_kept"]
 
 
 def test_backend_all_means_those_that_are_listed(user):

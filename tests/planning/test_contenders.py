@@ -136,7 +136,7 @@ def test_files_of_one_name_in_two_folders_do_not_become_one_case(project):
         matrix: {v: [a, b]}
         benchmarks: {mine: {function: {numpy: "${v}/k.py:f"}, inputs: {x: [4]}}}
     """)
-    assert "differ only in a file's folder" in project.error()
+    assert "differ only in what a case's id leaves out, such as a file's folder" in project.error()
     assert project.ids("v=a") == project.ids("v=b")
 
 

@@ -19,7 +19,7 @@ for name in sys.argv[1:]:
     try:
         importlib.import_module(name)
     except ModuleNotFoundError as error:
-        if error.name not in ("keras", "tensorflow", "jax", "torch", "paddle", "onnx", "threadpoolctl"):
+        if error.name not in "keras tensorflow jax torch paddle onnx openvino nncf threadpoolctl".split():
             raise
 """
 

@@ -77,7 +77,9 @@ PROTOCOLS = [
 @pytest.mark.parametrize("part", PROTOCOLS, ids=parts.name)
 def test_each_part_is_documented_and_has_its_members_in_every_plugin(part):
     assert f"| `{parts.name(part)}` | `{part.__name__}` |" in (ROOT / "docs/backends.md").read_text()
-    shipped = [path for path in FILES if path.stem == parts.name(part)]
+    # `mlbench_onnx` has no runtime: it is a library that plugins share.
+    backends = [path.parent for path in FILES if path.name == "runtime.py"]
+    shipped = [path for path in FILES if path.stem == parts.name(part) and path.parent in backends]
     assert shipped
     for path in shipped:
         body = ast.parse(path.read_text()).body
