@@ -17,7 +17,7 @@ from onnxruntime.quantization import QuantType, quant_pre_process, quantize_dyna
 
 from mlbench.worker import Unsupported
 from mlbench.worker.parts.quantization import Quantized
-from mlbench_onnxruntime import fallback
+from mlbench_onnxruntime import fallback, saturation
 
 Feed = Dict[str, np.ndarray]
 
@@ -33,6 +33,7 @@ INTEGER_PRODUCTS = {
     *("DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "MatMulNBits"),
 }
 BLOCK = 32
+EIGHT_BITS = {"S8": QuantType.QInt8, "U8": QuantType.QUInt8}
 
 
 def quantize(path: str, level: str, feeds: Sequence[Feed], folder: str) -> Quantized:
@@ -43,7 +44,7 @@ def quantize(path: str, level: str, feeds: Sequence[Feed], folder: str) -> Quant
         external = sum(entry.stat().st_size for entry in os.scandir(scratch)) > MOST_INLINE_BYTES
         static = level == "int8" and _mostly_convolves(source, feeds[0], scratch)
         if static:
-            method = _static(source, target, external, feeds)
+            method = _static(source, folder, external, feeds)
         else:
             method = {"int8": _dynamic, "int4": _four_bits}[level](source, target, external)
         # It runs in floats whatever it cannot fuse with the quantising nodes around it.
@@ -73,7 +74,7 @@ def _preprocess(path: str, scratch: str) -> str:
 
 
 def _dynamic(source: str, target: str, external: bool) -> str:
-    narrow = saturates()
+    narrow = saturation.saturates()
     # The tool takes ONNX's own Attention, which has no weights, for ONNX Runtime's operator of that name.
     graphs = _graphs(onnx.load(source, load_external_data=False).graph)
     fused = any(
@@ -93,20 +94,30 @@ def _dynamic(source: str, target: str, external: bool) -> str:
     return f"quantize_dynamic, {weights}"
 
 
-def _static(source: str, target: str, external: bool, feeds: Sequence[Feed]) -> str:
-    # The guide's other cure for saturation, 7-bit weights, costs a ResNet much more accuracy.
-    unsigned, arm = saturates(), platform.machine().lower() in ("aarch64", "arm64")
-    remaining = iter(feeds)
-    quantize_static(
-        source,
-        target,
-        SimpleNamespace(get_next=lambda: next(remaining, None)),
-        per_channel=True,
-        activation_type=QuantType.QInt8 if arm and not unsigned else QuantType.QUInt8,
-        weight_type=QuantType.QUInt8 if unsigned else QuantType.QInt8,
-        use_external_data_format=external,
-    )
-    types = "U8U8 (this CPU has no VNNI)" if unsigned else "S8S8 (for Arm)" if arm else "U8S8"
+def _static(source: str, folder: str, external: bool, feeds: Sequence[Feed]) -> str:
+    def build(types: str) -> str:
+        path, remaining = os.path.join(os.path.dirname(source), types, NAME), iter(feeds)
+        os.mkdir(os.path.dirname(path))
+        quantize_static(
+            source,
+            path,
+            SimpleNamespace(get_next=lambda: next(remaining, None)),
+            per_channel=True,
+            activation_type=EIGHT_BITS[types[:2]],
+            weight_type=EIGHT_BITS[types[2:]],
+            use_external_data_format=external,
+        )
+        return path
+
+    types = "S8S8" if platform.machine().lower() in ("aarch64", "arm64") else "U8S8"
+    chosen = build(types)
+    # Unsigned weights are slower. The guide's other cure, 7-bit weights, costs a ResNet much more accuracy.
+    if saturation.saturates():
+        unsigned = build("U8U8")
+        if not saturation.is_harmless(source, chosen, unsigned, feeds):
+            chosen, types = unsigned, f"U8U8 ({types} saturates: this CPU has no VNNI)"
+    for file in os.scandir(os.path.dirname(chosen)):
+        os.rename(file, os.path.join(folder, file.name))
     return f"quantize_static, QDQ, MinMax, per channel, {types}"
 
 
@@ -121,19 +132,6 @@ def _four_bits(source: str, target: str, external: bool) -> str:
     quantizer.process()
     quantizer.model.save_model_to_file(target, external)
     return f"MatMulNBits, asymmetric blocks of {BLOCK}, accuracy level 4"
-
-
-def saturates() -> bool:
-    """Whether sums of uint8 by int8 products overflow 16 bits here, as they do on x86 without VNNI."""
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 13]> probe (uint8[16, 16] a, int8[16, 16] b) => (int32[16, 16] y)'
-        "{ y = MatMulInteger(a, b) }"
-    )
-    session = ort.InferenceSession(model.SerializeToString(), providers=[fallback.CPU])
-    (found,) = session.run(
-        None, {"a": np.full((16, 16), 255, np.uint8), "b": np.full((16, 16), 127, np.int8)}
-    )
-    return bool((found != 16 * 255 * 127).any())
 
 
 def _mostly_convolves(path: str, feed: Feed, scratch: str) -> bool:

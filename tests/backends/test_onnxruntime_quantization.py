@@ -10,7 +10,7 @@ from mlbench.core import backends
 from mlbench.worker import Settings, Unsupported, parts
 from mlbench.worker.parts.onnx_file import OnnxFile
 from mlbench.worker.parts.quantization import QuantizationPart
-from mlbench_onnxruntime import quantizers
+from mlbench_onnxruntime import quantizers, saturation
 
 BACKEND = backends.backend("onnxruntime")
 # A model's text, with the shapes of its input and of its weights.
@@ -115,12 +115,56 @@ def test_a_convolution_that_does_little_of_the_work_stays_in_floats(tmp_path):
 
 @pytest.mark.parametrize("model", [MLP, CNN])
 def test_no_sum_can_saturate_without_vnni(tmp_path, monkeypatch, model):
-    monkeypatch.setattr(quantizers, "saturates", lambda: True)
+    monkeypatch.setattr(saturation, "saturates", lambda: True)
+    monkeypatch.setattr(saturation, "is_harmless", lambda *_: False)
     found, _ = quantized(tmp_path, model, "int8")
     assert "no VNNI" in found.method
     for tensor in onnx.load(tmp_path / "moved" / found.name).graph.initializer:
         if tensor.data_type == tensor.INT8:
             assert 2 * 255 * np.abs(onnx.numpy_helper.to_array(tensor).astype(int)).max() < 2**15
+
+
+@pytest.mark.parametrize("large_sums", [False, True])
+def test_the_slower_unsigned_weights_are_used_only_where_signed_ones_saturate(tmp_path, large_sums):
+    random = np.random.default_rng(0)
+    # Two neighbouring products overflow only if both weights are large and have one sign.
+    weights = random.uniform(0.8, 1, (16, 16, 3, 3)).astype(np.float32)
+    if not large_sums:
+        weights[:, 1:] *= random.uniform(-0.003, 0.003, (16, 15, 3, 3))
+        weights[:, 0] *= random.choice([-1, 1], (16, 3, 3))
+    proto = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> m (float[1, 16, 8, 8] x) => (float[1, 16, 6, 6] y)'
+        "{ y = Conv(x, a) }"
+    )
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(weights, "a"))
+    onnx.save(proto, source := str(tmp_path / "model.onnx"))
+    *feeds, held_out = ({"x": random.random((1, 16, 8, 8), np.float32)} for _ in range(9))
+    found = quantizers.quantize(source, "int8", feeds, str(tmp_path))
+    assert ("U8U8" in found.method) == (large_sums and saturation.saturates())
+    exact, lossy = (
+        ort.InferenceSession(each).run(None, held_out)[0] for each in (source, tmp_path / found.name)
+    )
+    assert np.linalg.norm(lossy - exact) < 0.02 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize(
+    ("signed", "harmless"),
+    [
+        ("y = Add(x, small) z = Sub(x, small)", True),
+        ("y = Add(x, small) z = Sub(x, large)", False),
+        ("y = Identity(x) z = Concat<axis = 0>(x, x)", False),
+    ],
+)
+def test_saturation_is_harmless_only_if_it_is_so_for_every_output(tmp_path, signed, harmless):
+    bodies = ("y = Identity(x) z = Identity(x)", signed, "y = Sub(x, small) z = Add(x, small)")
+    paths = [str(tmp_path / f"{place}.onnx") for place in range(3)]
+    for body, path in zip(bodies, paths, strict=True):
+        text = (
+            '<ir_version: 8, opset_import: ["": 17]> m (float[4] x) => (float[4] y, float[N] z)'
+            f"<float small = {{0.1}}, float large = {{0.13}}> {{ {body} }}"
+        )
+        onnx.save(onnx.parser.parse_model(text), path)
+    assert saturation.is_harmless(*paths, [{"x": np.ones(4, np.float32)}]) == harmless
 
 
 @pytest.mark.parametrize(("model", "level"), [(MLP, "int8"), (CNN, "int8"), (MLP, "int4")])
