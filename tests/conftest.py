@@ -34,13 +34,15 @@ SLOW = (
     *("keras/test_planning.py::test_names_are_known", "gate/test_gate.py::test_200_unchanged"),
     *("latency/test_pass", "exports/", "running/test_load.py::test_a_sweep"),
     *("checking/test_roughness.py::test_an_honest_gradient", "models/test_models.py::test_a_sweep"),
+    *("backends/test_openvino", "backends/test_weights", "backends/test_paddle_inference"),
+    *("running/test_variables_in_workers", "backends/test_onnxruntime.py::test_a_sweep"),
 )
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        heavy = isinstance(backend, str) and backend in (*harness.SHARED, "popart")
+        heavy = isinstance(backend, str) and backend in (*harness.SHARED, "popart", "openvino")
         if backend != "numpy" and (heavy or item.nodeid.removeprefix("tests/").startswith(SLOW)):
             item.add_marker(pytest.mark.slow)
 
