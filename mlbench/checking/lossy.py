@@ -96,7 +96,7 @@ def without_exact(results: Results, verdict: Verdict) -> Verdict:
     if value is None or allowed.at_least is None:
         return replace(verdict, scope="; ".join(filter(None, (verdict.scope, NOT_APPLIED))))
     figures = {"metric": value, "budget": allowed.model_dump(include={"metric", "at_least"})}
-    problem = f"its {allowed.metric} is {value:.4g}, and the budget is at least {allowed.at_least:.4g}"
+    problem = quality.describe_miss(allowed, "metric", value, allowed.at_least)
     return replace(verdict, quality=figures, problem=problem if value < allowed.at_least else None)
 
 

@@ -48,7 +48,7 @@ def judge(
     figures = _worst(each) | ({} if metric is None else {"metric": metric})
     if not figures:
         return Verdict("none", scope="it gave no values to compare")
-    for key in of_logits.keys() - figures.keys():
+    if key := next((each for each in of_logits if each not in figures), None):
         raise Failure(f"`quality` limits {key}, but no output holds logits of several classes; leave it out")
     written = budget.model_dump(exclude_none=True) | {key: limits[key] for key in limits.keys() & {"cosine"}}
     verdict = Verdict("peers", quality={**figures, "budget": written})
@@ -64,11 +64,15 @@ def judge(
         return replace(verdict, problem=_ignores_rows(found, expected))
     key = missed[0]
     where = next((f" in {name}" for name, own in each.items() if own.get(key) == figures[key]), "")
-    problem = (
-        f"its {budget.metric if key == 'metric' else key} is {figures[key]:.4g}{where}, "
-        f"and the budget is {'at least' if AT_LEAST[key] else 'at most'} {limits[key]:.4g}"
-    )
+    problem = describe_miss(budget, key, figures[key], limits[key], where)
     return replace(verdict, problem=problem + accepting(figures, budget, missed))
+
+
+def describe_miss(budget: Budget, key: str, figure: float, limit: float, where: str = "") -> str:
+    return (
+        f"its {budget.metric if key == 'metric' else key} is {figure:.4g}{where}, "
+        f"and the budget is {'at least' if AT_LEAST[key] else 'at most'} {limit:.4g}"
+    )
 
 
 def beside(

@@ -44,7 +44,7 @@ def quantize(path: str, level: str, feeds: Sequence[Feed], folder: str) -> Quant
         external = sum(entry.stat().st_size for entry in os.scandir(scratch)) > MOST_INLINE_BYTES
         static = level == "int8" and _mostly_convolves(source, feeds[0], scratch)
         if static:
-            method = _static(source, folder, external, feeds)
+            method = _static(source, folder, external, feeds, scratch)
         else:
             method = {"int8": _dynamic, "int4": _four_bits}[level](source, target, external)
         # It runs in floats whatever it cannot fuse with the quantising nodes around it.
@@ -94,9 +94,9 @@ def _dynamic(source: str, target: str, external: bool) -> str:
     return f"quantize_dynamic, {weights}"
 
 
-def _static(source: str, folder: str, external: bool, feeds: Sequence[Feed]) -> str:
+def _static(source: str, folder: str, external: bool, feeds: Sequence[Feed], scratch: str) -> str:
     def build(types: str) -> str:
-        path, remaining = os.path.join(os.path.dirname(source), types, NAME), iter(feeds)
+        path, remaining = os.path.join(scratch, types, NAME), iter(feeds)
         os.mkdir(os.path.dirname(path))
         quantize_static(
             source,

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from mlbench_onnxruntime import fallback
 
-# Two roundings of a model's weights differ by about a tenth in their error by chance alone.
+# Signed and unsigned weights round differently, so their errors differ a little even where nothing saturates.
 MOST_ERROR_RATIO = 1.25
 
 

@@ -100,15 +100,14 @@ def _from_file(definition: Definition, workspace: Workspace, path: str) -> Itera
     """Each input's rows, a batch at a time. An input that the file lacks keeps its stated values."""
     batches, problems, is_alone = {}, [], len(definition.inputs) == 1
     for name, spec in definition.inputs.items():
-        arrays = []
         for key in dict.fromkeys((spec.key, None)):
             try:
-                arrays.append(given.read(path, key, name, is_alone))
+                array = given.read(path, key, name, is_alone)
+                break
             except given.Unusable as error:
                 problems.append(str(error).removesuffix(given.NAME_IT))
-        if not arrays:
+        else:
             continue
-        array = arrays[0]
         if not spec.shape or array.shape[1:] != spec.shape[1:] or not 0 < spec.shape[0] <= len(array):
             shapes = f"{list(array.shape)}, and a batch is {list(spec.shape)}"
             raise Failure(f"calibration: the samples of {name} have the shape {shapes}")
