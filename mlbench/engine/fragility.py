@@ -12,6 +12,7 @@ from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
 from mlbench.engine.draws import Draws
 from mlbench.engine.run import Run, live
+from mlbench.engine.stalls import untimed_seconds
 from mlbench.kinds.registry import kind_of
 from mlbench.worker import Failure
 from mlbench.worker.messages import load_arrays
@@ -47,10 +48,8 @@ class Fragility:
         size = sum(array.bytes_on_device for array in run.workspace.arrays.values())
         if size > MOST_BYTES and self.comparison.check != "strict":
             return
-        left, run.worker.seconds_left = (
-            run.worker.seconds_left,
-            PATIENCE_SECONDS + PATIENCE * run.call_seconds,
-        )
+        call = run.call_seconds + (untimed_seconds(run.slices[-1]) if run.slices else 0.0)
+        left, run.worker.seconds_left = run.worker.seconds_left, PATIENCE_SECONDS + PATIENCE * call
         for draw in harder.DRAWS:
             for disturbed in (False,) if self._reference(run) else (False, True):
                 if (inputs := self.drawn.harder(run, draw, disturbed)) and not run.worker.ended:

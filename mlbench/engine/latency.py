@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from mlbench.core.plan import Comparison
 from mlbench.engine.run import Run, live
 from mlbench.engine.schedule import LONGEST_LEAD_IN
+from mlbench.engine.stalls import untimed_seconds
 from mlbench.results.latency import CALLS_NEEDED, SHARES, summarise
 from mlbench.results.records import Latency
 from mlbench.worker.messages import SingleCalls
@@ -33,7 +34,7 @@ TAIL = 1.25
 
 def lead_in(run: Run) -> int:
     """How many untimed calls start each turn. A tail shows what a median does not, so all get the longest."""
-    return math.ceil(LONGEST_LEAD_IN / (run.call_seconds + run.wait_seconds))
+    return math.ceil(LONGEST_LEAD_IN / (run.call_seconds + _beside(run)))
 
 
 def take_turns(runs: list[Run], comparison: Comparison, order: random.Random) -> None:
@@ -101,8 +102,13 @@ def _turn_length(run: Run) -> int:
 
 
 def _call(run: Run) -> float:
-    """The mean seconds of a call and its wait."""
-    return statistics.fmean(run.means) * run.first.batches_per_call + run.wait_seconds
+    """The mean seconds of a call, with all that goes with it."""
+    return statistics.fmean(run.means) * run.first.batches_per_call + _beside(run)
+
+
+def _beside(run: Run) -> float:
+    """A call's wait, and its reset."""
+    return run.wait_seconds + (untimed_seconds(run.slices[-1]) if run.slices else 0.0)
 
 
 def _cost(run: Run) -> float:

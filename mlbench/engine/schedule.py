@@ -35,12 +35,19 @@ ROUNDS = 2
 class Cost:
     """A contender's seconds per call and per synchronisation."""
 
+    # With what is `untimed`, since that takes as long as any other time.
     call: float
     wait: float = 0.0
     # For each turn that followed a switch: the seconds that the second step lost against the turn's slices.
     losses: Sequence[float] = ()
     # Those of its first process, whose slices were sized from its fastest calls.
     calls_per_slice: int = 1
+    # The part of `call` that is `Program.before_call`.
+    untimed: float = 0.0
+
+    @property
+    def timed(self) -> float:
+        return self.call - self.untimed
 
 
 @dataclass(frozen=True)

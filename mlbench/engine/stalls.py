@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mlbench.worker.measuring.apart import untimed
 from mlbench.worker.messages import Slice
 
 # Calls have paused if they took this many times as long as usual, without what the system accounts for.
@@ -16,6 +17,8 @@ PAUSED = 1.3
 MOST_UNSEEN = 3.0
 # A lead-in also pays for waking threads and refilling caches, which may take this long.
 WAKING_SECONDS = 0.005
+# Between untimed resets a slice may hold only microseconds, which any interrupt doubles. A pause is longer.
+SHORTEST_APART = 0.001
 # Pauses matter if they add this share to the time, and set the mean this far apart from the median.
 MATTERS, APART = 0.1, 0.03
 # After one pause, a process makes this many times as many calls, to see whether it comes again.
@@ -72,7 +75,7 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
         parts = [(*part, WAKING_SECONDS) for part in each.lead_in]
         for took, count, waking in (*parts, (each.seconds, each.calls, 0.0)):
             own = took - each.interference - waking
-            paused = own > PAUSED * pace * count
+            paused = own > max(PAUSED * pace * count, pace * count + SHORTEST_APART if untimed(each) else 0)
             if paused and pausing:
                 seconds[-1] += own - pace * count
             elif paused:
@@ -81,6 +84,11 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
             total += min(took, pace * count) if waking and wakes and not paused else took
             calls, pausing = calls + count, paused
     return Pauses(tuple(seconds), tuple(after), calls, usual * calls, total)
+
+
+def untimed_seconds(slices: Sequence[Slice]) -> float:
+    """What `Program.before_call` adds to a call, on average."""
+    return sum(untimed(each) * each.calls for each in slices) / sum(each.calls for each in slices)
 
 
 def calls_needed(processes: Sequence[Sequence[Slice]], made: int) -> int:

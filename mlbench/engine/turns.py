@@ -10,7 +10,8 @@ from mlbench.engine import stalls
 from mlbench.engine.load_notes import BUSY
 from mlbench.engine.run import Run, live
 from mlbench.engine.schedule import STEP_SECONDS, TURNS_TO_KNOW, Cost, Schedule, lead_in, schedule
-from mlbench.worker.messages import LeadIn, Slice
+from mlbench.worker.measuring.apart import untimed
+from mlbench.worker.messages import LeadIn, Slice, WarmedUp
 from mlbench.worker.process.session import Session
 
 WARM_UP_WINDOWS_PER_SLICE = 4
@@ -19,6 +20,8 @@ SLICES_PER_LONE_TURN = 8
 MISJUDGED = 3
 # A page fault costs a microsecond or more, so this many are about a tenth of the time.
 MANY_FAULTS_PER_SECOND = 100_000
+# Where each call is timed by itself, the stopwatch gets a note from this share of the time on.
+STOPWATCH_SHARE = 0.02
 
 
 def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, seconds: float) -> None:
@@ -26,17 +29,18 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, se
     # Those whose pace is known warm up just before their first turn, which saves its lead-in.
     cold = {run for run in runs if run.samples}
     new = [run for run in order.sample(runs, len(runs)) if run not in cold]
+    resets: dict[Run, float] = {}
     for run in new:
         with run.attempt():
-            _warm_up(run, comparison)
-    _try_switching(live(new), comparison, seconds)
-    sized = {run: cost(run) for run in live(runs)}
+            resets[run] = untimed(_warm_up(run, comparison))
+    _try_switching({run: cost(run, resets[run]) for run in live(new)}, comparison, seconds)
+    sized = {run: cost(run, resets.get(run, 0.0)) for run in live(runs)}
     Rounds(sized, cold, comparison, seconds).run(order)
     # If the warm-up was disturbed, the slices were sized from too long a call and are too short. Time again.
     length = comparison.measure.slice_seconds
-    misjudged = (_call_seconds(each) < min(sized[each].call / MISJUDGED, length) for each in live(runs))
+    misjudged = (_latest(each).call < min(sized[each].call / MISJUDGED, length) for each in live(runs))
     if not comparison.steps and any(misjudged):
-        sized = {run: Cost(_call_seconds(run), run.wait_seconds, run.losses) for run in live(runs)}
+        sized = {run: _latest(run) for run in live(runs)}
         for run in sized:
             run.samples.pop()
             run.slices.pop()
@@ -46,6 +50,7 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, se
             run.call_seconds = _call_seconds(run)
             if not comparison.steps:
                 _look_for_pauses(run, comparison)
+            _note_stopwatch(run)
             finished = run.turn(Session.finish)
             run.memory_growth_bytes = run.memory_growth_bytes or finished.growth
             if finished.faults_per_second > MANY_FAULTS_PER_SECOND:
@@ -55,12 +60,29 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, se
                 )
 
 
-def cost(run: Run) -> Cost:
-    """As its earlier processes showed it, or else its warm-up."""
+def cost(run: Run, reset: float = 0.0) -> Cost:
+    """As its earlier processes showed it, or else its warm-up, in which a call had an untimed `reset`."""
     if not run.samples:
-        return Cost(run.call_seconds, run.wait_seconds, run.losses)
+        return _cost(run, run.call_seconds, reset)
     call = run.median.value * run.first.batches_per_call
-    return Cost(call, run.wait_seconds, run.losses, run.calls_per_slice or 1)
+    return _cost(run, call, stalls.untimed_seconds(run.slices[-1]), run.calls_per_slice or 1)
+
+
+def _latest(run: Run) -> Cost:
+    return _cost(run, _call_seconds(run), stalls.untimed_seconds(run.slices[-1]))
+
+
+def _cost(run: Run, call: float, reset: float, calls_per_slice: int = 1) -> Cost:
+    # Where each call is waited for, a longer slice hides nothing.
+    return Cost(call + reset, 0.0 if reset else run.wait_seconds, run.losses, calls_per_slice, reset)
+
+
+def _note_stopwatch(run: Run) -> None:
+    if untimed(run.slices[-1][0]) and run.wait_seconds > STOPWATCH_SHARE * run.call_seconds:
+        run.notes["stopwatch"] = (
+            f"each call is timed by itself, between resets, which adds {run.wait_seconds * 1e9:.0f} ns or "
+            "more to its time; give it a larger workload"
+        )
 
 
 class Rounds:
@@ -122,34 +144,34 @@ class Rounds:
     def _alone(self, run: Run) -> None:
         """With no rival, all the slices are one turn."""
         if run in self.cold:
-            _warm_up(run, self.comparison, self.costs[run].call)
+            _warm_up(run, self.comparison, self.costs[run].timed)
         least, slices = self.comparison.measure.min_slices, self.schedules[run].slices
         self._keep(run, run.turn(Session.time, _short(self.costs[run]), slices, True, self.budget, least))
 
     def _after_warm_up(self, run: Run) -> LeadIn:
         """Warm it up, which counts towards the lead-in."""
         self.cold.remove(run)
-        lead, made = self.schedules[run].lead_in, _warm_up(run, self.comparison, self.costs[run].call)
+        lead, made = self.schedules[run].lead_in, _warm_up(run, self.comparison, self.costs[run].timed).calls
         return LeadIn(max(_short(self.costs[run]).calls, lead.calls - made), lead.step)
 
     def _keep(self, run: Run, taken: list[Slice]) -> None:
         run.samples[-1] += [each.seconds / each.calls / run.first.batches_per_call for each in taken]
         run.slices[-1] += taken
-        self.spent[run] += sum(each.seconds for each in taken)
+        self.spent[run] += sum(each.seconds + untimed(each) * each.calls for each in taken)
 
 
-def _try_switching(runs: list[Run], comparison: Comparison, seconds: float) -> None:
+def _try_switching(costs: dict[Run, Cost], comparison: Comparison, seconds: float) -> None:
     """Turns that are no samples, and show the lead-in that each needs.
 
     Until that is known the lead-ins are long, and so are the rounds, which then cancel little noise.
     """
-    if len(runs) < 2 or comparison.steps:
+    if len(costs) < 2 or comparison.steps:
         return
-    plans = schedule([cost(run) for run in runs], comparison, seconds)
+    plans = schedule(list(costs.values()), comparison, seconds)
     # Calls that are too long to show a loss make long rounds anyway.
     if not all(_shows_loss(plan.lead_in) for plan in plans):
         return
-    for run, plan in TURNS_TO_KNOW * list(zip(runs, plans, strict=True)):
+    for run, plan in TURNS_TO_KNOW * list(zip(costs, plans, strict=True)):
         if not run.failure:
             with run.attempt():
                 taken = run.turn(Session.time, plan.lead_in, plan.slices[:1], run.runs_users_code)
@@ -178,15 +200,20 @@ def _look_for_pauses(run: Run, comparison: Comparison) -> None:
     assert run.worker is not None
     measure, slices = comparison.measure, run.slices[-1]
     end = time.monotonic() + run.worker.seconds_left / (2 * measure.planned_processes)
-    calls, lead = slices[0].calls, _short(Cost(run.call_seconds))
+    reset = stalls.untimed_seconds(slices)
+    calls, lead = slices[0].calls, _short(Cost(run.call_seconds + reset))
+
+    def seconds_left() -> float:
+        found = stalls.pauses(slices)
+        return measure.seconds - found.total - found.calls * reset
 
     def go_on(count: int) -> None:
         slices.extend(run.turn(Session.time, lead, [calls] * min(count, SLICES_PER_LONE_TURN)))
 
     # Sharing the time among fresh processes must not hide a pause that one loop of that length would meet.
     if run.runs_users_code and len(run.slices) == 1:
-        while (left := measure.seconds - stalls.pauses(slices).total) > 0 and time.monotonic() < end:
-            go_on(math.ceil(left / (calls * run.call_seconds)))
+        while (left := seconds_left()) > 0 and time.monotonic() < end:
+            go_on(math.ceil(left / (calls * (run.call_seconds + reset))))
     made = stalls.pauses(slices).calls
     while time.monotonic() < end:
         lacking = stalls.calls_needed(run.slices, made) - stalls.pauses(slices).calls
@@ -204,12 +231,12 @@ def _call_seconds(run: Run) -> float:
     return statistics.median(run.samples[-1]) * run.first.batches_per_call
 
 
-def _warm_up(run: Run, comparison: Comparison, pace: float = 0.0) -> int:
-    """Returns the number of calls that it made. `pace` is the seconds of a call in earlier processes."""
+def _warm_up(run: Run, comparison: Comparison, pace: float = 0.0) -> WarmedUp:
+    """`pace` is the seconds of a call in earlier processes."""
     measure = comparison.measure
     window = measure.slice_seconds / WARM_UP_WINDOWS_PER_SLICE
     # A pace from a busy machine would be reached too soon.
     settled = pace if min(run.disturbances, default=0.0) < BUSY else 0.0
     answer = run.turn(Session.warm_up, window, measure.warmup_seconds, settled)
     run.call_seconds, run.wait_seconds = answer.call_seconds, answer.wait_seconds
-    return answer.calls
+    return answer

@@ -8,7 +8,7 @@ import tempfile
 from typing import Callable
 
 from mlbench.worker import Failure, Program, Runtime, Unsupported, parts
-from mlbench.worker.measuring import timing
+from mlbench.worker.measuring import apart, timing
 from mlbench.worker.messages import Profiled
 from mlbench.worker.parts.profiling import ProfilingPart
 from mlbench.worker.profiling import attribution, chrome
@@ -36,6 +36,7 @@ def profile(runtime: Runtime, build: Callable[[], Program], trace: str) -> Profi
         reset()
         with profiler.recording():
             for _ in range(skipped + counted):
+                apart.before_call(program, runtime.wait, program.args)
                 with profiler.mark(STEP):
                     runtime.wait(program.call(*program.args))
         events = profiler.events()
@@ -58,11 +59,12 @@ def profile(runtime: Runtime, build: Callable[[], Program], trace: str) -> Profi
 
 
 def _warm_up(loop: timing.Loop, reset: Callable[[], None], limit: float) -> float:
-    """The seconds of a call, once it has been compiled and has settled."""
+    """The seconds of a call and its `before_call`, once it has been compiled and has settled."""
 
     def timed(calls: int) -> float:
         reset()
-        return loop(calls)
+        before, _ = apart.spent(loop)
+        return loop(calls) + (apart.spent(loop)[0] - before)
 
     loop(1)
     # As before the timing: a full collection would land in some operator.

@@ -9,6 +9,7 @@ import time
 from typing import Any, Callable, Sequence
 
 from mlbench.worker import Program, define
+from mlbench.worker.measuring.apart import Apart
 
 # `loop(calls)` times that many calls, and returns their seconds in all.
 Loop = Callable[..., float]
@@ -27,9 +28,8 @@ def loop(program: Program, wait: Callable[[Any], None], rotation: Sequence[tuple
     With a `rotation`, each call takes the next arguments from it. `loop(calls, look)` also shows the last
     call's result and arguments to `look`, with the clock stopped.
     """
-    if program.clock is not None:
-        clock = program.clock
-        return lambda calls, look=None: sum(clock(program.call(*program.args)) for _ in range(calls))
+    if program.clock or program.before_call:
+        return Apart(program, wait, rotation)
     names = "".join(f"a{index}, " for index in range(len(program.args)))
     each = f"({names}) in islice(turns, calls - 1)" if rotation else "_ in repeat(None, calls - 1)"
     source = [
@@ -68,24 +68,32 @@ def latency(timed: Loop, call_seconds: float) -> float:
 
 
 def warm_up(
-    timed: Loop, window: float, limit: float, resident: Callable[[], int] = int, settled: float = 0.0
+    timed: Loop,
+    window: float,
+    limit: float,
+    resident: Callable[[], int] = int,
+    settled: float = 0.0,
+    untimed: Callable[[], float] = float,
 ) -> float:
     """Call until calls stop getting faster, or for `limit` seconds. Returns the seconds of one call.
 
     Times are judged over windows of at least `window` seconds, each half by its best, since a disturbance
     only ever adds time. While the process's `resident` bytes still grow, calls pay for fresh pages and are
     not steady, however even their times. `settled` is the seconds of a call in earlier processes: reaching
-    that, without growth, is proof enough.
+    that, without growth, is proof enough. `untimed` gives the seconds that `timed` has left out so far,
+    which count towards the windows and the limit.
     """
     calls, spent = 1, 0.0
     history: list[float] = []
     sizes: list[int] = []
     verdict_at = FIRST_VERDICT_AFTER
     while True:
+        before = untimed()
         seconds = timed(calls)
-        spent += seconds
-        if seconds < window / 2:
-            calls = min(calls * 16, math.ceil(calls * window / max(seconds, 1e-9)))
+        whole = seconds + (untimed() - before)
+        spent += whole
+        if whole < window / 2:
+            calls = min(calls * 16, math.ceil(calls * window / max(whole, 1e-9)))
             history, sizes = [], []
             continue
         history.append(seconds / calls)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, Callable, Mapping
 
 from mlbench.worker import Failure, Job, Program, Runtime, Unsupported, errors, system
-from mlbench.worker.measuring import energy, latency, memory, timing
+from mlbench.worker.measuring import apart, energy, latency, memory, timing
 from mlbench.worker.measuring.interference import Interference
 from mlbench.worker.messages import (
     Deviation,
@@ -109,6 +109,7 @@ class Session:
         self._inspected = bool(evidence)
         self.program = program = prepare(self.runtime)
         self.timed, self._rotation, self._watch = timing.loop(program, self.runtime.wait), [], None
+        apart.before_call(program, self.runtime.wait, program.args)
         start = time.perf_counter()
         result = program.call(*program.args)
         self.runtime.wait(result)
@@ -128,6 +129,7 @@ class Session:
             if not whole_run:
                 result = None
                 self._reset()
+                apart.before_call(program, self.runtime.wait, program.args)
                 meter.restart()
                 result = program.call(*program.args)
                 self.runtime.wait(result)
@@ -163,13 +165,27 @@ class Session:
 
         # Measuring it gives freed memory back, which only the first process does anyway.
         self._held = memory.held() if self._inspected else None
-        seconds = timing.warm_up(timed, window, limit, memory.resident, settled)
+        before = self._untimed()
+        seconds = timing.warm_up(timed, window, limit, memory.resident, settled, self._untimed)
         # What synchronising costs when there is nothing to wait for.
         idle = timing.loop(Program(tuple, (), lambda _: {}), self.runtime.wait)
         wait = min(idle(1) for _ in range(3))
+        if self.program.before_call:
+            untimed = (self._untimed() - before) / sum(made)
+            return apart.WarmedUpApart(seconds, self._stopwatch_seconds(), sum(made), untimed)
         if self.runtime.settings.device.startswith("cuda"):
             wait = max(wait, timing.latency(timed, seconds))
         return WarmedUp(seconds, wait, sum(made))
+
+    def _stopwatch_seconds(self) -> float:
+        """What timing a call by itself adds to it."""
+        if self.program.clock:
+            return 0.0
+        idle = apart.Apart(Program(tuple, (), lambda _: {}, before_call=lambda: None), self.runtime.wait)
+        return statistics.median(idle(1) for _ in range(latency.IDLE_CALLS))
+
+    def _untimed(self) -> float:
+        return apart.spent(self.timed)[0]
 
     def time(
         self,
@@ -197,18 +213,22 @@ class Session:
                 may_look = looks_between or len(taken) == len(slices) - 1
                 look = watch.look if may_look and watch and watch.is_due(self._timed_seconds) else None
                 led = [(self.timed(count), count) for count in leading.parts(calls)]
-                taken.append(Slice(self._slice(calls, look), calls, led, interference.lap()))
+                seconds, untimed = self._slice(calls, look)
+                found = (seconds, calls, led, interference.lap())
+                taken.append(apart.SliceApart(*found, untimed / calls) if untimed else Slice(*found))
                 leading = lead_in.brief if look else LeadIn()
                 if len(taken) >= least and self._timed_seconds >= end:
                     break
         return taken
 
-    def _slice(self, calls: int, look: Callable[..., None] | None) -> float:
-        before = self._page_faults()
+    def _slice(self, calls: int, look: Callable[..., None] | None) -> tuple[float, float]:
+        """Its timed seconds, and those of `before_call`. Both count towards budgets."""
+        faults, before = self._page_faults(), self._untimed()
         seconds = self.timed(calls, look)
-        self._fault_rates.append((self._page_faults() - before) / seconds)
-        self._timed_seconds += seconds
-        return seconds
+        self._fault_rates.append((self._page_faults() - faults) / seconds)
+        untimed = self._untimed() - before
+        self._timed_seconds += seconds + untimed
+        return seconds, untimed
 
     def single_calls(self, lead_in: int, calls: int) -> SingleCalls:
         """One turn of the latency pass."""
@@ -217,7 +237,8 @@ class Session:
         return latency.turn(self.program, self.timed, lead_in, calls)
 
     def _page_faults(self) -> int:
-        return memory.page_faults() - (self._watch.page_faults if self._watch else 0)
+        looking = self._watch.page_faults if self._watch else 0
+        return memory.page_faults() - looking - apart.spent(self.timed)[1]
 
     def finish(self) -> Finished:
         """After the last slice."""
@@ -266,7 +287,7 @@ class Session:
 
     def device_seconds(self, calls: int) -> float | None:
         """The device's own time for one call, over passes of at most `calls` calls."""
-        if self.program.clock:
+        if self.program.clock or self.program.before_call:
             # Only a part of such a call is timed, which device events cannot separate.
             return None
         calls = min(calls, MOST_QUEUED)
@@ -285,7 +306,7 @@ class Session:
     def energy_joules(self, call_seconds: float) -> float | None:
         """What the board uses for one call."""
         # One board's counter says nothing of the others'.
-        if self.program.clock or self.runtime.settings.shards > 1:
+        if self.program.clock or self.program.before_call or self.runtime.settings.shards > 1:
             return None
         calls = math.ceil(ENERGY_SECONDS / call_seconds)
         self._reset()

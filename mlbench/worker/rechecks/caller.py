@@ -11,6 +11,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 
 from mlbench.worker import Job, Mismatch, Program, Runtime, leaves
+from mlbench.worker.measuring import apart
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -73,11 +74,17 @@ class Caller:
         return all(old is new or self.runtime.overwrite(old, new) for old, new in pairs)
 
     def call(self, args: tuple[Any, ...]) -> Any:
+        return self.timed(args)[0]
+
+    def timed(self, args: tuple[Any, ...]) -> tuple[Any, float]:
+        """A call's result and its seconds."""
         if self.resets:
             self.reset()
+        apart.before_call(self.program, self.runtime.wait, args)
+        start = time.perf_counter()
         result = self.program.call(*args)
         self.runtime.wait(result)
-        return result
+        return result, time.perf_counter() - start
 
     def reset(self) -> None:
         if self.program.reset:

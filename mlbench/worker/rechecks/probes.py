@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from dataclasses import replace
 from typing import Any, Mapping
 
@@ -55,9 +54,7 @@ def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
 
     def seconds(args: tuple[Any, ...]) -> float:
         caller.runtime.wait(args)
-        start = time.perf_counter()
-        caller.call(args)
-        return time.perf_counter() - start
+        return caller.timed(args)[1]
 
     for trial in range(1, MOST_TRIALS + 1):
         moved = {
