@@ -174,7 +174,8 @@ class SessionPool(Pool):
             return super().server_for(case, job)
         everything = replace(job, settings=replace(job.settings, mode="train", compile="jit"))
         preload = [*backend.preload(everything), *KINDS, "pytest"]
-        if "keras" in job.preload:
+        # Importing TensorFlow imports Keras anyway.
+        if "keras" in job.preload or backend.name == "tf":
             preload += ["mlbench.worker.keras.models", parts.module(backend, KerasStepsPart)]
             # On any backend, Keras imports it to load a model, which would take seconds in each worker.
             preload += ["tensorflow"]

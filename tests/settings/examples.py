@@ -29,3 +29,8 @@ def micro():
 def without_inductor(_):
     """torch.compile still traces, and counts its graphs, but builds no C++."""
     importlib.import_module("torch").compiler.set_stance(force_backend="eager")
+
+
+def without_optimizing(_):
+    """XLA still compiles, but spends no time on making the machine code fast."""
+    importlib.import_module("jax").config.update("jax_disable_most_optimizations", True)

@@ -159,25 +159,32 @@ def read_back(ours, key):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     sdk = interpreter(tmp_path_factory.mktemp("sdk"))
-    send = Worker.send
+    send, known = Worker.send, {}
 
     def noting(worker, method, *request):
         REQUESTS.append(method)
-        if method is Session.start and (request[1].settings.backend, request[1].settings.compile) == (
-            "torch",
-            "jit",
-        ):
-            send(worker, Session.call, "tests.settings.examples:without_inductor", None)()
+        if method is Session.start:
+            settings = request[1].settings
+            if (settings.backend, settings.compile) == ("torch", "jit"):
+                worker.ask(Session.call, "tests.settings.examples:without_inductor", None)
+            elif settings.backend == "jax":
+                worker.ask(Session.call, "tests.settings.examples:without_optimizing", None)
         return send(worker, method, *request)
 
     def run(written, backend, settings):
+        """Several probes compare with the same case, which runs once."""
         REQUESTS.clear()
         ipu = {"interpreter": sdk, "device": "ipu"} if backend == "popart" else {}
-        return harness.check(written, backend, **ipu | settings)
+        key = repr((written, backend, settings))
+        if key not in known:
+            known[key] = harness.check(written, backend, **ipu | settings)
+        return known[key]
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Worker, "send", noting)
         patch.setattr(machine, "cache_bytes", lambda device: 256)
+        # The workers of these tests compile differently, so no others may share them.
+        harness.pool().close_parked()
         yield run
     harness.pool().close_parked()
 
@@ -218,7 +225,7 @@ def test_a_setting_is_applied_or_refused(backend, key, examples, run, request):
             if ours.status in ("unsupported", "unavailable"):
                 continue
             assert ours.status == "ok", (name, value, ours.reason)
-            without = functools.cache(functools.partial(run, written, backend, beside))
+            without = functools.partial(run, written, backend, beside)
             if not (shows(ours, without) if shows else read_back(ours, key) == value):
                 ignored.append((name, value, read_back(ours, key)))
     assert ignored == []
