@@ -10,6 +10,9 @@ from mlbench.core.plan import Comparison
 from mlbench.engine import checks, draws
 from mlbench.engine.draws import AFTER, BEFORE, NUDGED, Draws
 from mlbench.engine.run import Run, live
+from mlbench.engine.stalls import untimed_seconds
+from mlbench.kinds.registry import kind_of
+from mlbench.kinds.shared import resetting
 from mlbench.worker import Failure, Mismatch
 from mlbench.worker.messages import STATED, Deviation, load_arrays
 from mlbench.worker.process.session import Session
@@ -20,6 +23,8 @@ LOOKING, LOOKING_AT_USERS = 0.01, 0.25
 REPEATS, REPEAT_SECONDS = 512, 0.1
 # Results that have changed in this many calls, all in one way, are not random.
 LASTING = 16
+# A reset that takes this many times as long as the call may be doing its work.
+LONG_RESET = 10
 
 
 class Rechecks:
@@ -74,6 +79,7 @@ class Rechecks:
                 self._hold_to_first(run, AFTER)
                 if first:
                     self._note_weak(run)
+                    _note_long_reset(run)
         self._deviations.clear()
 
     def _evaluate(self, run: Run, name: str) -> None:
@@ -99,11 +105,16 @@ class Rechecks:
         if not (problem := later.difference(found, own[name])):
             return
         if name == STATED and _follows_buffers(run) and not self._has_steady_rival(run):
-            run.notes["varies"] = "its buffers change its results from call to call; the first one is checked"
+            run.notes["varies"] = (
+                "its buffers change its results from call to call; the first one is checked. "
+                "A `reset` makes all calls alike"
+            )
             return
         if name != STATED and not run.first.inspection.varies and not later.difference(found, own[STATED]):
             problem = "one of them was the result of an earlier call, on other values"
-        elif run.verdict.against == "none" and not closeness.unchecked(found, "").problem:
+        elif run.verdict.against == "none" and not (
+            _has_reset(run) or closeness.unchecked(found, "").problem
+        ):
             lasting = deviation.alike and deviation.count >= max(LASTING, deviation.checked - 1)
             if run.first.inspection.varies or not lasting:
                 run.notes["varies"] = "its results differ from call to call, and nothing says which are right"
@@ -116,7 +127,7 @@ class Rechecks:
                 return
         raise Mismatch(
             f"it is right at first, but not on every call: {deviation.count} of {deviation.checked} later "
-            f"calls on the same values gave other results; {problem}"
+            f"calls on the same values gave other results; {problem}{_advice(run)}"
         )
 
     def _has_steady_rival(self, run: Run) -> bool:
@@ -145,7 +156,8 @@ class Rechecks:
         if problem := later.difference(used.evidence, checks.results(fresh)):
             raise Mismatch(
                 self._remembers(run, used)
-                or f"it keeps state: a new process gives other results for the same values; {problem}"
+                or f"it keeps state: a new process gives other results for the same values; "
+                f"{problem}{_advice(run)}"
             )
 
     def _remembers(self, run: Run, new: Results) -> str | None:
@@ -193,8 +205,30 @@ class Rechecks:
             run.notes["weak"] = note
 
 
+def _note_long_reset(run: Run) -> None:
+    """Only new values in its inputs can show that the call does the work, and not the reset."""
+    if _has_reset(run) and not run.case.definition.inputs:
+        factor = untimed_seconds(run.slices[-1]) / run.call_seconds
+        if factor > LONG_RESET:
+            run.notes["reset"] = (
+                f"its untimed reset takes {factor:.0f} times as long as the call, and without inputs nothing "
+                "shows which of them does the work"
+            )
+
+
+def _has_reset(run: Run) -> bool:
+    return bool(resetting.written_for(run.case.definition, run.case.settings.backend))
+
+
+def _advice(run: Run) -> str:
+    if _has_reset(run):
+        return ". Its `reset` must put back all that a call changes, and seed any random numbers"
+    takes_one = resetting.KEY in kind_of(run.case.definition).options
+    return ". If it is meant to keep state, give it a `reset`" if takes_one else ""
+
+
 def _is_random(run: Run) -> bool:
-    return run.verdict is not None and run.verdict.against in ("statistics", "none")
+    return not _has_reset(run) and run.verdict is not None and run.verdict.against in ("statistics", "none")
 
 
 def _follows_buffers(run: Run) -> bool:

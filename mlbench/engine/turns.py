@@ -22,6 +22,8 @@ MISJUDGED = 3
 MANY_FAULTS_PER_SECOND = 100_000
 # Where each call is timed by itself, the stopwatch gets a note from this share of the time on.
 STOPWATCH_SHARE = 0.02
+# A longer reset lets the CPU and its caches go cold, which matters to a shorter call.
+COOLING_SECONDS = 0.001
 
 
 def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, seconds: float) -> None:
@@ -78,7 +80,13 @@ def _cost(run: Run, call: float, reset: float, calls_per_slice: int = 1) -> Cost
 
 
 def _note_stopwatch(run: Run) -> None:
-    if untimed(run.slices[-1][0]) and run.wait_seconds > STOPWATCH_SHARE * run.call_seconds:
+    reset = stalls.untimed_seconds(run.slices[-1])
+    if reset > COOLING_SECONDS > run.call_seconds:
+        run.notes["stopwatch"] = (
+            f"each call is timed by itself, after a reset of {reset * 1000:.0f} ms that may leave the CPU "
+            "and its caches cold, which can add tens of microseconds; give it a larger workload"
+        )
+    elif reset and run.wait_seconds > STOPWATCH_SHARE * run.call_seconds:
         run.notes["stopwatch"] = (
             f"each call is timed by itself, between resets, which adds {run.wait_seconds * 1e9:.0f} ns or "
             "more to its time; give it a larger workload"

@@ -58,6 +58,8 @@ class Program:
     # For an export: what holds the weights, and what makes a call's result a flat list of its outputs.
     model: Any = None
     flatten: Callable[[Any], list[Any]] | None = None
+    # What it holds only for `before_call` to restore from, which is no part of the peak memory.
+    spare_bytes: int = 0
     # `before_call(*args)` runs before every `call(*args)` and is waited for. It is in no reported time.
     # Each call is then timed by itself, and there is no device time or energy. `evidence` must run it
     # before any call of its own.

@@ -11,7 +11,7 @@ from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
 from mlbench.kinds.base import ANY
-from mlbench.kinds.shared import calling, onnx_jobs, sources, targets
+from mlbench.kinds.shared import calling, onnx_jobs, resetting, sources, targets
 from mlbench.kinds.shared.source_model import SOURCE, SourceModel
 from mlbench.kinds.shared.user_code import UserCode, part_to_preload
 from mlbench.worker import Backend, Job, Settings, Unsupported
@@ -22,7 +22,7 @@ class Factory(SourceModel, UserCode):
     runs_users_code = True
     takes_empty_inputs = True
     help = "For each backend, a function or class whose result is called on the inputs."
-    options = ("keep_weights", *calling.KEYS, "calibration")
+    options = ("keep_weights", *calling.KEYS, "calibration", resetting.KEY)
     applied_settings = {**UserCode.applied_settings, "layout": ANY, "quantize": ANY}
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
@@ -31,6 +31,7 @@ class Factory(SourceModel, UserCode):
         if written.inputs and not any(math.prod(spec.shape) for spec in written.inputs.values()):
             raise Invalid("inputs", "every input has a size of 0, so there is nothing to compute")
         options = calling.options(written, "keep_weights") | onnx_jobs.calibration_option(written)
+        options |= resetting.options(written)
         return super().resolve(written, settings).model_copy(update={"options": options})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
@@ -52,6 +53,8 @@ class Factory(SourceModel, UserCode):
             return super().refusal(definition, settings, backend)
         if _source_entry(definition) is None:
             return _not_exported(backend.name)
+        if any(resetting.written_for(definition, name) for name in (SOURCE, backend.name)):
+            return "an export holds no state and changes no input, so a model with a `reset` is not exported"
         return self.export_refusal(settings) or calling.refusal(definition, settings)
 
     def native_job(self, definition: Definition, workspace: Workspace) -> Job:

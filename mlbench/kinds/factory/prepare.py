@@ -15,6 +15,7 @@ from mlbench.worker.parts import modules
 from mlbench.worker.parts.modules import Module, ModulesPart
 from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs
+from mlbench.worker.user.resets import Reset
 
 RANDOM = PeerGroup(None, unchecked="not checked: its outputs are random, and no eval mode turns that off")
 
@@ -40,7 +41,9 @@ def _native(calls: Calls, made: Any, adapter: type[Module]) -> Program:
         adapter = Module
         _require_dtype(calls)
     _require_layout(calls, adapter)
-    return _Native(calls, made, adapter(calls.runtime, owner)).program()
+    reset = Reset(calls, made) if calls.reset else None
+    program = _Native(calls, made, adapter(calls.runtime, owner), reset).program()
+    return reset.apply(program) if reset else program
 
 
 def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
@@ -101,6 +104,8 @@ def _keras(calls: Calls, layer: Any) -> Program:
             f"{calls.code} returns a Keras model, which Keras calls and trains in its own way: "
             "`keywords`, `outputs`, `loss` and autocast do not apply to it"
         )
+    if calls.reset:
+        raise Unsupported(f"{calls.code} returns a Keras model, whose state Keras holds; it takes no `reset`")
     if runtime.settings.compile_options and runtime.settings.mode == "train":
         raise Unsupported("Keras compiles its own steps, and takes no compile_options")
     program = keras_models.prepare(runtime, layer, calls.dtypes, keep_weights=keep)
@@ -114,12 +119,12 @@ def _keras(calls: Calls, layer: Any) -> Program:
 class _Native:
     """A framework's own module, or any other callable."""
 
-    def __init__(self, calls: Calls, function: Any, module: Module) -> None:
+    def __init__(self, calls: Calls, function: Any, module: Module, reset: Reset | None) -> None:
         self.calls, self.function, self.module = calls, calls.adapted(function), module
         self.training = calls.runtime.settings.mode in ("grad", "train")
         calls.put = module.put
         module.train(False)
-        module.build(lambda: self.function(*calls.inputs()))
+        module.build(lambda: self._untimed_call(reset))
         if not calls.keep_weights:
             modules.seed_weights(module)
         self.restore = module.snapshot()
@@ -131,6 +136,11 @@ class _Native:
         self.timed = self.programs.build()
         self._evidence, self._reset = self.timed.evidence, self.timed.reset
         self.restore()
+
+    def _untimed_call(self, reset: Reset | None) -> None:
+        if reset:
+            reset.state()
+        self.function(*self.calls.inputs())
 
     def program(self) -> Program:
         program = self.timed
@@ -183,6 +193,9 @@ class _Native:
         return _same_weights(runtime, f"{weights} {trained}", as_written, dropout_off)
 
     def _is_random(self) -> bool:
+        if self.calls.reset:
+            # Every call must then give the same, or a faulty reset would pass for randomness.
+            return False
         if self.random_state is not None and self.module.random_state() == self.random_state:
             return False
         outputs = []

@@ -7,7 +7,7 @@ from mlbench.checking.truth import NO_PEER, Peers, Truth
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.errors import Invalid
-from mlbench.kinds.shared import calling, sources, targets
+from mlbench.kinds.shared import calling, resetting, sources, targets
 from mlbench.kinds.shared.user_code import UserCode, slow_imports
 from mlbench.worker import Backend, Settings
 
@@ -16,13 +16,13 @@ class UsersFunction(UserCode):
     key = "function"
     runs_users_code = True
     help = "Your function for each backend, as file.py:name or module:name."
-    options = ("reference", *calling.KEYS)
+    options = ("reference", *calling.KEYS, resetting.KEY)
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if not written.inputs:
             # A compiler would compute its result once, and the timing would be of nothing.
             raise Invalid("inputs", "a function needs inputs, as in {x: [8, 64]}; without any, use `micro`")
-        options = calling.options(written)
+        options = calling.options(written) | resetting.options(written)
         if "reference" in written.options:
             options["reference"] = targets.checked(written.options["reference"], "reference")
         return super().resolve(written, settings).model_copy(update={"options": options})

@@ -3,6 +3,7 @@
 from mlbench.worker import Program, Runtime
 from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs
+from mlbench.worker.user.resets import Reset
 
 
 def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
@@ -11,4 +12,4 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     if runtime.settings.layout == "native":
         # The inputs are as they were written, and only their author knows what the axes mean.
         program.settings["layout"] = None
-    return program
+    return Reset(calls).apply(program) if calls.reset else program

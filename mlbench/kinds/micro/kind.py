@@ -6,7 +6,7 @@ from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid
 from mlbench.kinds.base import ANY, Work
 from mlbench.kinds.micro import SETTINGS
-from mlbench.kinds.shared import targets
+from mlbench.kinds.shared import resetting, targets
 from mlbench.kinds.shared.user_code import UserCode, part_to_preload
 from mlbench.worker import Settings
 
@@ -15,6 +15,7 @@ class Micro(UserCode):
     key = "micro"
     runs_users_code = True
     help = "For each backend, a function that returns a callable of no arguments."
+    options = (resetting.KEY,)
     times_overhead = True
     applied_settings = dict.fromkeys(("compile", "dtype"), ANY)
 
@@ -27,7 +28,7 @@ class Micro(UserCode):
         for args in (definition.args, *(entry["args"] for entry in targets.entries(definition).values())):
             for name in sorted(args.keys() & SETTINGS):
                 raise Invalid("args", f"`{name}` is a setting, which the set-up function gets if it takes it")
-        return definition
+        return definition.model_copy(update={"options": resetting.options(written)})
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         return Work()

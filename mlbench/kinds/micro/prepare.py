@@ -12,6 +12,7 @@ from mlbench.kinds.micro import SETTINGS
 from mlbench.worker import Failure, Program, Runtime, Settings, Unsupported, leaves
 from mlbench.worker.messages import PeerGroup
 from mlbench.worker.user.calls import Calls, CodeSpec
+from mlbench.worker.user.resets import Reset
 
 
 def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
@@ -40,6 +41,11 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
             elif "float" in dtype and runtime.settings.dtype not in dtypes:
                 program.settings["dtype"] = dtype
         runtime.peers = PeerGroup() if numbers else PeerGroup(None, unchecked="it returns no values")
+        if not numbers and calls.reset:
+            raise Unsupported(
+                f"what {calls.code} returned gives no values, so nothing would show whether its `reset` "
+                "works; make it return what it changes"
+            )
         if not numbers:
             program.read = None
         return read(result, ())
@@ -54,7 +60,8 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     if type(call) is functools.partial and not call.keywords:
         # The timing loop passes the arguments itself, as a loop written by hand does.
         program.call, program.args = call.func, call.args
-    return calls.guard(program)
+    calls.guard(program)
+    return Reset(calls, call).apply(program) if calls.reset else program
 
 
 def _require_applied(calls: Calls, applied: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """How a benchmark names the user's code: "file.py:name" or "package.module:name", for each backend."""
 
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, TypedDict, cast
 
@@ -53,15 +54,21 @@ def per_backend(written: Any, key: str, shared: dict[str, Any]) -> dict[str, Ent
     if not isinstance(written, dict) or not written:
         example = written if isinstance(written, str) else "file.py:name"
         raise Invalid(key, f'say which backend it is for, as in {{torch: "{example}"}}, not {written!r}')
-    found = {}
+    found = {name: _entry(entry, at, shared) for name, at, entry in by_backend(written, key)}
+    return dict(sorted(found.items()))
+
+
+def by_backend(written: dict[Any, Any], key: str) -> Iterator[tuple[str, str, Any]]:
+    """Each backend's proper name, the key at which it was written, and its value."""
+    found = set()
     for word, entry in written.items():
         name = backends.by_alias(str(word))
         if name is None:
             raise Invalid(f"{key}.{word}", unknown("backend", word, backends.registered()))
         if name in found:
             raise Invalid(f"{key}.{word}", f"{name} is given twice; to compare the two, use `variants`")
-        found[name] = _entry(entry, f"{key}.{word}", shared)
-    return dict(sorted(found.items()))
+        found.add(name)
+        yield name, f"{key}.{word}", entry
 
 
 def _entry(written: Any, key: str, shared: dict[str, Any]) -> Entry:

@@ -8,9 +8,10 @@ from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.kinds.base import ANY, Kind, Work
-from mlbench.kinds.shared import calling, sources, targets
+from mlbench.kinds.shared import calling, resetting, sources, targets
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.user.calls import CodeSpec
+from mlbench.worker.user.loading import Code
 
 # Libraries that are slow to import and start no threads. A thread started before a fork can hang the child.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
@@ -36,7 +37,7 @@ class UserCode(Kind):
             return f"`{definition.kind}` has no entry for {backend.name}; add one, or use backend={listed}"
         if "eager" not in backend.compile:
             return f"{backend.name} runs whole graphs and no Python code; save the model and use `file`"
-        return calling.refusal(definition, settings)
+        return calling.refusal(definition, settings) or resetting.refusal(definition, settings)
 
     def work(self, definition: Definition, settings: Settings) -> Work:
         leading = next((spec.shape[0] for spec in definition.inputs.values() if spec.shape), None)
@@ -48,12 +49,15 @@ class UserCode(Kind):
 
     def named(self, definition: Definition) -> list[str]:
         """Every target in the definition."""
-        return [entry["call"] for entry in targets.entries(definition).values()]
+        return [
+            *(each["call"] for each in targets.entries(definition).values()),
+            *resetting.named(definition),
+        ]
 
     def identity(self, definition: Definition) -> object:
         entries = targets.entries(definition).items()
         code = {name: [targets.without_folders(entry["call"]), entry["args"]] for name, entry in entries}
-        return code | calling.identity(definition)
+        return code | calling.identity(definition) | resetting.identity(definition)
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:
         return self.job_of(targets.entries(definition)[workspace.settings.backend], definition, workspace)
@@ -64,7 +68,9 @@ class UserCode(Kind):
         code = replace(code, prefers_installed=workspace.compares_interpreters)
         keep_weights = definition.options.get("keep_weights", False)
         dtypes, how = definition.dtypes(workspace.settings), calling.of(definition, workspace)
-        spec = CodeSpec(code, dtypes, keep_weights, how, is_model=self.key == "factory")
+        if isinstance(reset := resetting.of(definition, workspace), Code):
+            reset = replace(reset, prefers_installed=code.prefers_installed)
+        spec = CodeSpec(code, dtypes, keep_weights, how, is_model=self.key == "factory", reset=reset)
         return workspace.job(self.key, spec=spec, preload=self.preload(definition, entry["call"], workspace))
 
     def preload(self, definition: Definition, target: str, workspace: Workspace) -> tuple[str, ...]:

@@ -54,7 +54,13 @@ def serve(channel: Channel) -> None:
 
 
 def prepare(runtime: Runtime) -> Program:
-    """Have the job's kind build its program."""
+    """The job's program, ready for one call."""
+    program = _build(runtime)
+    apart.before_call(program, runtime.wait, program.args)
+    return program
+
+
+def _build(runtime: Runtime) -> Program:
     return named(f"mlbench.kinds.{runtime.job.kind}.prepare:prepare")(runtime, runtime.job.spec)
 
 
@@ -69,6 +75,8 @@ class Session:
         self._watch: Watch | None = None
         self._timed_seconds = 0.0
         self._inspected = False
+        # The results of the first call, where a reset should make all calls alike.
+        self._first: Paths | None = None
 
     def failed(self, error: BaseException) -> dict[str, Any]:
         traceback.print_exc()
@@ -109,7 +117,6 @@ class Session:
         self._inspected = bool(evidence)
         self.program = program = prepare(self.runtime)
         self.timed, self._rotation, self._watch = timing.loop(program, self.runtime.wait), [], None
-        apart.before_call(program, self.runtime.wait, program.args)
         start = time.perf_counter()
         result = program.call(*program.args)
         self.runtime.wait(result)
@@ -119,6 +126,9 @@ class Session:
             None if whole_run else program.compile_seconds + seconds,
             program.batches_per_call,
         )
+        self._first = None
+        if evidence and program.before_call and program.read and program.users_inputs is not None:
+            self._first = save_arrays(program.read(result, program.args), evidence)
         self._verify()
         if evidence and meter:
             footprint = meter.footprint()
@@ -134,6 +144,7 @@ class Session:
                 result = program.call(*program.args)
                 self.runtime.wait(result)
             peak = meter.peak()
+            peak = peak and max(0, peak - program.spare_bytes)
             inspection = inspection or self._inspect(result, evidence)
             del result
             if program.read and not whole_run:
@@ -249,6 +260,8 @@ class Session:
     def watch(self, expected: Paths, resets: bool, share: float) -> None:
         """Hold timed calls against these results from now on, for about this share of their time."""
         self._watch = Watch(Caller(self.runtime, self.program, resets), expected, share)
+        if self._first:
+            self._watch.hold(load_arrays(self._first))
 
     def evaluate(self, inputs: Paths, timed_like: bool) -> dict[str, str] | None:
         """The results of one call on other values, if it can take any.
@@ -317,7 +330,7 @@ class Session:
         """Instead of `prepare`: run some steps under the framework's profiler, and save their trace."""
         from mlbench.worker.measuring.profile import profile
 
-        return profile(self.runtime, lambda: prepare(self.runtime), trace)
+        return profile(self.runtime, lambda: _build(self.runtime), trace)
 
     def _reset(self) -> None:
         if self.program.reset:

@@ -37,9 +37,13 @@ class Watch:
 
     def look(self, result: Any, args: tuple[Any, ...]) -> None:
         start, faults = time.perf_counter(), memory.page_faults()
-        self._hold(STATED, self.caller.read(result, args), self._load(STATED))
+        self.hold(self.caller.read(result, args))
         self._spent += time.perf_counter() - start
         self.page_faults += memory.page_faults() - faults
+
+    def hold(self, found: Arrays) -> None:
+        """Check the results of one call on the job's values."""
+        self._hold(STATED, found, self._load(STATED))
 
     def repeat(self, others: Mapping[str, tuple[Paths, Paths]], calls: int, seconds: float) -> None:
         """Check a run of consecutive calls. `others` has the inputs and results of further sets of values.

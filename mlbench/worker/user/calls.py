@@ -7,7 +7,7 @@ import functools
 import os
 import random
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Iterator, Sequence
 
 import numpy as np
@@ -37,6 +37,8 @@ class CodeSpec:
     calling: Calling = Calling()
     # A model may return numbers, and other objects beside its tensors. A kernel that does has a mistake.
     is_model: bool = False
+    # Code, or the name of a method, that puts its state back. With any but False the inputs are put back.
+    reset: Code | str | bool = False
 
 
 class Calls:
@@ -45,6 +47,7 @@ class Calls:
     def __init__(self, runtime: Runtime, spec: CodeSpec) -> None:
         self.runtime, self.code, self.dtypes = runtime, spec.code, spec.inputs
         self.keep_weights, self.calling, self.is_model = spec.keep_weights, spec.calling, spec.is_model
+        self.reset = spec.reset
         # The types of the objects in its results that are no outputs.
         self._ignored: set[str] = set()
         # The positions of the inputs that can be differentiated.
@@ -74,11 +77,14 @@ class Calls:
     def require_unchanged(self, inputs: Sequence[Any]) -> None:
         for name, tensor in zip(self.dtypes, inputs):
             if hasattr(tensor, "is_deleted") and tensor.is_deleted():
-                raise Mismatch(f"{self.code} donates its input {name}, so it can be called only once")
+                raise Mismatch(
+                    f"{self.code} donates its input {name}, so it can be called only once; "
+                    "`reset: true` gives each call a new one"
+                )
             if not np.array_equal(self.runtime.get(tensor), self.runtime.job.array(name), equal_nan=True):
                 raise Mismatch(
                     f"{self.code} changes its input {name}, so later calls do other work; "
-                    "make it work on a copy"
+                    "make it work on a copy, or add `reset: true` to have it put back before each call"
                 )
 
     def tensors(self, result: Any) -> list[Any]:
@@ -209,7 +215,9 @@ class Calls:
 
         def checked(result: Any) -> dict[str, np.ndarray]:
             self.require_settings()
-            self.code.describe(program)
+            beside = [each for each in (self.reset, self.calling.loss) if isinstance(each, Code)]
+            files = [file for each in (self.code, *beside) for file in each.files]
+            replace(self.code, files=files).describe(program)
             found = evidence(result)
             if self._ignored:
                 program.caveats["ignored"] = (

@@ -139,11 +139,13 @@ def _import_file(file: Path) -> ModuleType:
     package = name.rpartition(".")[0]
     if package and _file_of(importlib.import_module(package)) != (file.parent / "__init__.py").resolve():
         name = ""
-    if name in sys.modules and _file_of(sys.modules[name]) == file.resolve():
-        return sys.modules[name]
+    other_name = f"users_{file.stem}"
+    for known in filter(None, map(sys.modules.get, (name, other_name))):
+        if _file_of(known) == file.resolve():
+            return known
     if not name or name in sys.modules:
         # A file called random.py, say, must not replace the module that already has that name.
-        name = f"users_{file.stem}"
+        name = other_name
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
