@@ -7,11 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.user import User
+
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 
 
-def test_the_tutorial_works_as_written(user):
+def test_the_tutorial_works_as_written(tmp_path):
+    user = User(tmp_path, cold=True)
     shutil.rmtree(user.folder / "conf")
     for language, title, text in BLOCK.findall(PAGE.read_text()):
         if title:
