@@ -2,9 +2,12 @@
 
 import pytest
 
+from mlbench.engine import calibration
+from mlbench.engine.host import machine
 from mlbench.worker.profiling.events import BACKWARD, OPTIMIZER
 from tests.harness import definition
 from tests.profiles.profiled import profiled, valid_trace
+from tests.user import command
 
 MLP = definition("mlp", kind="model", input_size=8, hidden_size=16, layers=1, classes=4)
 RNN = definition("rnn", kind="model", timesteps=4, vocabulary=9, input_size=4, hidden_size=8)
@@ -57,7 +60,13 @@ def test_onnxruntime_keeps_the_scopes_of_what_it_fuses():
     assert set(profile.scopes) >= FORWARD
 
 
-def test_a_sweep_profiles_a_users_function_and_notes_a_backend_without_a_profiler(user):
+def test_a_sweep_profiles_a_users_function_and_notes_a_backend_without_a_profiler(user, monkeypatch, capsys):
+    # At their real sizes, the probes for the roofline take most of a minute.
+    monkeypatch.setattr(calibration, "PEAK_SIDE", {"cpu": 32})
+    monkeypatch.setattr(calibration, "PEAK_CONVOLUTION", {"x": (1, 2, 9, 9), "w": (2, 2, 5, 5)})
+    monkeypatch.setattr(calibration, "THOROUGH", calibration.BRIEF)
+    monkeypatch.setattr(machine, "cache_bytes", lambda device: 4096)
+    monkeypatch.chdir(user.folder)
     user.write("mine.py", "def double(x):\n    return x + x\n")
     user.write(
         "conf/experiment/mine.yaml",
@@ -66,8 +75,13 @@ def test_a_sweep_profiles_a_users_function_and_notes_a_backend_without_a_profile
           double: {function: {jax: "mine.py:double", numpy: "mine.py:double"}, inputs: {x: [8]}}
         """,
     )
-    jax, numpy = user.sweeps("+experiment=mine", "backend=jax,numpy", "profile=true", "measure=quick")
-    assert "wrapped_add" in jax["profile"]["operators"] and "wrapped_add" in user.printed
+    assert (
+        command("run", "+experiment=mine", "backend=jax,numpy", "profile=true", "measure=quick", "out=out")
+        == 0
+    )
+    jax, numpy = user.records()
+    assert "wrapped_add" in jax["profile"]["operators"] and "wrapped_add" in capsys.readouterr().out
+    assert jax["roof"] == numpy["roof"] and all(jax["roof"].values())
     assert valid_trace(user.folder / "out" / jax["profile"]["trace"])
     assert numpy["status"] == "ok" and numpy["profile"] is None
     assert "no support for profiling" in numpy["notes"]["profile"]

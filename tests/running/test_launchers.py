@@ -29,6 +29,10 @@ def test_a_launcher_gives_one_archive_with_the_ids_of_a_local_run(user, launcher
 
 def test_a_lost_job_leaves_missing_cases_that_resume_completes(user):
     user.variables["TMPDIR"] = str(user.folder)
+    # Otherwise submitit waits 15 seconds for a lost job's result to appear.
+    impatient = user.write("site/sitecustomize.py", "import submitit\nsubmitit.Job._results_timeout_s = 1\n")
+    usual = user.variables["PYTHONPATH"]
+    user.variables["PYTHONPATH"] = f"{impatient.parent}{os.pathsep}{usual}"
     stall = user.write("stall", "")
     controller = user.start(*SWEEP, "tag=stalls", "hydra/launcher=submitit_local", "out=out")
     try:
@@ -43,6 +47,7 @@ def test_a_lost_job_leaves_missing_cases_that_resume_completes(user):
     assert [record["benchmark"] for record in user.records()] == ["small"]
 
     stall.unlink()
+    user.variables["PYTHONPATH"] = usual
     user.types("resume", "out", "hydra/launcher=joblib")
     assert [record["benchmark"] for record in user.records()] == ["small", "large"]
 
