@@ -108,7 +108,8 @@ def _call(run: Run) -> float:
 
 def _beside(run: Run) -> float:
     """A call's wait, and its reset."""
-    return run.wait_seconds + (untimed_seconds(run.slices[-1]) if run.slices else 0.0)
+    processes = getattr(run, "slices", None)
+    return run.wait_seconds + (untimed_seconds(processes[-1]) if processes else 0.0)
 
 
 def _cost(run: Run) -> float:
