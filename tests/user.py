@@ -135,11 +135,9 @@ def fork_commands():
         importlib.import_module(module)
     gc.freeze()
     parent = os.getpid()
-    for line in sys.stdin:
-        if not (child := os.fork()):
-            break
+    while (line := sys.stdin.readline()) and (child := os.fork()):
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-    else:
+    if not line:
         return
     system.die_with(parent)
     signal.alarm(TIMEOUT)
