@@ -188,11 +188,3 @@ class Span(Dense):
 class Switched(Dense):
     def forward(self, x):
         return super().forward(x) * float(os.environ["FACTOR"])
-
-
-def keras_of_each_backend():
-    """Keras draws other weights on each backend."""
-    import keras
-
-    keras.utils.set_random_seed(0)
-    return keras_model()

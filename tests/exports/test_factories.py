@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mlbench.core import builds
+from mlbench.engine import artifacts
 from mlbench.planning.support import refusal
 from mlbench.worker import Settings
 from tests import harness
@@ -58,17 +59,13 @@ def test_from_the_command_line_with_inputs_from_a_file(user):
     assert again[2]["artifact"]["build_seconds"] == exact["artifact"]["build_seconds"]
 
 
-def test_an_export_that_cannot_be_kept_still_has_its_time(user):
-    in_the_way = user.folder / "out" / "exports"
-    user.write("models.py", f"{MODELS.read_text()}\nopen({str(in_the_way)!r}, 'w').close()\n")
-    user.write(
-        "conf/experiment/m.yaml",
-        'benchmarks: {m: {factory: {torch: "models.py:Dense"}, inputs: {x: [1, 8]}}}',
-    )
-    (record,) = user.sweeps("+experiment=m", "backend=onnxruntime", "measure=quick", "keep_exports=true")
-    cached = Path(record["artifact"]["path"])
-    assert record["status"] == "ok" and cached.stat().st_size == record["artifact"]["bytes"]
-    assert str(cached) in record["notes"]["not_kept"]
+def test_an_export_that_cannot_be_kept_still_has_its_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(artifacts, "EXPORTS", str(tmp_path / "in the way"))
+    (tmp_path / "in the way").touch()
+    (record,) = records(factory("Dense"), [ORT], keep_exports=True)
+    cached = Path(record.artifact.path)
+    assert record.status == "ok" and cached.stat().st_size == record.artifact.bytes
+    assert str(cached) in record.notes["not_kept"]
 
 
 def test_backend_all_means_those_that_are_listed(user):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.exports.common import MODELS, ORT, TORCH, factory, with_quality
+from tests.exports.common import MODELS, ORT, ROWS, TORCH, factory, with_quality
 from tests.harness import check_together, definition, records
 
 UNIT_ROWS = {"x": {"shape": (4, 8), "value": np.eye(4, 8).tolist()}}
@@ -57,7 +57,8 @@ def test_a_half_is_held_against_its_own_frameworks_model():
 
 
 def test_a_runtime_does_not_condemn_a_keras_model_that_draws_other_weights_on_jax():
-    written = factory("keras_of_each_backend", backend="jax", keep_weights=True)
+    target = f"{MODELS.parents[1] / 'keras/save_models.py'}:of_each_backend"
+    written = definition({"jax": target}, ROWS, "factory", {"keep_weights": True})
     own, export = check_together(written, [{"backend": "jax"}, ORT])
     assert (own.status, export.status) == ("ok", "ok")
     assert (own.verdict.against, export.verdict.against) == ("none", "source")

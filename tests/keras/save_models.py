@@ -1,4 +1,4 @@
-"""Saves the tests' Keras models. It runs in a worker."""
+"""Makes the tests' Keras models. It runs in a worker."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,12 @@ from pathlib import Path
 import keras
 import numpy as np
 from keras import layers
+
+
+def of_each_backend():
+    """A factory for which Keras draws other weights on each backend."""
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((8,)), layers.Dense(4, activation="tanh")])
 
 
 def save(folder):

@@ -4,8 +4,13 @@ import fcntl
 
 import pytest
 
+from mlbench.cli import doctor
+from mlbench.engine.host import noise
+from mlbench.planning.comparisons import make_comparison
+from mlbench.settings import Measure, Options
 from tests.harness import check, definition
 from tests.popart.sdk import DOUBLE, interpreter
+from tests.user import command
 
 CHAIN = "benchmarks: {chain: {model: multi_shard, args: {hidden_size: 4}}}"
 
@@ -21,9 +26,15 @@ def test_without_the_sdk_it_is_unavailable(user):
     assert "Poplar SDK" in record["reason"] and "pip install" not in record["reason"]
 
 
-def test_a_namesake_is_unavailable_and_not_among_all(user, namesake):
+def test_a_namesake_is_unavailable_and_not_among_all(user, namesake, monkeypatch, capsys):
     user.variables["PYTHONPATH"] = str(namesake)
-    printed = user.types("doctor", "popart")
+    monkeypatch.setenv("PYTHONPATH", str(namesake))
+    # It goes on to measure the machine's noise, which tests/running/test_doctor.py waits for in full.
+    brief = Options(measure=Measure(seconds=0.02, processes=2, max_processes=2, warmup_seconds=0))
+    monkeypatch.setattr(doctor, "make_comparison", lambda *given: make_comparison(*given[:2], brief))
+    monkeypatch.setattr(noise, "WATCH_SECONDS", 0.2)
+    assert command("doctor", "popart") == 0
+    printed = capsys.readouterr().out
     assert "unavailable" in printed and "is not Graphcore's" in printed
     assert "never been run on an IPU" in printed
     assert "popart" not in user.types("plan", "+experiment=tiny", "device=ipu")
