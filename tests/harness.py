@@ -37,6 +37,8 @@ ROOT = Path(__file__).parents[1]
 # The frameworks that take seconds to import.
 SHARED = ("tf", "jax", "torch", "paddle")
 KINDS = [f"mlbench.kinds.{name}.prepare" for name in ("graph", "function", "factory", "micro", "task")]
+# What each worker that quantises would otherwise import for itself.
+QUANTIZERS = {"openvino": ("nncf",), "onnxruntime": ("mlbench_onnxruntime.quantizers",)}
 
 
 @dataclass
@@ -170,6 +172,8 @@ class SessionPool(Pool):
     def server_for(self, case, job):
         """One server for all that a framework is asked to do, and one more with Keras."""
         backend = backends.backend(job.settings.backend)
+        if job.settings.quantize != "none" and not case.interpreter:
+            job = replace(job, preload=(*job.preload, *QUANTIZERS.get(backend.name, ())))
         if backend.name not in SHARED or case.interpreter or job.settings.variables:
             return super().server_for(case, job)
         everything = replace(job, settings=replace(job.settings, mode="train", compile="jit"))
@@ -181,8 +185,10 @@ class SessionPool(Pool):
             preload += ["tensorflow"]
         if set(PRELOAD["transformers"]) & set(job.preload):
             preload += PRELOAD["transformers"]
+            preload += [f"transformers.models.{name}.modeling_{name}" for name in ("bert", "resnet")]
         if backend.name == "torch":
             preload += ["torch.onnx._internal.exporter._compat", "onnxscript.optimizer"]
+            preload += ["onnxscript.function_libs.torch_lib.ops"]
         variables = {"PYTHONPATH": str(ROOT), "KERAS_BACKEND": backend.keras or ""}
         return self.server(backend.name, None, preload, backend.environment(job) | variables)
 
