@@ -38,6 +38,32 @@ SLOW = (
     *("running/test_variables_in_workers", "backends/test_onnxruntime.py::test_a_sweep"),
 )
 
+# xdist hands out files, those with the most tests first. Each of these groups counts as one file.
+TOGETHER = (
+    # They share the servers with Keras, transformers or oneDNN, and the saved models and their exports.
+    (
+        *("keras/", "exports/", "settings/test_every_setting", "kinds/test_file.py"),
+        *("usercode/test_factory", "backends/test_tf", "test_docs"),
+    ),
+    # Their files with a few long tests would come last, and leave the other process idle.
+    ("running/",),
+    ("usercode/",),
+    ("archives/",),
+    ("popart/",),
+)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class Grouping(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            groups = (group[0] for group in TOGETHER if nodeid.removeprefix("tests/").startswith(group))
+            return next(groups, super()._split_scope(nodeid))
+
+    return Grouping(config, log) if config.getvalue("dist") == "loadfile" else None
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
