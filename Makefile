@@ -7,7 +7,7 @@ APART := --net --pid --fork --kill-child --mount-proc
 # Without cached bytecode every import of a framework takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs bench hub timm installs slurm ray clean
+.PHONY: demo test quick lint docs bench hub llm timm installs slurm ray clean
 
 demo: .venv/demo.installed
 	$(BIN)/mlbench +experiment=conv_sweep backend=tf,jax -m
@@ -34,6 +34,10 @@ bench: .venv/test.installed
 # Downloads about 2.5 GB of real models.
 hub: .venv/test.installed
 	$(BIN)/python -m tests.exports.real_models
+
+# Downloads about 1.5 GB, and converts it to 10 GB in the cache.
+llm: .venv/test.installed
+	$(BIN)/python -m tests.llm.real_models
 
 # timm needs torchvision, which needs the torch that it was built for.
 timm:

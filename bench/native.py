@@ -115,5 +115,6 @@ def against(comparison: Comparison, ours: Run, arguments: list[Any], processes: 
     seconds = comparison.measure.seconds / comparison.measure.planned_processes
     for _ in range(processes):
         with prepared(ours), prepared(hand):
+            hand.first = Prepared(batches_per_call=ours.first.batches_per_call)
             take_turns([ours, hand], comparison, random.Random(), seconds)
     return hand

@@ -126,6 +126,9 @@ class Settings:
     compile_options: dict[str, Any] | None = setting(
         None, "For the backend's compiler, such as `{mode:max-autotune}` for torch."
     )
+    attention: Literal["eager", "sdpa", "flex_attention", "flash_attention_2"] | None = setting(
+        None, "The attention implementation of a language model on torch. `null` is transformers' choice."
+    )
     # From `hydra.job.env_set`. Like the shell's own variables, these are no setting and have no part in ids.
     env_set: dict[str, str] | None = None
     # The values of the settings that plugins bring, by group: see `Backend.setting_groups`.
@@ -147,6 +150,9 @@ class Settings:
     )
     learning_rate: float | None = _choice(None, "`null` is the optimizer's usual one.", bounds=POSITIVE)
     seed: int = _choice(0, "Of inputs and weights.", if_used=False, bounds={"ge": 0, "lt": 2**32})
+    phase: Literal["prefill", "decode"] | None = _choice(
+        None, "Of a [language model](language-models.md). `null` is both."
+    )
 
     def group(self, group: type[Group]) -> Group:
         """The values of one of the dataclasses in `Backend.setting_groups`."""

@@ -32,7 +32,7 @@ SLOW = (
     *("gate/test_recipe", "checking/test_oracle", "packaging/", "settings/test_plugins", "faults/"),
     *("running/test_measuring", "running/test_stalls", "checking/test_large", "kinds/test_file"),
     *("keras/test_planning.py::test_names_are_known", "gate/test_gate.py::test_200_unchanged"),
-    *("latency/test_pass", "exports/", "running/test_load.py::test_a_sweep"),
+    *("latency/test_pass", "exports/", "llm/", "running/test_load.py::test_a_sweep"),
     *("checking/test_roughness.py::test_an_honest_gradient", "models/test_models.py::test_a_sweep"),
     *("backends/test_openvino", "backends/test_weights", "backends/test_paddle_inference"),
     *("running/test_variables_in_workers", "backends/test_onnxruntime.py::test_a_sweep"),
@@ -42,7 +42,7 @@ SLOW = (
 TOGETHER = (
     # They share the servers with Keras, transformers or oneDNN, and the saved models and their exports.
     (
-        *("keras/", "exports/", "settings/test_every_setting", "kinds/test_file.py"),
+        *("keras/", "exports/", "llm/", "settings/test_every_setting", "kinds/test_file.py"),
         *("usercode/test_factory", "backends/test_tf", "test_docs"),
     ),
     # Their files with a few long tests would come last, and leave the other process idle.
@@ -102,5 +102,15 @@ def hub_models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     harness.call_beside(
         Settings("torch"), "tests.exports.save_models:save", str(folder), preload=PRELOAD["transformers"]
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def language_models(tmp_path_factory):
+    """The folder of the tiny models that `tests/llm/save_models.py` makes."""
+    folder = tmp_path_factory.mktemp("llm")
+    harness.call_beside(
+        Settings("torch"), "tests.llm.save_models:save", str(folder), preload=PRELOAD["transformers"]
     )
     return folder

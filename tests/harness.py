@@ -36,6 +36,7 @@ MOST_PARKED = 12
 ROOT = Path(__file__).parents[1]
 # The frameworks that take seconds to import.
 SHARED = ("tf", "jax", "torch", "paddle")
+LANGUAGE_MODELS = [*backends.backend("torch").llm_modules, "transformers.models.llama.modeling_llama"]
 KINDS = [f"mlbench.kinds.{name}.prepare" for name in ("graph", "function", "factory", "micro", "task")]
 # What each worker that quantises would otherwise import for itself.
 QUANTIZERS = {"openvino": ("nncf",), "onnxruntime": ("mlbench_onnxruntime.quantizers",)}
@@ -174,6 +175,10 @@ class SessionPool(Pool):
         backend = backends.backend(job.settings.backend)
         if job.settings.quantize != "none" and not case.interpreter:
             job = replace(job, preload=(*job.preload, *QUANTIZERS.get(backend.name, ())))
+        if job.kind == "llm" and backend.name not in SHARED:
+            # Each conversion would import these anew.
+            preload = [*backend.preload(job), *job.preload, *LANGUAGE_MODELS]
+            return self.server(backend.name, None, preload, {"PYTHONPATH": str(ROOT)})
         if backend.name not in SHARED or case.interpreter or job.settings.variables:
             return super().server_for(case, job)
         everything = replace(job, settings=replace(job.settings, mode="train", compile="jit"))
@@ -184,7 +189,7 @@ class SessionPool(Pool):
             # On any backend, Keras imports it to load a model, which would take seconds in each worker.
             preload += ["tensorflow"]
         if set(PRELOAD["transformers"]) & set(job.preload):
-            preload += PRELOAD["transformers"]
+            preload += LANGUAGE_MODELS
             preload += [f"transformers.models.{name}.modeling_{name}" for name in ("bert", "resnet")]
         if backend.name == "torch":
             preload += ["torch.onnx._internal.exporter._compat", "onnxscript.optimizer"]

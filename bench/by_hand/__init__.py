@@ -15,17 +15,21 @@ _loops = []
 
 
 def prepare(order):
-    module = importlib.import_module(f"{__name__}.with_{order['backend']}")
-    module.use_threads(order["threads"])
-    _loops.append(getattr(module, order["workload"])(*order["arguments"]))
+    if order["workload"] == "llm":
+        module = importlib.import_module(f"{__name__}.language_models")
+        _loops.append(module.loop(order["backend"], order["threads"], *order["arguments"]))
+    else:
+        module = importlib.import_module(f"{__name__}.with_{order['backend']}")
+        module.use_threads(order["threads"])
+        _loops.append(getattr(module, order["workload"])(*order["arguments"]))
     _loops[-1](1)
 
 
 def seconds(calls):
     loop = _loops[-1]
     start = time.perf_counter()
-    loop(calls)
-    return time.perf_counter() - start
+    own = loop(calls)
+    return own or time.perf_counter() - start
 
 
 def normal(*shape, scale=1.0):

@@ -23,8 +23,9 @@ def budget(results: Results) -> Budget | None:
     """None for a contender that claims to be exact."""
     definition, settings = results.case.definition, results.case.settings
     if settings.quantize != "none" or definition.lossy:
-        return definition.quality or Budget()
-    return definition.quality if results.quantised or tolerances.precision(settings) in HALVES else None
+        return results.budget
+    may_be_lossy = results.quantised or tolerances.precision(settings) in HALVES
+    return results.budget if may_be_lossy and definition.quality else None
 
 
 def is_lossy(results: Results) -> bool:

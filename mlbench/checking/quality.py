@@ -24,6 +24,7 @@ FEWEST = 8
 DISTINCT = 0.01
 # Larger values are the fill of a mask, and would drown the others.
 FILL = 1e8
+LOGITS_AT_ONCE = 1 << 20
 # Whether each figure must be at least its limit, or else at most.
 AT_LEAST = {"cosine": True, "relative_error": False, "top1": True, "kl": False, "metric": True}
 
@@ -54,6 +55,8 @@ def judge(
     verdict = Verdict("peers", quality={**figures, "budget": written})
     if "cosine" in limits and "cosine" in figures:
         verdict = replace(verdict, error=1 - figures["cosine"], tolerance=1 - limits["cosine"])
+    elif not budget.limits_cosine and "kl" in limits:
+        verdict = replace(verdict, error=figures["kl"], tolerance=limits["kl"])
     if "cosine" in limits and "relative_error" not in figures:
         # Its outputs are all labels.
         limits.setdefault("top1", limits["cosine"])
@@ -117,7 +120,7 @@ def _limits(budget: Budget, has_cosine: bool) -> Figures:
     """The user's own measure takes the place of the default."""
     written = budget.model_dump(exclude_none=True, exclude={"metric"})
     limits = {"metric" if key == "at_least" else key: value for key, value in written.items()}
-    if not budget.metric:
+    if budget.limits_cosine and not budget.metric:
         limits.setdefault("cosine", COSINE)
     if "cosine" in limits:
         cosine = min(limits["cosine"], COSINE) if has_cosine else limits["cosine"]
@@ -215,8 +218,13 @@ def _distance(found: np.ndarray, expected: np.ndarray) -> Figures:
 def _of_logits(found: np.ndarray, expected: np.ndarray) -> Figures:
     from scipy.special import log_softmax
 
-    mine, theirs = (
-        log_softmax(np.clip(each, -FILL, FILL, dtype=np.float64), -1) for each in (found, expected)
-    )
-    divergence = (np.exp(theirs) * (theirs - mine)).sum(-1).mean()
-    return {"top1": float(np.mean(mine.argmax(-1) == theirs.argmax(-1))), "kl": max(0.0, float(divergence))}
+    found, expected = (each.reshape(-1, each.shape[-1]) for each in (found, expected))
+    count, divergence, agreeing = max(1, LOGITS_AT_ONCE // found.shape[1]), 0.0, 0
+    for start in range(0, len(found), count):
+        mine, theirs = (
+            log_softmax(np.clip(each[start : start + count], -FILL, FILL, dtype=np.float64), -1)
+            for each in (found, expected)
+        )
+        divergence += float((np.exp(theirs) * (theirs - mine)).sum())
+        agreeing += int((mine.argmax(-1) == theirs.argmax(-1)).sum())
+    return {"top1": agreeing / len(found), "kl": max(0.0, divergence / len(found))}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlbench.checking.verdict import Evidence
-from mlbench.core.plan import Case
+from mlbench.core.plan import Budget, Case
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Optimizer
 from mlbench.worker.messages import Inspection, load_arrays
@@ -21,6 +21,8 @@ class Results:
     quantised: bool = False
     # The user's own measure of quality.
     metric: Code | None = None
+    # See `Kind.budget`.
+    budget: Budget = Budget()
 
     @property
     def evidence(self) -> Evidence:

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import sys
 import tempfile
 from pathlib import Path
 
@@ -35,11 +36,13 @@ def doctor_command(options: argparse.Namespace) -> int:
         run = functools.partial(Engine(pool).run, waiting=waiting, calibrate=False)
         print("\nBackends", flush=True)
         relu = operator_workload("relu", {"x": (2, 2)})
+        able = [name for name in names if backends.backend(name).operators != ()]
         contenders = (
-            Contender({"backend": name, "device": device}) for name in names for device in _devices(name)
+            Contender({"backend": name, "device": device}) for name in able for device in _devices(name)
         )
         tried = [run(make_comparison(relu, [contender], ONE_CALL))[0] for contender in contenders]
-        print(columns([_row(record) for record in tried], indent="  "))
+        untried = [_untried(name) for name in names if name not in able]
+        print(columns([*map(_row, tried), *untried], indent="  "))
         for name in names:
             if caveat := backends.backend(name).caveat:
                 print(f"  {name}: {caveat}")
@@ -74,6 +77,19 @@ def _row(record: Record) -> list[str]:
     version = next(iter(record.versions.values()), "-")
     found = record.reason or f"{record.settings['threads']} threads, output checked"
     return [record.backend, version, str(record.settings["device"]), record.status, found]
+
+
+def _untried(name: str) -> list[str]:
+    backend = backends.backend(name)
+    if not backends.installed(name):
+        return [
+            name,
+            "-",
+            backend.devices[0],
+            "unavailable",
+            backend.missing(sys.executable, "It is missing"),
+        ]
+    return [name, "-", backend.devices[0], "installed", "not tried, since it runs only whole models"]
 
 
 def _twins(twin: Record) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 GROUP = "mlbench.backends"
 # The order of `backend=all`, whose first member is the baseline. Other plugins follow by name.
-ORDER = ("tf", "jax", "torch", "paddle", "numpy", "onnxruntime", "openvino", "popart")
+ORDER = ("tf", "jax", "torch", "paddle", "numpy", "onnxruntime", "openvino", "ctranslate2", "popart")
 
 
 @functools.cache

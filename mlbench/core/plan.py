@@ -1,6 +1,6 @@
 """The plan: plain, validated values that say exactly what will run. An archive stores it as JSON."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
@@ -43,6 +43,14 @@ class Budget(Frozen):
     # The user's own measure, as file.py:name.
     metric: str | None = None
     at_least: float | None = None
+    # Whether a cosine is limited where none is written.
+    limits_cosine: ClassVar[bool] = True
+
+
+class LogitsBudget(Budget):
+    """For a language model, whose logits may all shift in a step without any effect."""
+
+    limits_cosine = False
 
 
 class Definition(Frozen):

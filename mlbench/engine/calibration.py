@@ -8,6 +8,7 @@ from mlbench.core import backends
 from mlbench.core.plan import Case, Comparison, Definition, Input
 from mlbench.engine.host import machine
 from mlbench.engine.run import Run
+from mlbench.kinds.llm import STEP_BYTES
 from mlbench.kinds.registry import kind_of
 from mlbench.planning.comparisons import make_comparison
 from mlbench.planning.contenders import Contender, Interpreter
@@ -30,6 +31,8 @@ PEAK_SIDE = {"cpu": 1536, "cuda": 8192}
 # computes. With this stride no kernel saves arithmetic by Winograd's method.
 PEAK_CONVOLUTION = {"x": (2, 128, 67, 67), "w": (256, 128, 5, 5)}
 PEAK_STRIDE = 2
+# For the rate of reading: a matrix with rows of this length, and this many times the last-level cache.
+ROW, BEYOND_CACHE = 4096, 8
 # The settings of a case that its calibration shares.
 KEPT = ("backend", "device", "threads", "python", "onednn", "env")
 
@@ -43,6 +46,8 @@ class Calibration:
         if run.failure or run.whole_run:
             return
         self._overhead(run)
+        if STEP_BYTES in run.first.inspection.metrics:
+            run.bandwidth = self._bandwidth(run.case.settings)
         if comparison.profile:
             run.roof = self._roof(run.case, comparison)
 
@@ -58,6 +63,15 @@ class Calibration:
             run.notes["overhead"] = (
                 "at least half of this time is the cost of any call in this backend, not of the work"
             )
+
+    def _bandwidth(self, settings: Settings) -> float | None:
+        """Decoding only reads, as a matrix times a vector does. A runtime need not have that operator."""
+        on_cpu = settings.device == "cpu"
+        reader = Settings("numpy" if on_cpu else "torch", device=settings.device, threads=settings.threads)
+        rows = BEYOND_CACHE * machine.cache_bytes(settings.device) // (4 * ROW)
+        product = operator_workload("matmul", {"x": (rows, ROW), "y": (ROW, 1)})
+        like = Case(id="", definition=product.variants[None], settings=reader, contender={})
+        return self._peak([like], [(product, 4 * rows * ROW)])
 
     def _roof(self, case: Case, comparison: Comparison) -> Roof | None:
         """The best that any contender on the same device, threads and dtype reaches."""

@@ -58,9 +58,9 @@ def results(run: Run, files: dict[str, str] | None = None, workspace: Workspace 
     definition, workspace = run.case.definition, workspace or run.workspace
     metric = definition.quality and definition.quality.metric
     code = sources.located(metric, {}, workspace) if metric else None
-    return Results(
-        run.case, workspace, run.job.optimizer, inspection, kind_of(definition).is_quantised(definition), code
-    )
+    kind = kind_of(definition)
+    quantised, budget = kind.is_quantised(definition), kind.budget(definition, run.case.settings)
+    return Results(run.case, workspace, run.job.optimizer, inspection, quantised, code, budget)
 
 
 def mark_fragile(run: Run, problem: str, comparison: Comparison) -> None:

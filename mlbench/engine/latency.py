@@ -108,8 +108,7 @@ def _call(run: Run) -> float:
 
 def _beside(run: Run) -> float:
     """A call's wait, and its reset."""
-    processes = getattr(run, "slices", None)
-    return run.wait_seconds + (untimed_seconds(processes[-1]) if processes else 0.0)
+    return run.wait_seconds + (untimed_seconds(run.slices[-1]) if run.slices else 0.0)
 
 
 def _cost(run: Run) -> float:

@@ -13,6 +13,7 @@ from mlbench.engine.host import environment, machine
 from mlbench.engine.replicates import Replicates
 from mlbench.engine.run import Run
 from mlbench.kinds import common
+from mlbench.kinds.llm import STEP_BYTES
 from mlbench.kinds.registry import kind_of
 from mlbench.results import statistics
 from mlbench.results.records import Check, Ratio, Record, Seconds, Shape
@@ -114,6 +115,7 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
         "seconds": Seconds(median=time.value, low=low, high=high, mean=statistics.mean(run.means).value),
         "items_per_second": items / run.seconds.value if items else None,
         "items_unit": counted.items_unit,
+        "metrics": _metrics(run),
         "flops_per_second": flops / run.seconds.value if flops else None,
         "means": run.means,
         "samples": run.samples,
@@ -130,6 +132,14 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
         "profile": run.profile,
         "roof": run.roof,
     }
+
+
+def _metrics(run: Run) -> dict[str, float | None]:
+    case, seconds = run.case, run.seconds.value
+    found = {**kind_of(case.definition).metrics(case.settings, seconds), **run.first.inspection.metrics}
+    if run.bandwidth and (read := found.get(STEP_BYTES)):
+        found |= {"bandwidth": run.bandwidth, "bandwidth_share": read / seconds / run.bandwidth}
+    return found
 
 
 def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:

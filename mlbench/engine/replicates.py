@@ -68,7 +68,7 @@ class Replicates:
                 run.heap_seed = heap_seed
             for group in [going] if self.interleaved else [[run] for run in going]:
                 self._one_process(group, order, seconds, first)
-            timed = sum(run.timed_seconds[-1] for run in live(going)) / max(1, len(live(going)))
+            timed = sum(map(_spent, live(going))) / max(1, len(live(going)))
             budget.spend(timed, (time.monotonic() - start) / len(going) - timed)
             _each(self.runs, _note_stalls)
             if first:
@@ -192,6 +192,12 @@ def _each(runs: list[Run], step: Callable[[Run], None]) -> None:
     for run in live(runs):
         with run.attempt():
             step(run)
+
+
+def _spent(run: Run) -> float:
+    """What its latest process took of the budget. Resets count, as they do when slices are sized."""
+    sampled = [] if run.whole_run else run.slices[-1][: len(run.samples[-1])]
+    return run.timed_seconds[-1] + sum(each.untimed * each.calls for each in sampled)
 
 
 def _note_stalls(run: Run) -> None:

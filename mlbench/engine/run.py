@@ -74,6 +74,8 @@ class Run:
     energy_joules: float | None = None
     profile: Profile | None = None
     roof: Roof | None = None
+    # The bytes a second that its threads can read from the device's memory.
+    bandwidth: float | None = None
     notes: dict[str, str] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
 

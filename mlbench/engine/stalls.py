@@ -8,7 +8,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlbench.worker.measuring.apart import untimed
 from mlbench.worker.messages import Slice
 
 # Calls have paused if they took this many times as long as usual, without what the system accounts for.
@@ -75,7 +74,7 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
         parts = [(*part, WAKING_SECONDS) for part in each.lead_in]
         for took, count, waking in (*parts, (each.seconds, each.calls, 0.0)):
             own = took - each.interference - waking
-            paused = own > max(PAUSED * pace * count, pace * count + SHORTEST_APART if untimed(each) else 0)
+            paused = own > max(PAUSED * pace * count, pace * count + SHORTEST_APART if each.untimed else 0)
             if paused and pausing:
                 seconds[-1] += own - pace * count
             elif paused:
@@ -88,7 +87,7 @@ def pauses(slices: Sequence[Slice]) -> Pauses:
 
 def untimed_seconds(slices: Sequence[Slice]) -> float:
     """What `Program.before_call` adds to a call, on average."""
-    return sum(untimed(each) * each.calls for each in slices) / sum(each.calls for each in slices)
+    return sum(each.untimed * each.calls for each in slices) / sum(each.calls for each in slices)
 
 
 def calls_needed(processes: Sequence[Sequence[Slice]], made: int) -> int:

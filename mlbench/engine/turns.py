@@ -10,7 +10,6 @@ from mlbench.engine import stalls
 from mlbench.engine.load_notes import BUSY
 from mlbench.engine.run import Run, live
 from mlbench.engine.schedule import STEP_SECONDS, TURNS_TO_KNOW, Cost, Schedule, lead_in, schedule
-from mlbench.worker.measuring.apart import untimed
 from mlbench.worker.messages import LeadIn, Slice, WarmedUp
 from mlbench.worker.process.session import Session
 
@@ -34,7 +33,7 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, se
     resets: dict[Run, float] = {}
     for run in new:
         with run.attempt():
-            resets[run] = untimed(_warm_up(run, comparison))
+            resets[run] = _warm_up(run, comparison).untimed
     _try_switching({run: cost(run, resets[run]) for run in live(new)}, comparison, seconds)
     sized = {run: cost(run, resets.get(run, 0.0)) for run in live(runs)}
     Rounds(sized, cold, comparison, seconds).run(order)
@@ -165,7 +164,7 @@ class Rounds:
     def _keep(self, run: Run, taken: list[Slice]) -> None:
         run.samples[-1] += [each.seconds / each.calls / run.first.batches_per_call for each in taken]
         run.slices[-1] += taken
-        self.spent[run] += sum(each.seconds + untimed(each) * each.calls for each in taken)
+        self.spent[run] += sum(each.seconds + each.untimed * each.calls for each in taken)
 
 
 def _try_switching(costs: dict[Run, Cost], comparison: Comparison, seconds: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from mlbench.checking.references.source import Source
 from mlbench.checking.truth import Peers, Truth
 from mlbench.core import given
-from mlbench.core.plan import Definition, Input
+from mlbench.core.plan import Budget, Definition, Input
 from mlbench.core.workspace import Workspace
 from mlbench.worker import Backend, Job, Settings, Unsupported, values
 
@@ -143,6 +143,14 @@ class Kind:
 
     def is_quantised(self, definition: Definition) -> bool:
         return False
+
+    def budget(self, definition: Definition, settings: Settings) -> Budget:
+        """What the case is held to if it is lossy."""
+        return definition.quality or Budget()
+
+    def metrics(self, settings: Settings, seconds: float) -> dict[str, float]:
+        """The record's metrics that follow from the seconds of a batch."""
+        return {}
 
 
 def _given(name: str, spec: Input, dtype: str) -> np.ndarray:

@@ -86,8 +86,7 @@ def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
     for keys, group in groupby((case for case in cases if case[1].metrics), lambda c: list(c[1].metrics)):
         named = list(group)
         columns = [
-            Column(plain(key), [Span(figures.number(r.metrics[key])) for _, r in named], right=True)
-            for key in keys
+            Column(plain(key), [Span(figures.metric(r, key)) for _, r in named], right=True) for key in keys
         ]
         yield from _per_case("Metrics", [name for name, _ in named], columns, room)
 
@@ -206,3 +205,7 @@ def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
         yield f"{qualities.LOSSY} = held only to a quality budget"
     if any("cosine" in qualities.texts(record) for record in archive.records):
         yield "cos = cosine to the exact outputs"
+    if any(record.kind == "llm" and quality.budget(record) for record in archive.records):
+        yield "KL = mean divergence from the source's next-token probabilities"
+    if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in archive.records):
+        yield "a decode time is per step"

@@ -104,7 +104,7 @@ def _latency(cases: findings.NamedCases) -> Iterator[str]:
 
 
 def _metrics(record: Record) -> str:
-    return ", ".join(f"{key} {figures.number(value)}" for key, value in record.metrics.items())
+    return ", ".join(f"{key} {figures.metric(record, key)}" for key in record.metrics)
 
 
 def _table(section: Section) -> str:

@@ -152,6 +152,16 @@ def throughput(record: Record) -> str:
     return items(record)
 
 
+def metric(record: Record, key: str) -> str:
+    """A language model's have units. The others are the user's."""
+    value = record.metrics[key]
+    if record.kind != "llm":
+        return number(value)
+    if key == "bandwidth":
+        return rate(value, "B")
+    return {"bandwidth_share": percent, "bytes_per_step": size}.get(key, duration)(value)
+
+
 def check(done: Check) -> str:
     """What the outputs were compared with, and their error."""
     against, error = AGAINST[done.against], done.error

@@ -122,7 +122,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "notes": [plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
         "facts": [(plain(key), names.value(value)) for key, value in _facts(record).items()],
         "metrics": {
-            plain(key): {"value": value, "text": figures.number(value)}
+            plain(key): {"value": value, "text": figures.metric(record, key)}
             for key, value in record.metrics.items()
         },
     }
@@ -137,7 +137,8 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
     for name, text in qualities.texts(record).items():
         figure(name, getattr(record.quality, name), text)
     if record.quality:
-        case["quality"] = {"text": qualities.marked(record), "floor": record.quality.budget.get("cosine")}
+        by = "kl" if record.kind == "llm" else "cosine"
+        case["quality"] = {"text": qualities.marked(record), "by": by, "limit": record.quality.budget.get(by)}
     # Only what was shown to be exact may be drawn as such.
     case["exact"] = not (
         record.quality or case["lossy"] or case["uncompared"] or record.check.against == "none"

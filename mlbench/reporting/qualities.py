@@ -9,6 +9,8 @@ from mlbench.results.records import Record
 LOSSY = "lossy"
 # By field of `Quality`. The first that a case has stands for it beside its time.
 LABELS = {"cosine": "cos", "metric": "metric", "top1": "top-1", "relative_error": "rel. error", "kl": "KL"}
+# The same for a language model, which has the others only where its budget limits them.
+OF_LANGUAGE_MODELS = ("kl", "top1", "metric")
 FEWEST_DECIMALS = 3
 MOST_DECIMALS = 6
 
@@ -25,7 +27,9 @@ def cosine(value: float) -> str:
 def texts(record: Record) -> dict[str, str]:
     """The figures that it has, by field."""
     formats = {"cosine": cosine, "top1": _share, "metric": figures.number}
-    values = {name: getattr(record.quality, name, None) for name in LABELS}
+    limited = (name for name in LABELS if name in quality.budget(record))
+    shown = (*OF_LANGUAGE_MODELS, *limited) if record.kind == "llm" else LABELS
+    values = {name: getattr(record.quality, name, None) for name in shown}
     return {
         name: formats.get(name, "{:.2g}".format)(value)
         for name, value in values.items()
@@ -36,8 +40,9 @@ def texts(record: Record) -> dict[str, str]:
 def brief(record: Record) -> str:
     """Its leading figure, such as `cos 0.991`, or else its check."""
     found = texts(record)
-    # Half precision fails by its error, which a cosine near 1 would hide.
-    if not found or (record.status == "mismatch" and not quality.budget(record)):
+    # An exact check fails by its error, which a cosine near 1 would hide.
+    by_error = record.status == "mismatch" or (record.kind == "llm" and record.settings["dtype"] == "float32")
+    if not found or (by_error and not quality.budget(record)):
         return figures.check(record.check)
     name = next(iter(found))
     return f"{LABELS[name]} {found[name]}"

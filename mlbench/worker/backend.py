@@ -52,6 +52,8 @@ class Backend:
     setting_groups: tuple[type, ...] = ()
     # Its KERAS_BACKEND name, if Keras runs on it.
     keras: str | None = None
+    # The further modules that its part `llm` needs. They are imported before the fork.
+    llm_modules: tuple[str, ...] = ()
     # False where a process that has imported the framework cannot be forked.
     forks: bool = True
     # A warning that `mlbench doctor` prints, whether or not it is installed.
@@ -95,6 +97,10 @@ class Backend:
         override = settings.variables.get("NVIDIA_TF32_OVERRIDE", os.environ.get("NVIDIA_TF32_OVERRIDE"))
         if settings.tf32 and settings.device != "cpu" and override == "0":
             return "NVIDIA_TF32_OVERRIDE=0 turns TF32 off; unset it or use tf32=false"
+        return None
+
+    def llm_refusal(self, settings: Settings) -> str | None:
+        """What `refusal` adds for a language model."""
         return None
 
     def has_part(self, part: str) -> bool:

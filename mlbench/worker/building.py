@@ -63,7 +63,7 @@ def export_recipe(runtime: Runtime, _: None) -> dict[str, str]:
     for piece in part.contents(prepare(runtime).model):
         digest.update(piece)
     libraries = [module.partition(".")[0] for module in runtime.job.preload]
-    return {"model": digest.hexdigest(), **_tools(part, [*part.PACKAGES, *libraries])}
+    return {"model": digest.hexdigest(), **tools(part, [*part.PACKAGES, *libraries])}
 
 
 def export(runtime: Runtime, request: ToExport) -> tuple[str, str]:
@@ -76,31 +76,31 @@ def export(runtime: Runtime, request: ToExport) -> tuple[str, str]:
     traceable = Traceable(
         program.model, lambda *args: flatten(program.call(*args)), dict(zip(inputs, program.args)), names
     )
-    folder = _new_folder(runtime)
+    folder = new_folder(runtime)
     part = parts.load(runtime.backend, ExportPart)
     return folder, part.export(traceable, request.newest_opset, os.path.join(folder, EXPORT))
 
 
 def quantization_recipe(runtime: Runtime, _: None) -> dict[str, str]:
     part = parts.load(runtime.backend, QuantizationPart)
-    return _tools(part, part.PACKAGES)
+    return tools(part, part.PACKAGES)
 
 
 def quantize(runtime: Runtime, request: ToQuantize) -> tuple[str, Quantized]:
     samples = [{name: np.load(path) for name, path in sample.items()} for sample in request.samples]
-    folder = _new_folder(runtime)
+    folder = new_folder(runtime)
     return folder, parts.load(runtime.backend, QuantizationPart).quantize(
         runtime, request.model, samples, folder
     )
 
 
-def _new_folder(runtime: Runtime) -> str:
+def new_folder(runtime: Runtime) -> str:
     folder = os.path.join(runtime.job.folder, "build")
     os.mkdir(folder)
     return folder
 
 
-def _tools(part: Any, packages: Sequence[str]) -> dict[str, str]:
+def tools(part: Any, packages: Sequence[str]) -> dict[str, str]:
     """The plugin's own code counts too, since it holds the tools' settings."""
     code = b"".join(file.read_bytes() for file in sorted(Path(part.__file__).parent.glob("*.py")))
     found = {"plugin": hashlib.sha256(code).hexdigest()}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import sys
 import sysconfig
 import traceback
+from typing import Iterator
 
-from mlbench.worker.outcomes import Failure, OutOfMemory
+from mlbench.worker.outcomes import Failure, OutOfMemory, Unavailable
 
 LONGEST_REASON = 600
 # Keras, for one, puts parts of its messages in bold.
@@ -55,3 +58,13 @@ def _is_users(filename: str) -> bool:
         or folders[-1].startswith("mlbench_")
         or os.path.basename(path).startswith("__autograph_generated")
     )
+
+
+@contextlib.contextmanager
+def needing_packages() -> Iterator[None]:
+    """For a block that imports optional packages."""
+    try:
+        yield
+    except ImportError as error:
+        install = f"{sys.executable} -m pip install {(error.name or 'PACKAGE').partition('.')[0]}"
+        raise Unavailable(f"{summary(error)}. If it is missing: {install}") from error

@@ -97,9 +97,11 @@ class WarmedUp:
     """`warm_up`."""
 
     call_seconds: float
-    # Of the synchronisation that ends a slice.
+    # Of the synchronisation that ends a slice, or each call where there is a `Program.before_call`.
     wait_seconds: float
     calls: int = 0
+    # See `Slice.untimed`.
+    untimed: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Slice:
     lead_in: Sequence[tuple[float, int]] = ()
     # The most of both that is due to other programs and the hypervisor.
     interference: float = 0.0
+    # The mean seconds of one `Program.before_call`. Whatever is sized by a call's cost must add them.
+    untimed: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class OnnxRuntime(Backend):
     devices = ("cpu", "cuda")
     operators = OPERATORS.keys()
     applied_settings = (*Backend.applied_settings, "weights", "quantize")
+    llm_modules = ("onnxruntime_genai",)
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.view:
@@ -26,6 +27,16 @@ class OnnxRuntime(Backend):
         if settings.quantize == "int8" and settings.device != "cpu":
             return "onnxruntime's CUDA provider would compute an int8 model in floats; use device=cpu"
         return super().refusal(settings)
+
+    def llm_refusal(self, settings: Settings) -> str | None:
+        if settings.device != "cpu":
+            return (
+                "onnxruntime-genai is fed its tokens through logits on the host, which would add copies "
+                "to each step on a GPU; use device=cpu"
+            )
+        if settings.dtype != "float32":
+            return f"onnxruntime-genai has no {settings.dtype} on a CPU; use float32, or quantize"
+        return None
 
     def stage(self, job: Job) -> None:
         if job.graph is not None:

@@ -10,6 +10,8 @@ from mlbench.worker import HALVES, Settings, Unsupported
 
 THREADS, PRECISION = "INFERENCE_NUM_THREADS", "INFERENCE_PRECISION_HINT"
 CACHE_PRECISIONS = ("KV_CACHE_PRECISION", "KEY_CACHE_PRECISION", "VALUE_CACHE_PRECISION")
+ACTIVATION_GROUPS = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
+ROUNDING = (*CACHE_PRECISIONS, ACTIVATION_GROUPS)
 FLOAT_TYPES = {"float32": ov.Type.f32, "float16": ov.Type.f16, "bfloat16": ov.Type.bf16}
 
 
@@ -33,7 +35,7 @@ def chosen(settings: Settings) -> dict[str, Any]:
     # By default it computes in bfloat16 where it can, and rounds attention's cache to 8 bits, as it does
     # the activations that meet compressed weights.
     floats = dict.fromkeys((PRECISION, *CACHE_PRECISIONS), FLOAT_TYPES[precision(settings)])
-    rounding = {**floats, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+    rounding = {**floats, ACTIVATION_GROUPS: 0}
     options = settings.compile_options or {}
     for key in options:
         if key in threading:

@@ -29,13 +29,7 @@ BETWEEN = ("Select", "Convert", "Reshape", "Transpose", "Multiply")
 def quantize(
     runtime: OpenVinoRuntime, model: OnnxFile, samples: Sequence[Mapping[str, np.ndarray]], folder: str
 ) -> Quantized:
-    try:
-        import nncf
-    except ModuleNotFoundError as error:
-        install = f"{sys.executable} -m pip install nncf"
-        raise Unavailable(f"quantising for openvino needs nncf. Install it with: {install}") from error
-
-    kind, original = runtime.settings.quantize, runtime.core.read_model(model.path)
+    nncf, kind, original = _nncf(), runtime.settings.quantize, runtime.core.read_model(model.path)
     floats, before = _weights(original, ("f32",)), _weights(original, WEIGHT_TYPES[kind])
     if floats:
         for made, method in (_int8 if kind == "int8" else _int4)(nncf, original, samples):
@@ -46,6 +40,27 @@ def quantize(
                 return Quantized(NAME, f"{method}; {share}", calibrated=kind == "int8")
     needed = f"matrices whose rows divide into groups of {GROUP_SIZE}" if kind == "int4" else "weights"
     raise Unsupported(f"NNCF finds no {needed} to quantise to {kind} in this model; use quantize=none")
+
+
+def compressed_weights(model: Any, kind: str) -> tuple[Any, str]:
+    """With its method. It is for language models, whose activations no fixed range fits."""
+    nncf = _nncf()
+    if kind == "int8":
+        return nncf.compress_weights(model), "nncf.compress_weights, int8, asymmetric, per channel"
+    # Choosing the matrices that stay in int8 would take minutes.
+    made, method = next(_int4(nncf, model, (), ratio=1.0))
+    if not _weights(made, WEIGHT_TYPES[kind]):
+        raise Unsupported(f"NNCF finds no matrices whose rows divide into groups of {GROUP_SIZE}")
+    return made, method
+
+
+def _nncf() -> Any:
+    try:
+        import nncf
+    except ModuleNotFoundError as error:
+        install = f"{sys.executable} -m pip install nncf"
+        raise Unavailable(f"quantising for openvino needs nncf. Install it with: {install}") from error
+    return nncf
 
 
 def _int8(nncf: Any, model: Any, samples: Sequence[Mapping[str, np.ndarray]]) -> Iterator[tuple[Any, str]]:
@@ -60,20 +75,20 @@ def _int8(nncf: Any, model: Any, samples: Sequence[Mapping[str, np.ndarray]]) ->
     yield made, f"nncf.quantize, static{', as a transformer' if attends else ''}"
 
 
-def _int4(nncf: Any, model: Any, samples: object) -> Iterator[tuple[Any, str]]:
+def _int4(nncf: Any, model: Any, samples: object, ratio: float = RATIO) -> Iterator[tuple[Any, str]]:
     # A matrix that does not divide into groups gets 8 bits, as convolutions do.
     advanced = nncf.AdvancedCompressionParameters(group_size_fallback_mode=nncf.GroupSizeFallbackMode.ADJUST)
     # So do embeddings and the last matrix by default, but a convolutional network has no other.
-    for ratio, all_layers in ((RATIO, False), (1.0, True)):
+    for share, all_layers in ((ratio, False), (1.0, True)):
         made = nncf.compress_weights(
             model.clone(),
             mode=nncf.CompressWeightsMode.INT4_ASYM,
             group_size=GROUP_SIZE,
-            ratio=ratio,
+            ratio=share,
             all_layers=all_layers,
             advanced_parameters=advanced,
         )
-        yield made, f"nncf.compress_weights, asymmetric, groups of {GROUP_SIZE}, ratio {ratio}, else int8"
+        yield made, f"nncf.compress_weights, asymmetric, groups of {GROUP_SIZE}, ratio {share}, else int8"
 
 
 def _is_attention(node: Any) -> bool:

@@ -52,7 +52,7 @@ class OpenVinoRuntime(Runtime):
         # Only a compiled model tells what became of the properties, so this one stands in until the real one.
         x = ov.opset13.parameter([1], ov.Type.f32)
         try:
-            self._compile(ov.Model([ov.opset13.result(x)], [x]))
+            self.compile(ov.Model([ov.opset13.result(x)], [x]))
         except (RuntimeError, TypeError) as error:
             if not self.settings.compile_options:
                 raise
@@ -60,7 +60,7 @@ class OpenVinoRuntime(Runtime):
                 f"openvino does not take these compile_options: {_cause(str(error))}"
             ) from error
 
-    def _compile(self, model: Any) -> None:
+    def compile(self, model: Any) -> None:
         self.compiled = self.core.compile_model(model, "CPU", self.properties)
         properties.require_applied(self.compiled, self.settings)
 
@@ -143,7 +143,7 @@ class OpenVinoRuntime(Runtime):
         model = self.core.read_model(path)
         if any(port.partial_shape.is_dynamic for port in model.inputs):
             model.reshape({name: ov.PartialShape(tensor.shape) for name, tensor in tensors.items()})
-        self._compile(model)
+        self.compile(model)
         compiled = self.compiled
 
         def request(inputs: dict[str, Any]) -> tuple[Any, ...]:

@@ -15,8 +15,16 @@ class Torch(Backend):
     modes = ("infer", "grad", "eval", "train")
     optimizers = (*Backend.optimizers, "adamw")
     devices = ("cpu", "cuda")
-    applied_settings = (*Backend.applied_settings, "onednn", "weights", "autocast", "compile_options")
+    applied_settings = (
+        *Backend.applied_settings,
+        *("onednn", "weights", "autocast", "compile_options", "attention"),
+    )
     keras = "torch"
+    # transformers imports its parts on first use, which would take seconds in every process.
+    llm_modules = (
+        *("transformers.modeling_utils", "transformers.generation"),
+        *("transformers.models.auto.modeling_auto", "transformers.models.auto.tokenization_auto"),
+    )
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.compile_options and settings.compile == "eager":
@@ -24,6 +32,12 @@ class Torch(Backend):
         if settings.autocast == "float16" and settings.mode == "train":
             return "training under autocast=float16 needs loss scaling, which is not applied; use bfloat16"
         return super().refusal(settings)
+
+    def llm_refusal(self, settings: Settings) -> str | None:
+        is_half_on_gpu = settings.device != "cpu" and settings.dtype != "float32"
+        if settings.attention == "flash_attention_2" and not is_half_on_gpu:
+            return "attention=flash_attention_2 needs device=cuda, and dtype=float16 or bfloat16"
+        return None
 
     def environment(self, job: Job) -> dict[str, str]:
         if job.settings.device == "cpu":

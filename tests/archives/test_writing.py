@@ -35,7 +35,7 @@ def test_an_out_that_cannot_be_written_is_a_clear_error(user):
 
 
 def test_a_full_disk_leaves_earlier_records_whole(user):
-    limit = 20_000
+    limit = 24_000
 
     def fill_up():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

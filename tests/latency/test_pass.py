@@ -92,7 +92,7 @@ class Timed:
     whole_run, failure, latency_quota, calls_per_slice = False, None, None, 4
     call_seconds, wait_seconds, means = 0.002, 0.0, (0.002,)
     first = SimpleNamespace(batches_per_call=1)
-    attempt = nullcontext
+    attempt, slices = nullcontext, ()
 
     def __init__(self, log, seconds=0.002, mode="infer"):
         self.log, self.seconds, self.single_calls = log, seconds, []

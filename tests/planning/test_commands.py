@@ -22,7 +22,7 @@ from mlbench.kinds import registry
 SIZED = "description: Mine\nmatrix: {size: [1, 2]}\nbenchmarks: {relu: {op: relu, inputs: {x: [size]}}}\n"
 _, COMMANDS = arguments.parsers()
 FRAMEWORKS = {
-    *("tensorflow", "jax", "torch", "paddle", "keras", "onnx", "onnxruntime", "openvino"),
+    *("tensorflow", "jax", "torch", "paddle", "keras", "onnx", "onnxruntime", "openvino", "ctranslate2"),
     *("scipy", "pandas"),
 }
 

@@ -19,7 +19,8 @@ for name in sys.argv[1:]:
     try:
         importlib.import_module(name)
     except ModuleNotFoundError as error:
-        if error.name not in "keras tensorflow jax torch paddle onnx openvino nncf threadpoolctl".split():
+        frameworks = "keras tensorflow jax torch paddle onnx openvino nncf threadpoolctl"
+        if error.name not in f"{frameworks} ctranslate2 onnxruntime_genai transformers".split():
             raise
 """
 

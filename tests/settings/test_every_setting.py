@@ -28,7 +28,7 @@ IMAGE = {"x": (2, 2, 4, 4)}
 FILTERED = {**IMAGE, "w": (2, 2, 1, 1)}
 # These only name a case or pick its process, whatever its kind and backend. tests/planning has their tests.
 NAMES = {"backend", "python", "tag", "variant", "env"}
-RUN_HUB_MODELS = ("torch", "onnxruntime", "openvino")
+RUN_HUB_MODELS = ("torch", "onnxruntime", "openvino", "ctranslate2")
 KINDS = [type(kind).__module__.split(".")[2] for kinds in by_key().values() for kind in kinds]
 
 
@@ -50,6 +50,7 @@ def examples(keras_models, tmp_path_factory):
         "onnx_file": definition(str(path), kind="file"),
         "keras_file": definition(str(keras_models / "dense.keras"), kind="file"),
         "hub": definition("made/when-needed", kind="hub", image_size=8),
+        "llm": definition("made/when-needed", kind="llm", prompt_tokens=4, new_tokens=2),
         "task": definition("time_to_accuracy", kind="task").model_copy(
             update={"args": {"target": 0.01, "hidden_size": 2}}
         ),
@@ -124,7 +125,11 @@ PROBES = {
         Probe({"no_such_option": 1}, lambda *_: False),
         Probe({"no_such_option": 1}, lambda *_: False, {"compile": "jit"}),
     ],
+    "attention": [Probe("eager", differs)],
     "seed": [Probe(1, differs)],
+    "phase": [
+        Probe("prefill", lambda ours, without: ours.first.batches_per_call < without().first.batches_per_call)
+    ],
     "ipu.sharding": [Probe("auto", beside={"shards": 2})],
     "ipu.pipeline": [Probe(True, beside={"shards": 2, "batches_per_step": 2})],
     "ipu.recompute": [Probe(True, beside=TRAIN)],
@@ -142,7 +147,8 @@ USED_BY = {
     "view": {"graph", "layer", "keras_file"},
     "rnn_impl": {"model", "layer", "keras_file"},
     "weights": {"op", "graph", "model"},
-    "batch_size": {"model", "onnx_file", "keras_file", "hub", "task"},
+    "batch_size": {"model", "onnx_file", "keras_file", "hub", "llm", "task"},
+    "phase": {"llm"},
     "num_samples": {"layer", "keras_file"},
     "optimizer": {"op", "graph", "model", "layer", "keras_file", "factory", "hub", "task"},
 }
@@ -207,8 +213,13 @@ def test_nothing_is_left_out(examples):
 )
 def test_a_setting_is_applied_or_refused(backend, key, examples, run, request):
     if backend in RUN_HUB_MODELS:
-        folder = str(request.getfixturevalue("hub_models") / "resnet")
-        examples = examples | {"hub": examples["hub"].model_copy(update={"target": folder})}
+        folders = {
+            "hub": request.getfixturevalue("hub_models") / "resnet",
+            "llm": request.getfixturevalue("language_models") / "llama",
+        }
+        examples = examples | {
+            k: examples[k].model_copy(update={"target": str(v)}) for k, v in folders.items()
+        }
     ignored = []
     for value, shows, beside in PROBES[key]:
         if (key, value) == ("compile", backends.backend(backend).compile[0]):

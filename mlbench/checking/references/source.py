@@ -28,6 +28,8 @@ class Source:
     evaluate: Callable[[Workspace, str | None], Evaluated]
     # For a contender that may be another model: what it is held against unless it agrees.
     otherwise: Peers | None = None
+    # Exact contenders get the figures of quality too.
+    always_gives_quality: bool = False
 
     def exact(self, workspace: Workspace) -> Evaluated:
         try:
@@ -76,7 +78,13 @@ class Source:
                 return verdict
             problem = verdict.problem and named(verdict.problem, source.names)
             verdict = replace(verdict, against="source", problem=problem)
-            return quality.beside(verdict, found, expected, source.names) if precision in HALVES else verdict
+            if precision in HALVES:
+                return quality.beside(verdict, found, expected, source.names)
+            if self.always_gives_quality:
+                return replace(
+                    verdict, quality=quality.beside(verdict, found, expected, source.names).quality
+                )
+            return verdict
 
         return judge
 

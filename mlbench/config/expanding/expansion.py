@@ -106,6 +106,9 @@ class Expansion:
         combinations = self.contenders.at(scope)
         try:
             workload, taken = workloads.at(scope, swept, names)
+            if workload.values["phase"] is None and any("phase" in each for each in workload.uses.values()):
+                self._expand_phases(workloads, scope)
+                return
             self.used |= workload.used.difference(self.matrix.own) | {f"args.{name}" for name in taken}
             offered = list(self._offered(benchmark, workload, combinations, covering))
             if not workloads.admits(
@@ -138,6 +141,12 @@ class Expansion:
             if not excluded:
                 draft.contenders.setdefault(case, (rank, contender))
         self.baseline_found |= draft.baseline is not None
+
+    def _expand_phases(self, workloads: Workloads, scope: Scope) -> None:
+        if "phase" in scope.own:
+            raise Invalid("phase", "it is a name of your own here, and a setting of `llm`; rename yours")
+        for phase in catalog.choices("phase"):
+            self._expand(workloads, Scope({**scope.written, "phase": phase}, scope.own))
 
     def _offered(
         self,

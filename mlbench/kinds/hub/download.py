@@ -1,14 +1,15 @@
 """Getting a model's files with Hugging Face's own client, in a worker."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlbench.worker import Failure, Unavailable, errors
 
 CONFIG = "config.json"
-# A repository often has its weights in several formats. The second is fetched only without the first.
 CONFIGS = (CONFIG, "preprocessor_config.json")
+# A repository often has its weights in several formats. The second is fetched only without the first.
 SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors")
 CHECKPOINTS = ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin")
 CODE = ("*.py",)
@@ -18,7 +19,9 @@ CODE = ("*.py",)
 class Request:
     name: str
     revision: str | None
-    with_code: bool
+    # Of the files to get besides the weights.
+    patterns: Sequence[str]
+    with_weights: bool
 
 
 def matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
@@ -34,10 +37,10 @@ def snapshot(request: Request) -> str:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
 
-    name, patterns = request.name, [*CONFIGS, *SAFETENSORS, *(CODE if request.with_code else ())]
+    name, patterns = request.name, [*request.patterns, *(SAFETENSORS if request.with_weights else ())]
     try:
         folder = snapshot_download(name, revision=request.revision, allow_patterns=patterns)
-        if not weights(Path(folder)):
+        if request.with_weights and not weights(Path(folder)):
             folder = snapshot_download(name, revision=os.path.basename(folder), allow_patterns=CHECKPOINTS)
     except HFValidationError as error:
         raise Failure(f"{name} is neither a folder here nor an id such as microsoft/resnet-50") from error

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
 import os
-import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mlbench.worker import Failure, Unavailable, errors
+from mlbench.worker import Failure, errors
 
 NEEDS_TRUST = (
     "it needs the repository's own code, which mlbench does not run unasked. "
@@ -56,16 +57,21 @@ def describe(_: object, model: Model) -> Description:
 
 
 def _load(model: Model) -> tuple[Any, dict[str, str]]:
-    try:
+    with explained(model.library, model.folder):
         return _from_timm(model) if model.library == "timm" else _from_transformers(model)
+
+
+@contextlib.contextmanager
+def explained(library: str, folder: str) -> Iterator[None]:
+    """For a block in which the library reads a model's files."""
+    try:
+        with errors.needing_packages():
+            yield
     except (Failure, MemoryError):
         raise
-    except ImportError as error:
-        install = f"{sys.executable} -m pip install {(error.name or 'PACKAGE').partition('.')[0]}"
-        raise Unavailable(f"{errors.summary(error)}. If it is missing: {install}") from error
     except Exception as error:
         raise Failure(
-            f"{model.library} cannot load the model in {model.folder}. If a file there is corrupt, "
+            f"{library} cannot load the model in {folder}. If a file there is corrupt, "
             f"replace it. {errors.summary(error)}"
         ) from error
 

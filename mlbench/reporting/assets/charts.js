@@ -141,28 +141,29 @@ const charts = (() => {
   }
 
   // One workload's cases, and the cosines that their budgets ask for.
-  function quality(element, cases, floors) {
+  function quality(element, cases, by, limits) {
+    const [title, exact] = by === "kl" ? ["KL divergence", 0] : ["cosine", 1];
     const traces = cases.map((each) => ({
       name: legend(each.contender, [each]),
       mode: "markers",
       marker: marker(each.index, 10),
       x: [each.time.value],
-      y: [each.cosine?.value ?? 1],
+      y: [each[by]?.value ?? exact],
       error_x: errors([each.time], each.index),
       hovertext: [hover(each, each.time)],
       hoverinfo: "text",
     }));
-    const lowest = Math.min(...floors, ...traces.map((trace) => trace.y[0]));
-    const margin = Math.max(1 - lowest, 1e-5) / 10;
+    const worst = Math[exact ? "min" : "max"](...limits, ...traces.map((trace) => trace.y[0]));
+    const margin = (exact ? 1 : -1) * Math.max(Math.abs(exact - worst), 1e-5) / 10;
     draw(element, traces, {
       height: 320,
-      shapes: floors.map((y) => ({
+      shapes: limits.map((y) => ({
         type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y,
         line: { color: GREY, width: 1.5, dash: "dash" },
         label: { text: `budget ${y}`, textposition: "end", yanchor: "bottom" },
       })),
       xaxis: logAxis("time per batch", traces.map((trace) => trace.x[0]), "s"),
-      yaxis: axis("cosine", { range: [lowest - margin, 1 + margin] }),
+      yaxis: axis(title, { range: [worst - margin, exact + margin] }),
     });
   }
 

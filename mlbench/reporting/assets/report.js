@@ -36,7 +36,7 @@
   const find = (selector) => document.querySelector(selector);
   const data = JSON.parse(find("#data").textContent);
   const collator = new Intl.Collator("en", { numeric: true });
-  const state = { section: null, cases: [], pages: {}, sort: null, direction: 1, row: null };
+  const state = { section: null, cases: [], pages: {}, sort: null, direction: 1, row: null, scalingChosen: false };
 
   function element(tag, properties = {}, ...children) {
     const made = Object.assign(document.createElement(tag), properties);
@@ -113,9 +113,10 @@
     if (!reveal("quality", rows.length > 0)) return;
     const visible = page("quality", rows, drawQuality);
     frames("quality", visible.map((row) => row[0].name)).forEach((plot, i) => {
-      const drawn = visible[i].filter((each) => each.ranked && each.time && (each.cosine || each.exact));
-      const floors = new Set(visible[i].map((each) => each.quality?.floor).filter(Number.isFinite));
-      if (drawn.length) charts.quality(plot, drawn, [...floors]);
+      const { by } = visible[i].find((each) => each.quality).quality;
+      const drawn = visible[i].filter((each) => each.ranked && each.time && (each[by] || each.exact));
+      const limits = new Set(visible[i].map((each) => each.quality?.limit).filter(Number.isFinite));
+      if (drawn.length) charts.quality(plot, drawn, by, [...limits]);
       for (const each of visible[i].filter((each) => each.quality && !drawn.includes(each))) {
         const why = each.ranked ? "no cosine" : each.status;
         plot.parentNode.append(element("p", {}, `Not drawn: ${each.contender} (${why}), ${each.quality.text}`));
@@ -127,6 +128,7 @@
     const { section } = state;
     const menu = find("#scaling select");
     for (const option of menu.options) option.disabled = !section.cases.some((each) => each[option.value]);
+    if (!state.scalingChosen) menu.value = section.cases.some((each) => each.items?.unit === "tokens/s") ? "items" : "time";
     if (menu.selectedOptions[0].disabled) menu.value = "time";
     const shown = new Set(state.cases.filter((each) => each[menu.value]));
     const curves = section.curves.map((curve) => ({
@@ -289,6 +291,7 @@
   for (const [id, draw] of Object.entries({ ratios: drawRatios, scaling: drawScaling, roofline: drawRoofline, profiles: drawProfiles })) {
     find(`#${id} select`).onchange = () => {
       state.pages[id] = 0;
+      state.scalingChosen ||= id === "scaling";
       draw();
     };
   }

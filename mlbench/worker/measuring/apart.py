@@ -4,33 +4,10 @@ from __future__ import annotations
 
 import itertools
 import time
-from dataclasses import dataclass
 from typing import Any, Callable, Sequence
 
 from mlbench.worker import Program
 from mlbench.worker.measuring import memory
-from mlbench.worker.messages import Slice, WarmedUp
-
-
-@dataclass(frozen=True)
-class WarmedUpApart(WarmedUp):
-    """Of a program with `before_call`. Its `wait_seconds` are in every call's time."""
-
-    # The seconds of one `before_call`.
-    untimed: float = 0.0
-
-
-@dataclass(frozen=True)
-class SliceApart(Slice):
-    """Of a program with `before_call`."""
-
-    # The mean seconds of one `before_call`.
-    untimed: float = 0.0
-
-
-def untimed(answer: Slice | WarmedUp) -> float:
-    """What each call costs beside its reported time. Whatever is sized by a call's cost must add it."""
-    return answer.untimed if isinstance(answer, (SliceApart, WarmedUpApart)) else 0.0
 
 
 def before_call(program: Program, wait: Callable[[Any], None], args: tuple[Any, ...]) -> None:

@@ -16,7 +16,7 @@ class Meter:
         # A framework sets up its allocator and thread pools on first use, which is not the case's doing.
         runtime.get(runtime.put(np.zeros(1, np.float32), "float32"))
         system.trim()
-        self.before = _status()
+        self.before, self.mapped = _status(), _mapped_files()
 
     def restart(self) -> None:
         system.trim()
@@ -36,7 +36,7 @@ class Meter:
         now = _status()
         # After a fork, the framework's code counts as resident only once it has been run.
         code = now["RssFile"] - self.before["RssFile"]
-        added = now["VmHWM"] - self.before["VmRSS"] - code
+        added = now["VmHWM"] - self.before["VmRSS"] - code + _resident_data(_mapped_files() - self.mapped)
         return max(added, 0)
 
     def footprint(self) -> int:
@@ -63,6 +63,30 @@ def page_faults() -> int:
     except ImportError:
         return 0
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def _mapped_files() -> set[str]:
+    """Those that are no libraries, which have executable parts."""
+    try:
+        with open("/proc/self/maps", errors="replace") as file:
+            rows = [line.split(maxsplit=5) for line in file if "/" in line]
+    except OSError:
+        return set()
+    return {row[5] for row in rows} - {row[5] for row in rows if "x" in row[1]}
+
+
+def _resident_data(files: set[str]) -> int:
+    """Runtimes map a model's weights from its file, and the kernel counts those pages along with code."""
+    total, counts = 0, False
+    if files:
+        with open("/proc/self/smaps", errors="replace") as smaps:
+            for row in (line.split(maxsplit=5) for line in smaps):
+                if not row[0].endswith(":"):
+                    # A shared mapping that can be written is shared memory, which is counted already.
+                    counts = row[-1] in files and row[1] != "rw-s"
+                elif counts and row[0] in ("Rss:", "Anonymous:"):
+                    total += int(row[1]) * (1024 if row[0] == "Rss:" else -1024)
+    return total
 
 
 def _status() -> dict[str, int]:

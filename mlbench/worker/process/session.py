@@ -183,7 +183,7 @@ class Session:
         wait = min(idle(1) for _ in range(3))
         if self.program.before_call:
             untimed = (self._untimed() - before) / sum(made)
-            return apart.WarmedUpApart(seconds, self._stopwatch_seconds(), sum(made), untimed)
+            return WarmedUp(seconds, self._stopwatch_seconds(), sum(made), untimed)
         if self.runtime.settings.device.startswith("cuda"):
             wait = max(wait, timing.latency(timed, seconds))
         return WarmedUp(seconds, wait, sum(made))
@@ -225,8 +225,7 @@ class Session:
                 look = watch.look if may_look and watch and watch.is_due(self._timed_seconds) else None
                 led = [(self.timed(count), count) for count in leading.parts(calls)]
                 seconds, untimed = self._slice(calls, look)
-                found = (seconds, calls, led, interference.lap())
-                taken.append(apart.SliceApart(*found, untimed / calls) if untimed else Slice(*found))
+                taken.append(Slice(seconds, calls, led, interference.lap(), untimed / calls))
                 leading = lead_in.brief if look else LeadIn()
                 if len(taken) >= least and self._timed_seconds >= end:
                     break

@@ -1,0 +1,25 @@
+"""The CTranslate2 backend. It runs language models, and no operators."""
+
+from __future__ import annotations
+
+from mlbench.worker import Backend, Settings
+
+
+class CTranslate2(Backend):
+    name = "ctranslate2"
+    aliases = ("ct2",)
+    modules = ("ctranslate2",)
+    packages = ("ctranslate2",)
+    runtime_class = "mlbench_ctranslate2.runtime:CTranslate2Runtime"
+    compile = ("graph",)
+    devices = ("cpu", "cuda")
+    operators = ()
+    applied_settings = ("compile", "dtype", "device", "threads", "mode", "quantize")
+
+    def refusal(self, settings: Settings) -> str | None:
+        if settings.quantize == "int4":
+            return "ctranslate2's converter has no int4; use quantize=int8"
+        return super().refusal(settings)
+
+
+backend = CTranslate2()
