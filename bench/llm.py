@@ -13,7 +13,7 @@ from bench.contenders import staged
 from mlbench.results import statistics
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROCESSES = 6
+PROCESSES = 10
 # These need other versions of transformers and OpenVINO, so both sides run in an environment of their own.
 PEER = ("optimum-intel==2.4.0", "openvino-genai==2026.4.1.0")
 CONTENDERS = {
@@ -25,7 +25,10 @@ CONTENDERS = {
 
 
 def rows() -> Iterator[Row]:
-    os.environ |= {"MLBENCH_CACHE": str(Path("cache").absolute())}
+    os.environ |= {
+        "MLBENCH_CACHE": str(Path("cache").absolute()),
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+    }
     _convert()
     for backend, more in CONTENDERS.items():
         yield from beside_loops(backend, *more)
@@ -37,6 +40,8 @@ def _convert() -> None:
     for command in (
         f"{sys.executable} -m venv peer",
         f"peer/bin/pip install --quiet {torch} {' '.join(PEER)}",
+        # The one that comes with them need not suit this torch, and then transformers does not import.
+        "peer/bin/pip uninstall --quiet --yes torchvision",
         f"peer/bin/optimum-cli export openvino --model {MODEL} --weight-format fp32 openvino",
         f"{tools}/ct2-transformers-converter --model {MODEL} --quantization float32 --output_dir ctranslate2",
         f"{sys.executable} -m {builder} -m {MODEL} -p fp32 -e cpu -o onnxruntime "
@@ -54,9 +59,8 @@ def beside_loops(backend: str, *overrides: str) -> Iterator[Row]:
             folder = MODEL if settings.backend == "torch" else str(Path(settings.backend).absolute())
             prompt, new_tokens = definition.inputs["prompt"].value, definition.args["new_tokens"]
             arguments = [settings.phase, new_tokens, folder, prompt, settings.compile == "jit"]
-            processes = PROCESSES * (3 if settings.phase == "prefill" else 1)
             hand = native.against(
-                comparison.model_copy(update={"benchmark": "llm"}), ours, arguments, processes
+                comparison.model_copy(update={"benchmark": "llm"}), ours, arguments, PROCESSES
             )
             ratio = statistics.ratio(hand.samples, ours.samples)
             tokens = len(prompt) if settings.phase == "prefill" else 1

@@ -12,9 +12,8 @@ from mlbench.core.plan import Comparison
 from mlbench.engine.run import Run
 from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
-from mlbench.worker import system
 from mlbench.worker.measuring import timing
-from mlbench.worker.messages import Finished, LeadIn, Prepared, Slice, WarmedUp
+from mlbench.worker.messages import Finished, LeadIn, Prepared, WarmedUp
 from mlbench.worker.process.session import Session
 
 MATMUL = """
@@ -41,7 +40,7 @@ class ByHand(Run):
 
     def begin(self) -> Callable[[], None]:
         self.worker = self.pool.worker(self.case, self.job, self.seconds_left)
-        self.worker.ask(Session.call, "bench.native:prepare_by_hand", self.order)
+        self.worker.ask(Session.call, "bench.in_worker:prepare_by_hand", self.order)
         return self.worker.suspend
 
     def turn(self, method: Any, *request: Any) -> Any:
@@ -55,22 +54,8 @@ class ByHand(Run):
 
             return WarmedUp(timing.warm_up(timed, window, limit, settled=settled), 0, sum(made))
         if method is Session.time:
-            return super().turn(Session.call, "bench.native:turn_by_hand", request[:2])
+            return super().turn(Session.call, "bench.in_worker:turn_by_hand", request[:2])
         return Finished()
-
-
-def prepare_by_hand(order: dict[str, Any]) -> None:
-    # In the allocator's state that workers have, or else whatever set-up happened to free would decide.
-    system.settle_allocator()
-    system.shift_heap()
-    by_hand.prepare(order)
-
-
-def turn_by_hand(request: list[Any]) -> list[Slice]:
-    lead_in, slices = request
-    system.move_to_first_cpu()
-    led = [(by_hand.seconds(calls), calls) for calls in lead_in.parts(slices[0])]
-    return [Slice(by_hand.seconds(calls), calls, () if index else led) for index, calls in enumerate(slices)]
 
 
 def rows() -> Iterator[Row]:

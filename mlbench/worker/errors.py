@@ -66,5 +66,6 @@ def needing_packages() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        install = f"{sys.executable} -m pip install {(error.name or 'PACKAGE').partition('.')[0]}"
-        raise Unavailable(f"{summary(error)}. If it is missing: {install}") from error
+        install = f"{sys.executable} -m pip install {str(error.name).partition('.')[0]}"
+        advice = f". If it is missing: {install}" if error.name else ""
+        raise Unavailable(summary(error) + advice) from error

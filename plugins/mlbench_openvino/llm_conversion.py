@@ -24,10 +24,13 @@ NAME = quantization.NAME
 IDS, MASK, POSITIONS, BEAMS = "input_ids", "attention_mask", "position_ids", "beam_idx"
 # The sizes to trace with. They differ from each other and from 1, so that none is taken for a constant.
 ROWS, CACHED, FED = 2, 5, 3
+# What a masked score gets added. It stays finite in the half types.
+MASKED = np.float32(np.finfo(np.float16).min)
 
 
 def convert(runtime: OpenVinoRuntime, model: Checkpoint, folder: str) -> Converted:
     made, method = _with_state(*_traced(model.load())), "openvino.convert_model, with the cache as state"
+    _add_masks(made)
     if runtime.settings.quantize != "none":
         made, how = quantization.compressed_weights(made, runtime.settings.quantize)
         method += f"; {how}"
@@ -112,6 +115,18 @@ def _with_state(model: Any, shapes: list[tuple[int, ...]]) -> Any:
             node.set_arguments([ops.broadcast(np.float32(0), empty)])
     model.validate_nodes_and_infer_types()
     return model
+
+
+def _add_masks(model: Any) -> None:
+    """transformers gives attention a boolean mask, with which OpenVINO takes 3 to 4 times as long."""
+    added: dict[Any, Any] = {}
+    for node in model.get_ops():
+        if node.get_type_name() == "ScaledDotProductAttention" and node.get_input_size() > 3:
+            mask = node.input_value(3)
+            if mask.element_type == ov.Type.boolean:
+                key = mask.get_node().get_instance_id(), mask.get_index()
+                added.setdefault(key, ops.select(mask, np.float32(0), MASKED))
+                node.input(3).replace_source_output(added[key].output(0))
 
 
 def _weight_bytes(model: Any) -> int:
