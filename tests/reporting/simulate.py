@@ -173,3 +173,17 @@ def eventful():
     records[14] = failed(records[14], "timeout", "It took over 600 s. Raise `timeout`.")
     records[17] = failed(records[17], "unsupported", "torch has no such kernel.")
     return records
+
+
+def decoding():
+    """A language model at three depths, in float32 and quantised."""
+    rng, records = np.random.default_rng(0), []
+    for depth in (64, 256, 1024):
+        step = 0.02 + depth * 1e-5
+        lineup = [({"backend": "openvino", "quantize": q}, step / n) for q, n in (("none", 1), ("int4", 2))]
+        axes = {"phase": "decode", "prompt_tokens": depth}
+        exact, rounded = comparison(rng, "chat", lineup, kind="llm", axes=axes, items_unit="tokens")
+        exact = changed(exact, quality={"cosine": 1.0, "kl": 1e-12, "top1": 1.0})
+        rounded = lossy(rounded, 0.97, {"kl": 0.6}, kl=0.23, top1=0.75)
+        records += [changed(each, items_per_second=1 / each.seconds.median) for each in (exact, rounded)]
+    return records

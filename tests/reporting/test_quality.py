@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from mlbench.reporting import exports, figures, overview, qualities
 from mlbench.reporting.sections import arrange
 from mlbench.results import tidy
-from tests.reporting.simulate import archive, changed, comparison, lossy, quantised, record
+from tests.reporting.simulate import archive, changed, comparison, decoding, lossy, quantised, record
 from tests.reporting.test_console import shown
 
 
@@ -128,3 +128,9 @@ def test_the_frame_ends_with_the_model():
     )
     assert frame[["quality.cosine", "artifact.bytes"]].iloc[0].isna().all()
     assert set(tidy.MODEL) <= set(tidy.frame([]).columns)
+
+
+def test_a_language_model_shows_its_divergence_and_its_tokens_a_second():
+    text = shown(decoding(), 100)
+    assert len(re.findall(r"lossy KL 0\.23 +75% .* tokens/s", text)) == 3
+    assert text.count("ref 3e-7") == 3 and "cos" not in text and "KL = " in text

@@ -10,6 +10,7 @@ from tests.reporting.simulate import (
     archive,
     changed,
     comparison,
+    decoding,
     eventful,
     failed,
     lossy,
@@ -170,6 +171,20 @@ def test_the_page_draws_time_against_quality_and_names_what_is_over_budget(opene
     )
     assert "lossy" in tab.inner_text("[data-contender='onnxruntime int8']")
     assert "lossy" not in tab.inner_text("[data-contender=onnxruntime]")
+
+
+def test_a_language_model_is_drawn_in_tokens_a_second_and_by_its_divergence(opened):
+    tab = opened(decoding())
+    curve = "document.querySelector('#scaling .js-plotly-plot')"
+    assert tab.evaluate(f"{curve}.layout.yaxis.title.text") == "tokens/s"
+    assert tab.evaluate(f"{curve}.data[0].x") == [64, 256, 1024]
+    assert tab.evaluate(f"{curve}.data[0].y") == pytest.approx([48.4, 44.3, 33.1], rel=0.03)
+    tab.select_option("#scaling select", "time")
+    assert tab.evaluate(f"{curve}.data[0].y[0]") == pytest.approx(0.0206, rel=0.03)
+    plot = "document.querySelector('#quality .js-plotly-plot')"
+    assert tab.evaluate(f"{plot}.data.map(t => t.y[0])") == [1e-12, 0.23]
+    bottom, top = tab.evaluate(f"{plot}.layout.yaxis.range")
+    assert top < 0 and tab.evaluate(f"{plot}.layout.shapes[0].y0") == 0.6 < bottom
 
 
 def test_the_quality_chart_keeps_text_as_text_and_takes_nothing_unchecked_for_exact(opened):

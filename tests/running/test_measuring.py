@@ -1,7 +1,9 @@
 import os
 
+import numpy as np
 import pytest
 
+from tests import harness
 from tests.user import User, by_tag
 
 
@@ -184,3 +186,20 @@ def test_the_first_variant_judges_the_others_whichever_run(user):
 def test_slices_are_sized_again_after_a_disturbed_warm_up(user):
     records = user.sweeps("+experiment=tiny", "backend=scripted", "tag=ms1,stalled", "measure.processes=1")
     assert [(len(r["samples"]), r["calls_per_slice"]) for r in records] == [(1, 8)] * 2
+
+
+MAPPING = """
+import numpy as np
+
+def model():
+    weights = np.load("weights.npy", mmap_mode="r")
+    return lambda x: x + np.float32(weights[: len(weights) // 2].sum())
+"""
+
+
+def test_peak_memory_counts_the_weights_that_are_read_from_a_mapped_file(tmp_path):
+    np.save(tmp_path / "weights.npy", np.ones(16 << 20, np.float32))
+    (tmp_path / "mapping.py").write_text(MAPPING.replace("weights.npy", str(tmp_path / "weights.npy")))
+    written = harness.definition({"numpy": f"{tmp_path / 'mapping.py'}:model"}, {"x": [4]}, "factory")
+    found = harness.check(written, "numpy", fresh=True)
+    assert found.inspection.peak_memory_bytes == pytest.approx(32 << 20, abs=6 << 20)
