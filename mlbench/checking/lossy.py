@@ -25,7 +25,8 @@ def budget(results: Results) -> Budget | None:
     if settings.quantize != "none" or definition.lossy:
         return results.budget
     may_be_lossy = results.quantised or tolerances.precision(settings) in HALVES
-    return results.budget if may_be_lossy and definition.quality else None
+    by_default = results.budget.of_language_model and definition.tolerance is None
+    return results.budget if may_be_lossy and (definition.quality or by_default) else None
 
 
 def is_lossy(results: Results) -> bool:

@@ -55,7 +55,7 @@ def judge(
     verdict = Verdict("peers", quality={**figures, "budget": written})
     if "cosine" in limits and "cosine" in figures:
         verdict = replace(verdict, error=1 - figures["cosine"], tolerance=1 - limits["cosine"])
-    elif not budget.limits_cosine and "kl" in limits:
+    elif budget.of_language_model and "kl" in limits:
         verdict = replace(verdict, error=figures["kl"], tolerance=limits["kl"])
     if "cosine" in limits and "relative_error" not in figures:
         # Its outputs are all labels.
@@ -120,7 +120,7 @@ def _limits(budget: Budget, has_cosine: bool) -> Figures:
     """The user's own measure takes the place of the default."""
     written = budget.model_dump(exclude_none=True, exclude={"metric"})
     limits = {"metric" if key == "at_least" else key: value for key, value in written.items()}
-    if budget.limits_cosine and not budget.metric:
+    if not (budget.metric or budget.of_language_model):
         limits.setdefault("cosine", COSINE)
     if "cosine" in limits:
         cosine = min(limits["cosine"], COSINE) if has_cosine else limits["cosine"]

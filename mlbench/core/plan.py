@@ -43,14 +43,16 @@ class Budget(Frozen):
     # The user's own measure, as file.py:name.
     metric: str | None = None
     at_least: float | None = None
-    # Whether a cosine is limited where none is written.
-    limits_cosine: ClassVar[bool] = True
+    of_language_model: ClassVar[bool] = False
 
 
 class LogitsBudget(Budget):
-    """For a language model, whose logits may all shift in a step without any effect."""
+    """A language model's logits may share a large offset, which would hide any error from a cosine.
 
-    limits_cosine = False
+    It would also hide it from the wide tolerance of half precision, so there this budget applies instead.
+    """
+
+    of_language_model = True
 
 
 class Definition(Frozen):

@@ -43,6 +43,8 @@ class Kind:
     applied_settings: Mapping[str, Collection[object] | None] = {}
     # The benchmark's keys that this kind takes besides its own, `inputs`, `args`, `tolerance` and the like.
     options: tuple[str, ...] = ()
+    # The arguments that it takes whether or not they are written.
+    arguments: tuple[str, ...] = ()
     # The work is one whole run per process, which cannot be cut into slices.
     whole_run: bool = False
     # It is meant to time a call's overhead, so its cases get no `overhead` note.
@@ -64,7 +66,7 @@ class Kind:
 
     def takes(self, written: Definition, argument: str) -> bool:
         """Whether `args.<argument>=...` on the command line applies to this benchmark."""
-        return argument in written.args
+        return argument in (*written.args, *self.arguments)
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         """Which of the settings that are `if_used` change this benchmark.

@@ -1,7 +1,7 @@
 """An archive in a terminal: the tables, then latency, metrics, details, notes and failures."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import chain
 from string import ascii_lowercase
 
 from rich.console import Console
@@ -83,8 +83,12 @@ def _latency(cases: NamedCases, room: int) -> Iterator[Line]:
 
 
 def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
-    for keys, group in groupby((case for case in cases if case[1].metrics), lambda c: list(c[1].metrics)):
-        named = list(group)
+    tables: dict[tuple[str, ...], NamedCases] = {}
+    for name, record in cases:
+        # A task has results even where it fails.
+        if record.metrics and (record.seconds or record.kind != "llm"):
+            tables.setdefault(tuple(record.metrics), []).append((name, record))
+    for keys, named in tables.items():
         columns = [
             Column(plain(key), [Span(figures.metric(r, key)) for _, r in named], right=True) for key in keys
         ]

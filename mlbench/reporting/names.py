@@ -86,6 +86,9 @@ def labels(records: Sequence[Record]) -> Iterator[str]:
 
 
 def shapes(record: Record) -> str:
+    if record.kind == "llm" and "prompt" in record.inputs:
+        rows, length = record.inputs["prompt"].shape
+        return f"{rows}×({length} + {record.args['new_tokens']}) tokens"
     return ", ".join("×".join(map(str, tensor.shape)) or "scalar" for tensor in record.inputs.values())
 
 

@@ -41,7 +41,7 @@ def brief(record: Record) -> str:
     """Its leading figure, such as `cos 0.991`, or else its check."""
     found = texts(record)
     # An exact check fails by its error, which a cosine near 1 would hide.
-    by_error = record.status == "mismatch" or (record.kind == "llm" and record.settings["dtype"] == "float32")
+    by_error = record.status == "mismatch" or record.kind == "llm"
     if not found or (by_error and not quality.budget(record)):
         return figures.check(record.check)
     name = next(iter(found))

@@ -10,6 +10,7 @@ from typing import Any, ContextManager, Iterator
 
 import onnxruntime as ort
 
+from mlbench.worker import Unsupported
 from mlbench.worker.parts.profiling import DEVICE, Event, Profiler, read_trace
 from mlbench_onnx.names import origin
 from mlbench_onnxruntime.runtime import OrtRuntime
@@ -22,6 +23,8 @@ class OrtProfiler(Profiler):
     warm_up_seconds = 0.03
 
     def __init__(self, runtime: OrtRuntime, folder: str) -> None:
+        if runtime.job.kind == "llm":
+            raise Unsupported("onnxruntime-genai keeps its session to itself")
         super().__init__(runtime, folder)
         self._sessions: list[Any] = []
         self._marks: list[Event] = []

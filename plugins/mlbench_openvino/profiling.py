@@ -10,6 +10,7 @@ import contextlib
 import time
 from typing import Any, ContextManager, Iterator
 
+from mlbench.worker import Unsupported
 from mlbench.worker.parts.profiling import Event, Profiler
 from mlbench_onnx.names import origin
 from mlbench_openvino import graphs
@@ -22,6 +23,10 @@ class OpenVinoProfiler(Profiler):
     runtime: OpenVinoRuntime
 
     def __init__(self, runtime: OpenVinoRuntime, folder: str) -> None:
+        if runtime.settings.phase == "decode":
+            raise Unsupported(
+                "OpenVINO's counters would mix the steps with the prompt that fills their cache"
+            )
         super().__init__(runtime, folder)
         runtime.properties["PERF_COUNT"] = True
         self._marks: list[Event] = []

@@ -35,8 +35,9 @@ class TorchGenerator(Generator):
         if settings.compile != "eager":
             self.static = transformers.StaticCache(model.config, prompt.shape[1] + tokens.shape[1])
             step(self.prompt[:, :1], self.static)
+        # The cache of a sliding window counts in Python, and that number must be allowed to vary.
+        timed = runtime.compiled(step, dynamic=None)
         # Compiling takes minutes, so the phase that is not timed stays eager.
-        timed = runtime.compiled(step)
         self.first = timed if settings.phase == "prefill" else step
         self.next = step if settings.phase == "prefill" else timed
         self.cache = self.static

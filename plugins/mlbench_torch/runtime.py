@@ -139,7 +139,7 @@ class TorchRuntime(Runtime):
             jit = self.settings.compile == "jit"
             _autograd_off.enter_context(torch.no_grad() if jit else torch.inference_mode())
 
-    def compiled(self, function: Function) -> Function:
+    def compiled(self, function: Function, **defaults: Any) -> Function:
         """`function` as `settings.compile` says. Users' code may have graph breaks; ours may not."""
         if self.settings.compile == "eager":
             return function
@@ -147,7 +147,7 @@ class TorchRuntime(Runtime):
         self._may_break |= not whole
         from mlbench_torch import compiler
 
-        return compiler.compile(function, whole, self.settings.compile_options or {})
+        return compiler.compile(function, whole, {**defaults, **(self.settings.compile_options or {})})
 
     def autocast(self, function: Function) -> Function:
         dtype, device = getattr(torch, str(self.settings.autocast)), self.device.type

@@ -51,8 +51,9 @@ def main():
         exact = harness.check_together(written, on(*RUNTIMES, **WORKLOAD), fresh=True)
         failed += [f"{model}: {each.reason}" for each in exact if each.status not in ("ok", "unsupported")]
         lossy = [each for level in ("int8", "int4") for each in on(*RUNTIMES[1:], quantize=level, **WORKLOAD)]
+        lossy += on("torch", dtype="bfloat16", **WORKLOAD)
         for each, found in zip(lossy, harness.check_together(written, lossy, fresh=True), strict=True):
-            row(model, f"{each['backend']} {each['quantize']}", found, exact[0])
+            row(model, f"{each['backend']} {each.get('quantize') or each['dtype']}", found, exact[0])
         with faults.injected("tests.llm.faults:positions_off_by_one"):
             found = harness.check(written, "openvino", fresh=True, **WORKLOAD)
         row(model, "positions off by one", found, exact[0])

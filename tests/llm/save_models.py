@@ -38,12 +38,22 @@ def save(folder):
         rope = {"rope_type": "default", "rope_theta": base}
         return t.LlamaForCausalLM(t.LlamaConfig(**SMALL, **ends, rope_parameters=rope))
 
+    def offset(scale):
+        """Its logits lie around -100, as those of GPT-2 do."""
+        model = t.PhiForCausalLM(t.PhiConfig(**SMALL))
+        model.lm_head.weight.data *= scale
+        model.lm_head.bias.data -= 100
+        return model
+
     sizes = {"n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 1024, "vocab_size": VOCABULARY}
     models = {
         "llama": lambda: llama(10_000.0),
         "other_base": lambda: llama(20_000.0),
         "gpt2": lambda: t.GPT2LMHeadModel(t.GPT2Config(**sizes, **ends, initializer_range=0.1)),
         "no_tokenizer": lambda: t.Qwen2ForCausalLM(t.Qwen2Config(**SMALL, tie_word_embeddings=True)),
+        "sliding": lambda: t.MistralForCausalLM(t.MistralConfig(**SMALL, sliding_window=16)),
+        "offset": lambda: offset(1.0),
+        "offset_flattened": lambda: offset(0.2),
         "headless": lambda: t.LlamaModel(t.LlamaConfig(**SMALL)),
         "bert": lambda: t.BertModel(t.BertConfig(hidden_size=12, num_hidden_layers=1, vocab_size=9)),
     }

@@ -59,10 +59,10 @@ def test_a_model_without_a_tokenizer_runs_on_random_ids_and_says_so(language_mod
     assert all("random ids" in record.notes["prompt"] for record in found)
 
 
-def test_compiled_decoding_is_checked_like_the_rest(language_models):
+def test_compiled_decoding_runs_into_a_sliding_window(language_models):
     contenders = on("torch", phase="decode", compile="jit", attention="eager")
     with injected("tests.settings.examples:without_inductor"):
-        (record,) = records(llm(language_models / "llama"), contenders)
+        (record,) = records(llm(language_models / "sliding", new_tokens=16), contenders)
     assert (record.status, record.check.against, record.settings["attention"]) == ("ok", "source", "eager")
 
 
@@ -73,7 +73,9 @@ def test_quantised_models_are_held_to_the_divergence_of_their_level(language_mod
     assert refused.status == "unsupported" and "no int4" in refused.reason
     kl = [each.verdict.quality["kl"] for each in found]
     assert min(kl) > 1e-6 and kl[0] < kl[3] and kl[1] < kl[4]
-    assert [each.verdict.quality["budget"] for each in found[2:4]] == [{"kl": k} for k in MOST_KL.values()]
+    assert [each.verdict.quality["budget"] for each in found[2:4]] == [
+        {"kl": MOST_KL[k]} for k in ("int8", "int4")
+    ]
     read = [each.inspection.metrics["bytes_per_step"] for each in found]
     assert read[3] < read[0] < 160_000 and read[4] < read[1] < 160_000
 
@@ -110,6 +112,20 @@ def test_a_wrong_rotary_base_is_a_mismatch(language_models):
     found = check_together(variants, on("torch", "ctranslate2", phase="decode"))
     assert [each.status for each in found] == ["ok", "mismatch"] * 2
     assert "the output logits" in found[1].reason and "the source model" in found[1].reason
+
+
+def test_half_precision_is_held_to_a_divergence_which_an_offset_does_not_hide(language_models):
+    variants = {name: llm(language_models / name) for name in ("offset", "offset_flattened")}
+    honest, wrong = check_together(variants, on("torch", dtype="bfloat16"))
+    assert (honest.status, honest.verdict.quality["budget"]) == ("ok", {"kl": MOST_KL["none"]})
+    assert wrong.status == "mismatch" and "`quality: {kl: " in wrong.reason
+
+
+def test_a_profile_of_decoding_is_per_step_or_there_is_none(language_models):
+    found = records(llm(language_models / "llama"), on(*RUNTIMES, phase="decode"), profile=True)
+    assert statuses(found) == [("ok", None)] * 4
+    assert found[0].profile.operators and found[0].profile.steps % 6 == 0
+    assert all(each.profile is None and "no profile" in each.notes["profile"] for each in found[1:])
 
 
 def test_a_conversion_is_made_once_for_all_lengths_and_again_for_other_files(language_models, tmp_path):
@@ -152,7 +168,7 @@ def test_a_prompt_beyond_the_context_is_refused_before_any_weight_is_read(langua
         ("bert", {}, "no causal language model"),
         ("headless", {}, "such as lm_head.weight"),
         ("no_tokenizer", {"prompt": "Hello"}, "has no tokenizer"),
-        ("llama", {"prompt": "Hello"}, "the prompt has 5 tokens, and it needs 12"),
+        ("llama", {"prompt": "Hello"}, "the prompt has 5 tokens, and prompt_tokens is 12"),
     ],
 )
 def test_what_cannot_be_a_benchmark_says_why(language_models, name, args, reason):

@@ -42,6 +42,11 @@ def test_lengths_and_the_batch_can_be_swept(project, prefix):
     assert len({(*each.definition.args.values(), each.settings.batch_size) for each in cases}) == 8
 
 
+def test_an_argument_that_is_typed_as_a_setting_gets_its_spelling(project):
+    project.write(CHAT)
+    assert "Write args.new_tokens=" in project.error(ONE, "new_tokens=4,8")
+
+
 def test_one_benchmark_has_one_id_however_it_is_spelt(project):
     def ids(keys):
         project.write(f"benchmarks:\n  chat: {{llm: some/model, {keys}}}")
@@ -66,6 +71,7 @@ def test_all_backends_are_those_that_run_language_models(project):
         ("args: {prompt_tokens: 1.5}", "args.prompt_tokens: expected a positive whole number"),
         ("args: {prompt_token: 4}", "prompt_tokens"),
         ("prompt: 7", "prompt: expected some text"),
+        ("items: 4", "counts its own tokens"),
         ("inputs: {x: [4]}", "makes its own"),
         ("variants: {a: {}, b: {args: {new_tokens: 4}}}", "must compute the same"),
         ("variants: {a: {}, b: {hub: some/model}}", "must all be `llm`"),

@@ -38,6 +38,29 @@ def donating(x):
 
     return jax.jit(plus_one, donate_argnums=0)(x)
 
+class Timestamps:
+    __slots__ = ("times",)
+
+    def __init__(self):
+        self.times = 1e6 + np.random.rand(500)
+
+    def __call__(self):
+        self.times.sort()
+        return self.times
+
+    def nothing(self):
+        pass
+
+UNSORTED = np.random.RandomState(0).rand(500)
+
+class Indirect(Timestamps):
+    def __call__(self):
+        return self.step()
+
+    def step(self):
+        UNSORTED.sort()
+        return UNSORTED
+
 SEEN = []
 
 def remembering(x):
@@ -317,3 +340,9 @@ def test_variants_inherit_it_and_its_file_is_replayed(user):
     after = user.sweeps("replay", "out", out="again")
     assert [(r["id"], r["status"]) for r in after] == [(r["id"], "ok") for r in before]
     assert not any("archive lacks" in note for record in before for note in record["notes"].values())
+
+
+@pytest.mark.parametrize(("name", "array"), [("Timestamps", "times"), ("Indirect", "UNSORTED")])
+def test_data_that_stays_sorted_is_found_in_slots_and_methods_and_at_any_offset(written, name, array):
+    record = alone(written("micro", name, "nothing"))
+    assert record.status == "mismatch" and f"`{array}`" in record.reason

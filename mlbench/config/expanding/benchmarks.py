@@ -60,6 +60,10 @@ class Variant:
             written = written.model_copy(update={"args": merged(args, {name: swept[name] for name in taken})})
         return written, taken
 
+    def has_argument(self, name: str) -> bool:
+        args, kinds = self.written.get("args"), registry.by_key()[self.kind]
+        return (isinstance(args, dict) and name in args) or any(name in kind.arguments for kind in kinds)
+
     def overridden(self, swept: dict[str, Any]) -> dict[str, Any]:
         """What is written, less the values of the arguments that `args.<name>=` replaces."""
         args = self.written.get("args")

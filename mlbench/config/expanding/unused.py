@@ -59,6 +59,9 @@ def _unmentioned(key: str, axis: Axis, affected: list[Expansion], library: Libra
         if missing := [value for value in axis.values if value not in options]:
             return unknown(key, missing[0], options)
         return f"no defaults list has this group. To add it, write +{key}={axis.values[0]}"
+    variants = [variant for each in affected for benchmark in each.selected for variant in benchmark.variants]
+    if axis.place.file is None and any(variant.has_argument(key) for variant in variants):
+        return f"this is an argument of a benchmark, and no setting. Write args.{key}=..."
     known = sorted(set().union(*(each.mentioned for each in affected)) - {"args"})
     problem = unknown("setting or name", key, [*catalog.TYPES, *catalog.PRESETS, "experiment", *known])
     if axis.place.file is None:

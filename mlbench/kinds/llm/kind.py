@@ -25,8 +25,9 @@ from mlbench.worker.parts.llm import Checkpoint, LlmPart
 from mlbench.worker.parts.llm_conversion import LlmConversionPart
 
 LENGTHS = {"prompt_tokens": 128, "new_tokens": 32}
-# The most mean KL divergence from the source, in nats: see docs/language-models.md.
-MOST_KL = {"int8": 0.1, "int4": 0.6}
+# The most mean KL divergence from the source, in nats, by `quantize`. That of `none` is for half precision.
+# Each is about twice the worst row of an honest contender in docs/language-models.md.
+MOST_KL = {"none": 0.05, "int8": 0.25, "int4": 1.0}
 RANDOM_PROMPT = "it has no tokenizer, so its prompt is random ids, and its quality says little about text"
 
 
@@ -34,19 +35,22 @@ class Llm(Repository):
     key = "llm"
     help = "A causal language model, by its Hugging Face id or its folder."
     options = ("prompt", "revision", "trust_remote_code")
+    arguments = (*LENGTHS, "prompt")
     applied_settings = {
         **dict.fromkeys(("compile", "quantize", "attention", "compile_options"), ANY),
         "dtype": ("float32", "float16", "bfloat16"),
     }
     small_files = (
-        *(download.CONFIG, "generation_config.json", *source.TOKENIZERS, "tokenizer_config.json"),
+        *(download.CONFIG, "generation_config.json", *source.TOKENIZERS),
         *("merges.txt", "special_tokens_map.json", "added_tokens.json"),
     )
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if written.inputs:
             raise Invalid("inputs", "a language model makes its own; give it a `prompt` or `prompt_tokens`")
-        only_known(written.args, (*LENGTHS, "prompt"), "args", "argument")
+        if written.items:
+            raise Invalid("items", "a language model counts its own tokens; leave it out")
+        only_known(written.args, self.arguments, "args", "argument")
         args = {name: value for name, value in written.args.items() if value is not None}
         where = "args.prompt" if "prompt" in args else "prompt"
         if (text := args.get("prompt", written.options.get("prompt"))) is None:
@@ -59,11 +63,7 @@ class Llm(Repository):
             if type(args[name]) is not int or args[name] <= 0:
                 raise Invalid(f"args.{name}", f"expected a positive whole number, not {args[name]!r}")
         definition = self.located(written, calling.options(written, "trust_remote_code"))
-        unit = written.items_unit if written.items else "tokens"
-        return definition.model_copy(update={"args": args, "items_unit": unit})
-
-    def takes(self, written: Definition, argument: str) -> bool:
-        return argument in (*LENGTHS, "prompt")
+        return definition.model_copy(update={"args": args, "items_unit": "tokens"})
 
     def uses(self, definition: Definition, settings: Settings) -> Collection[str]:
         return ("batch_size", "phase")
@@ -156,8 +156,13 @@ class Llm(Repository):
         return _ask(source.evaluate, self._checkpoint(definition, workspace), workspace, dtype or "float32")
 
     def budget(self, definition: Definition, settings: Settings) -> Budget:
+        level = settings.quantize
         written = super().budget(definition, settings).model_dump(exclude_none=True)
-        default = {} if "metric" in written else {"kl": MOST_KL.get(settings.quantize, MOST_KL["int8"])}
+        default = (
+            {}
+            if "metric" in written
+            else {"kl": MOST_KL["int8" if definition.lossy and level == "none" else level]}
+        )
         return LogitsBudget.model_validate(default | written)
 
     def metrics(self, settings: Settings, seconds: float) -> dict[str, float]:

@@ -23,7 +23,14 @@ TEXT = Path(__file__).with_name("prompt.txt")
 # A prompt that is longer than the text repeats it, but for so many last tokens. A model would only copy
 # after a passage that it has seen before, and even a badly quantised one does that well.
 UNSEEN_TOKENS = 128
-TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "*.tiktoken")
+TOKENIZERS = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "tokenizer.model",
+    "vocab.json",
+    "vocab.txt",
+    "*.tiktoken",
+)
 CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "seq_length")
 # The divergence of a single step can be ten times the mean, so quality is judged on at least this many.
 FEWEST_STEPS = 32
@@ -131,8 +138,13 @@ def _tokenised(tokenizer: Any, wanted: Wanted) -> list[int]:
     text = TEXT.read_text(encoding="utf-8").strip() if wanted.text is None else wanted.text
     ids = tokenizer(text, verbose=False)["input_ids"]
     count = wanted.prompt_tokens or len(ids)
-    if not ids or (wanted.text is not None and count > len(ids)):
-        raise Failure(f"the prompt has {len(ids)} tokens, and it needs {count or 1}; give it more text")
+    if not ids:
+        raise Failure("its tokenizer makes no tokens of the prompt; a file of it may be missing")
+    if wanted.text is not None and count > len(ids):
+        raise Failure(
+            f"the prompt has {len(ids)} tokens, and prompt_tokens is {count}; "
+            "give it more text, or use it whole with args.prompt_tokens=null"
+        )
     if count <= len(ids):
         return ids[:count]
     split = max(len(ids) - UNSEEN_TOKENS, 1)

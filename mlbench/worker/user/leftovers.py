@@ -18,7 +18,7 @@ from mlbench.worker.user.loading import NOT_THEIRS
 
 # The most values that are copied, and the most objects that are searched for them.
 MOST_VALUES, MOST_OBJECTS = 1 << 24, 20_000
-# Values that differ by less than this share of their size may do so by rounding.
+# Values that differ by less than this share of their spread may do so by rounding.
 ROUNDING = 0.05
 
 
@@ -90,9 +90,12 @@ def _differs(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         return np.array(True)
     if expected.dtype.kind != "f":
         return np.asarray(found != expected)
-    sizes = np.abs(expected[np.isfinite(expected)])
-    floor = ROUNDING * float(np.median(sizes)) if sizes.size else 0.0
-    return ~np.isclose(found, expected, rtol=ROUNDING, atol=floor, equal_nan=True)
+    finite = expected[np.isfinite(expected)].astype(np.float64)
+    centre = np.median(finite) if finite.size else 0.0
+    spread = np.median(np.abs(finite - centre)) if finite.size else 0.0
+    # Values around a large offset, such as timestamps, may still lose half of their digits.
+    floor = ROUNDING * spread + math.sqrt(np.finfo(expected.dtype).eps) * abs(centre)
+    return ~np.isclose(found - centre, expected - centre, rtol=ROUNDING, atol=floor, equal_nan=True)
 
 
 def tensors(roots: Iterable[Any], is_tensor: Callable[[Any], bool]) -> dict[str, Any]:
@@ -125,8 +128,16 @@ def _members(item: Any) -> Iterable[tuple[Any, Any]]:
         return _variables(item)
     if inspect.ismodule(item) or isinstance(item, type):
         return ()
-    methods = (getattr(type(item), name, None) for name in ("__call__", "forward"))
-    return [*getattr(item, "__dict__", {}).items(), *(("", m) for m in methods if inspect.isfunction(m))]
+    declared = [each for owner in type(item).__mro__ for each in vars(owner).items()]
+    slots = [(name, getattr(item, name, None)) for name, each in declared if inspect.ismemberdescriptor(each)]
+    functions = [(name, each) for name, each in declared if inspect.isfunction(each)]
+    # A library's decorator may wrap the one that is called.
+    methods = [("", each) for name, each in functions if name in ("__call__", "forward") or _is_theirs(each)]
+    return [*getattr(item, "__dict__", {}).items(), *slots, *methods]
+
+
+def _is_theirs(function: Any) -> bool:
+    return not any(part in function.__code__.co_filename for part in NOT_THEIRS)
 
 
 def _variables(function: Any) -> Iterable[tuple[str, Any]]:
@@ -135,6 +146,6 @@ def _variables(function: Any) -> Iterable[tuple[str, Any]]:
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):
             yield name, cell.cell_contents
-    if not any(part in code.co_filename for part in NOT_THEIRS):
+    if _is_theirs(function):
         for name in filter(function.__globals__.__contains__, code.co_names):
             yield name, function.__globals__[name]
