@@ -35,7 +35,7 @@ bench: .venv/test.installed
 hub: .venv/test.installed
 	$(BIN)/python -m tests.exports.real_models
 
-# Downloads about 1.5 GB, and converts it to 10 GB in the cache.
+# Downloads about 1.5 GB, and converts it to 9 GB in the cache.
 llm: .venv/test.installed
 	$(BIN)/python -m tests.llm.real_models
 

@@ -13,7 +13,7 @@ from bench.contenders import staged
 from mlbench.results import statistics
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROCESSES = 10
+PROCESSES = 8
 # These need other versions of transformers and OpenVINO, so both sides run in an environment of their own.
 PEER = ("optimum-intel==2.4.0", "openvino-genai==2026.4.1.0")
 CONTENDERS = {

@@ -51,7 +51,8 @@ def main():
         exact = harness.check_together(written, on(*RUNTIMES, **WORKLOAD), fresh=True)
         failed += [f"{model}: {each.reason}" for each in exact if each.status not in ("ok", "unsupported")]
         lossy = [each for level in ("int8", "int4") for each in on(*RUNTIMES[1:], quantize=level, **WORKLOAD)]
-        lossy += on("torch", dtype="bfloat16", **WORKLOAD)
+        # On a CPU without bfloat16, GPT-2's form of matrix product would run into the timeout.
+        lossy += [] if "gpt2" in model else on("torch", dtype="bfloat16", **WORKLOAD)
         for each, found in zip(lossy, harness.check_together(written, lossy, fresh=True), strict=True):
             row(model, f"{each['backend']} {each.get('quantize') or each['dtype']}", found, exact[0])
         with faults.injected("tests.llm.faults:positions_off_by_one"):
