@@ -15,6 +15,7 @@ def of_each_backend():
 
 
 def save(folder):
+    keras.utils.set_random_seed(0)
     z, a = keras.Input((3,), name="z"), keras.Input((5,), dtype="int32", name="a")
     dense = layers.Dense(2, kernel_initializer="zeros")
     two = keras.Model({"z": z, "a": a}, [dense(z), layers.Embedding(4, 2, embeddings_initializer="ones")(a)])
