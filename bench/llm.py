@@ -13,7 +13,8 @@ from bench.contenders import staged
 from mlbench.results import statistics
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROCESSES = 8
+# The pace of decoding varies more from process to process, with where its weights lie in memory.
+PROCESSES = {"prefill": 8, "decode": 20}
 # These need other versions of transformers and OpenVINO, so both sides run in an environment of their own.
 PEER = ("optimum-intel==2.4.0", "openvino-genai==2026.4.1.0")
 CONTENDERS = {
@@ -60,7 +61,7 @@ def beside_loops(backend: str, *overrides: str) -> Iterator[Row]:
             prompt, new_tokens = definition.inputs["prompt"].value, definition.args["new_tokens"]
             arguments = [settings.phase, new_tokens, folder, prompt, settings.compile == "jit"]
             hand = native.against(
-                comparison.model_copy(update={"benchmark": "llm"}), ours, arguments, PROCESSES
+                comparison.model_copy(update={"benchmark": "llm"}), ours, arguments, PROCESSES[settings.phase]
             )
             ratio = statistics.ratio(hand.samples, ours.samples)
             tokens = len(prompt) if settings.phase == "prefill" else 1

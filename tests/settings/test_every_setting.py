@@ -114,7 +114,10 @@ PROBES = {
     "loop": [Probe("keras", lambda ours, _: ours.first.batches_per_call > 1, {"num_samples": 8})],
     "optimizer": [Probe("adam", lambda ours, _: "adam" in ours.details["optimizer"].lower(), TRAIN)],
     "learning_rate": [Probe(0.03, differs, TRAIN)],
-    "quantize": [Probe("int8", lambda ours, _: ours.verdict.quality["relative_error"] > 1e-4)],
+    # The relative error of one row's two values would depend on how near zero they happen to be.
+    "quantize": [
+        Probe("int8", lambda ours, _: ours.verdict.quality["relative_error"] > 1e-4, {"batch_size": 8})
+    ],
     "autocast": [
         Probe(
             "bfloat16",
