@@ -36,7 +36,10 @@ class OpenVinoGenerator(Generator):
         return [self._step(inputs) for inputs in self.later[:steps]]
 
     def _step(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        logits = self.request.infer(inputs, share_inputs=True)[0]
+        # As openvino-genai does. The blocking `infer` makes a step a few percent slower.
+        self.request.start_async(inputs, share_inputs=True)
+        self.request.wait()
+        logits = self.request.get_output_tensor(0).data.copy()
         logits.argmax(-1)
         return logits
 
