@@ -105,6 +105,9 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         help="default: from the file's suffix, else csv",
     )
 
+    parser = command("plot", "plot", "draw an archive's ratios, scaling curve or history as PNG or SVG")
+    _archive_to_file(parser, "plot.png in the archive's folder")
+
     usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--metric time,memory,p99] [--threshold 5%%]\n"
     usage += "                       [--strict] [--format FORMAT]"
     parser = command(

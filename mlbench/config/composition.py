@@ -46,7 +46,14 @@ class Configs:
         self._presets: dict[tuple[str, str], dict[str, Any]] = {}
 
     def compose(self, texts: Sequence[str]) -> list[Composition]:
-        return list(self._compose(self._last_of_each([words.parse(text) for text in texts])))
+        overrides = [words.parse(text) for text in texts]
+        if inline := self.library.inline:
+            for other in (each for each in overrides if each.key == "experiment"):
+                raise other.place.error(
+                    other.text, f"{inline.name} is the experiment here; run the two apart"
+                )
+            overrides.insert(0, Override("experiment", (inline.name,), "+"))
+        return list(self._compose(self._last_of_each(overrides)))
 
     def preset(self, group: str, name: str) -> dict[str, Any]:
         """The checked settings, by dotted key, that `group=name` stands for."""

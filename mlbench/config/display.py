@@ -1,18 +1,53 @@
-"""What `--cfg` prints: the composed config, with the command line applied and no name substituted."""
+"""A composed config as YAML, with the command line applied and no name substituted."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import yaml
 from omegaconf import OmegaConf
 
-from mlbench.config.composition import Configs
+from mlbench.config import inline
+from mlbench.config.composition import Composition, Configs
 from mlbench.config.experiment import Experiment
 from mlbench.config.library import Library
 from mlbench.config.reading.nested import merged, root, under
 from mlbench.core import catalog
 from mlbench.errors import Invalid
+
+
+class Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_list(self, data: Any) -> Any:
+        """A shape or an axis reads best on one line."""
+        flat = not any(isinstance(item, list | dict) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=flat)
+
+
+Dumper.add_representer(list, Dumper.represent_list)
+
+
+def as_yaml(*configs: Any) -> str:
+    text = yaml.dump_all(configs, Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    # YAML marks the end of a document that is one bare value.
+    return text.replace("\n...\n", "\n")
+
+
+def equivalent_file(compositions: Sequence[Composition], configs: Configs) -> str:
+    """The text of an experiment file that has the cases of an inline experiment and its overrides."""
+    experiment = compositions[0].experiment
+    given = {
+        key: axis
+        for key, axis in experiment.axes.items()
+        if key != "out" and (axis.place.file in (None, inline.PATH) or "experiment" in axis.place.file.parts)
+    }
+    config = _job(replace(experiment, axes=given), configs, presets=False)
+    config = {key: value for key, value in config.items() if value not in ("", {})}
+    swept = "".join(f"# The sweep over {key} needs the command line.\n" for key in experiment.choices)
+    return swept + as_yaml(config)
 
 
 def composed(overrides: Sequence[str], config_dirs: Sequence[Path], part: str) -> list[dict[str, Any]]:
@@ -33,7 +68,7 @@ def composed(overrides: Sequence[str], config_dirs: Sequence[Path], part: str) -
     return found
 
 
-def _job(experiment: Experiment, configs: Configs) -> dict[str, Any]:
+def _job(experiment: Experiment, configs: Configs, presets: bool = True) -> dict[str, Any]:
     config: dict[str, Any] = {"description": experiment.description}
     matrix: dict[str, Any] = {}
     for key, axis in experiment.axes.items():
@@ -42,7 +77,7 @@ def _job(experiment: Experiment, configs: Configs) -> dict[str, Any]:
         value = axis.values[0]
         if len(axis.values) > 1 and key != "only":
             matrix[key] = list(axis.values)
-        elif key in catalog.GROUPS and isinstance(value, str):
+        elif presets and key in catalog.GROUPS and isinstance(value, str):
             for name, item in configs.preset(key, value).items():
                 config = merged(config, under(name, item))
         elif axis.section or root(key) not in (*catalog.NAMES, "args"):

@@ -64,7 +64,7 @@ class Source(ConfigSource):
         return "mlbench"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        path = find(Path(self.path), config_path)
+        path = self._find(config_path)
         assert path, "Hydra asks is_config first"
         document = _read(self.library or Library(), path)
         data = document.data
@@ -82,7 +82,11 @@ class Source(ConfigSource):
         return Path(self.path, config_path).is_dir()
 
     def is_config(self, config_path: str) -> bool:
-        return find(Path(self.path), config_path) is not None
+        return self._find(config_path) is not None
+
+    def _find(self, config_path: str) -> Path | None:
+        folder = Path(self.path)
+        return self.library.find(config_path, [folder]) if self.library else find(folder, config_path)
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         names = set()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlbench.config.inline import Inline
 from mlbench.config.reading import documents
 from mlbench.config.reading.documents import Document
 from mlbench.core import backends
@@ -44,7 +45,7 @@ def is_shipped(path: Path) -> bool:
 class Library:
     """The configs that one command can see. Each file is read once."""
 
-    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+    def __init__(self, config_dirs: Sequence[Path] = (), inline: Inline | None = None) -> None:
         self._given = given = [Path(os.path.expanduser(folder)).absolute() for folder in config_dirs]
         for folder in given:
             if not folder.is_dir():
@@ -52,15 +53,20 @@ class Library:
         folders = dict.fromkeys([*given, Path.cwd() / "conf", *shipped_folders()])
         self.folders = [folder for folder in folders if folder.is_dir()]
         self.documents: dict[Path, Document] = {}
+        self.inline = inline
 
     def __deepcopy__(self, memo: object) -> "Library":
         """Hydra deep-copies its sources for each composition. They must share one cache of files."""
         return self
 
-    def find(self, name: str) -> Path | None:
-        return next(filter(None, (find(folder, name) for folder in self.folders)), None)
+    def find(self, name: str, folders: Sequence[Path] = ()) -> Path | None:
+        if self.inline and stem(name) == self.inline.config:
+            return self.inline.document.path
+        return next(filter(None, (find(folder, name) for folder in folders or self.folders)), None)
 
     def read(self, path: Path) -> Document:
+        if self.inline and path == self.inline.document.path:
+            return self.inline.document
         if path not in self.documents:
             self.documents[path] = documents.read(path)
         return self.documents[path]

@@ -1,16 +1,18 @@
 """Overrides in, a validated plan out. No case runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlbench.config import display
 from mlbench.config.composition import Composition, Configs
 from mlbench.config.expanding import unused
 from mlbench.config.expanding.drafts import ExperimentDraft
 from mlbench.config.expanding.expansion import Expansion
 from mlbench.config.expanding.origins import Origins
 from mlbench.config.hydra_loader import Launcher
+from mlbench.config.inline import Inline
 from mlbench.config.library import Library
 from mlbench.core.plan import Plan
 from mlbench.errors import ConfigError
@@ -28,11 +30,13 @@ class Sweep:
     # How many workloads `max_flops` left out.
     left_out: int
     warnings: tuple[str, ...]
+    # The text of the configs that the archive is to get in its `conf` folder, by name.
+    configs: Mapping[str, str]
 
 
-def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Sweep:
+def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = (), inline: Inline | None = None) -> Sweep:
     """Validate the whole sweep and list its cases. Raises ConfigError."""
-    library = Library(config_dirs)
+    library = Library(config_dirs, inline)
     configs = Configs(library)
     compositions = configs.compose(overrides)
     drafts: dict[str, ExperimentDraft] = {}
@@ -61,6 +65,7 @@ def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Sweep:
         launcher=_launcher(compositions),
         left_out=left_out,
         warnings=(*dict.fromkeys(text for each in expansions for text in each.warnings), *origins.warnings),
+        configs={inline.config: display.equivalent_file(compositions, configs)} if inline else {},
     )
 
 

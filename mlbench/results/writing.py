@@ -24,6 +24,7 @@ LOGS = "logs"
 PROFILES = "profiles"
 REPORTS = "reports"
 EXPORTS = "exports"
+CONFIGS = "conf"
 # Held while a comparison is appended, and for the whole of a sweep.
 LOCK, BUSY = ".lock", ".busy"
 
@@ -54,6 +55,15 @@ def create(
             manifest |= user_files.copy_in(files, folder)
         _write(folder / archive.MANIFEST, json.dumps(manifest, indent=1))
     return folder.absolute()
+
+
+def add_config(folder: Path, name: str, text: str) -> Path:
+    """A config such as `experiment/mine`, where `--config-dir ARCHIVE/conf` finds it."""
+    path = folder / CONFIGS / f"{name}.yaml"
+    with errors(folder):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(path, text.rstrip("\n"))
+    return path
 
 
 def replan(folder: Path, plan: Plan) -> None:

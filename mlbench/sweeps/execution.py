@@ -71,6 +71,8 @@ def create(sweep: Sweep, command: Sequence[str]) -> Assignment:
     for definition in (*(case.definition for case in sweep.plan.cases), *standards):
         files |= common.files(definition)
     folder = writing.create(sweep.out, sweep.plan, describe(sweep.plan, command), files)
+    for name, text in sweep.configs.items():
+        writing.add_config(folder, name, text)
     locate = user_files.locator(load(folder), prefer_originals=True)
     return Assignment(folder, [(comparison, 1) for comparison in sweep.plan.comparisons], locate)
 
