@@ -1,0 +1,1 @@
+"""`mlbench tune`: finding the fastest contender that is correct."""
