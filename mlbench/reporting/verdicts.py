@@ -90,21 +90,24 @@ def _explanations(entries: list[Entry]) -> Iterator[str]:
 
 
 def as_json(gate: Gate) -> str:
-    document = {
+    return json.dumps(document(gate), indent=2) + "\n"
+
+
+def document(gate: Gate) -> dict[str, Any]:
+    return {
         "outcome": gate.outcome.name.lower(),
         "exit_status": gate.outcome.value,
         "conclusion": conclusion(gate),
         "by": gate.key,
         "threshold": gate.threshold,
         "strict": gate.strict,
-        "metrics": gate.metrics,
+        "metrics": list(gate.metrics),
         **gate.counts,
         "drift": gate.drift,
         "warnings": cautions.warnings(gate),
         "changed_code": provenance.changed_code(gate),
         "cases": [_case(judgement, gate) for judgement in _worst_first(gate)],
     }
-    return json.dumps(document, indent=2) + "\n"
 
 
 def _style(gate: Gate) -> str:

@@ -11,6 +11,7 @@ from mlbench.core import backends
 from mlbench.core.plan import Comparison, Definition, Plan
 from mlbench.errors import ConfigError
 from mlbench.kinds.registry import kind_of
+from mlbench.kinds.shared import live
 from mlbench.results import packing, user_files, writing
 from mlbench.results.archive import Archive, load
 from mlbench.sweeps.execution import Assignment, describe
@@ -27,6 +28,7 @@ class Rerun:
 
 def unpacked(source: Archive, out: Path | None) -> Archive:
     """The folder that `resume` works in: the archive's own, or a new one for a packed archive."""
+    _refuse_live(source)
     if source.path.is_dir():
         if out:
             raise ConfigError("resume finishes a folder in place; out= is for a packed archive or for replay")
@@ -66,6 +68,7 @@ def continued(source: Archive, planned: Plan, due: Sequence[tuple[Comparison, in
 
 def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
     """Every comparison, into a new archive that has copies of the same files."""
+    _refuse_live(source)
     planned, now = _pinned(source), describe(source.plan, command)
     with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
         whole = source if source.path.is_dir() else packing.unpack(source.path, Path(scratch))
@@ -76,6 +79,16 @@ def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
     assignment = Assignment(new.path, [(comparison, 1) for comparison in planned.comparisons], locate)
     code = [*user_files.code(new), *_brought_in(planned)]
     return Rerun(assignment, code, list(differences(source.environment, now)))
+
+
+def _refuse_live(source: Archive) -> None:
+    definitions = (case.definition for case in source.plan.cases)
+    if any(live.is_live(target) for each in definitions for target in kind_of(each).code(each)):
+        raise ConfigError(
+            f"{source.path} cannot be run again: mlbench.benchmark made it from live callables and arrays, "
+            "and an archive keeps neither. Call mlbench.benchmark again, or put the functions in a file and "
+            "name them as file.py:name"
+        )
 
 
 def _brought_in(planned: Plan) -> list[str]:

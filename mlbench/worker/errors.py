@@ -20,6 +20,8 @@ LONGEST_REASON = 600
 ESCAPE_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))?")
 
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Those of the functions that came by value. A notebook's cell is not on disk.
+SENT_FILES: set[str] = set()
 
 
 def failure(error: BaseException) -> Failure:
@@ -79,7 +81,7 @@ def users_line(error: BaseException | None) -> str:
 
 def _is_users(filename: str) -> bool:
     if not os.path.isfile(filename):
-        return False
+        return filename in SENT_FILES
     path = os.path.abspath(filename)
     folders = path.split(os.sep)[:-1]
     return not (

@@ -13,7 +13,7 @@ from mlbench.core import backends, builds, given
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import SavedArray, Workspace
 from mlbench.kinds.base import Kind
-from mlbench.kinds.shared import onnx_jobs
+from mlbench.kinds.shared import live, onnx_jobs
 from mlbench.worker import Backend, Failure, Job, Settings, building, parts
 from mlbench.worker.parts.onnx_file import OnnxFile, OnnxFilePart
 
@@ -143,7 +143,8 @@ class SourceModel(Kind):
                 for name, dtype in definition.dtypes(settings).items()
             ],
             [settings.mode, settings.dtype, request.newest_opset, self.runs_users_code and settings.env],
-            [builds.digest(workspace.code(file)) for file in self.files(definition)],
+            [builds.digest(workspace.code(file)) for file in self.files(definition)]
+            + [live.held(each).checksum for each in self.code(definition) if live.is_live(each)],
             {name: each["sha256"] for name, each in original.imports.items()},
             self._ask(definition, building.export_recipe, None, workspace, settings.dtype),
         ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mlbench.core.workspace import Workspace
-from mlbench.kinds.shared import targets
+from mlbench.kinds.shared import live, targets
 from mlbench.worker.user.loading import Code, import_root
 
 INSTALLED = Path(__file__).parents[3]
@@ -71,6 +71,8 @@ def scan(source: str | Path, home: Path) -> Sources:
 
 def local_files(target: str) -> list[str]:
     """The named file as it was written, and the other files that it needs."""
+    if live.is_live(target):
+        return []
     source = targets.split(target)[0]
     if not targets.is_file(source):
         return [file.as_posix() for file in scan(source, Path()).files]
@@ -144,6 +146,8 @@ def _of_node(node: ast.AST, always: bool) -> Iterator[Import]:
 
 
 def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
+    if live.is_live(target):
+        return replace(live.held(target).code, args=args)
     source, name = targets.split(target)
     source = str(workspace.code(source).absolute()) if targets.is_file(source) else source
     files = [file.absolute() for file in of_target(target, workspace).files]
@@ -171,6 +175,8 @@ def imported(target: str) -> tuple[set[str], set[str]]:
 
 
 def of_target(target: str, workspace: Workspace) -> Sources:
+    if live.is_live(target):
+        return Sources((), live.held(target).modules)
     source = targets.split(target)[0]
     return scan(workspace.code(source) if targets.is_file(source) else source, workspace.code("."))
 

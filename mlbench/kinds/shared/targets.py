@@ -7,6 +7,7 @@ from typing import Any, TypedDict, cast
 from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.errors import Invalid, mapping, only_known, unknown
+from mlbench.kinds.shared import live
 
 FORMS = '"file.py:name" or "package.module:name"'
 
@@ -34,6 +35,10 @@ def is_file(source: str) -> bool:
 
 
 def checked(target: Any, key: str) -> str:
+    if live.is_live(target):
+        if not live.is_held(target):
+            raise Invalid(key, f"{target} {live.GONE}. Write {FORMS}")
+        return target
     source, name = split(target.strip()) if isinstance(target, str) else ("", "")
     if not (_is_dotted(name) and (is_file(source) or _is_dotted(source))):
         raise Invalid(key, f"expected {FORMS}, not {target!r}")

@@ -1,0 +1,1 @@
+"""What `import mlbench` offers. Each function has its own module, so `load` imports no engine."""
