@@ -6,7 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mlbench.reporting import dashboard, extras, figures, findings, histories, markdown, names, qualities
+from mlbench.reporting import (
+    dashboard,
+    extras,
+    figures,
+    findings,
+    histories,
+    markdown,
+    names,
+    overview,
+    qualities,
+)
 from mlbench.reporting.markdown import escape
 from mlbench.reporting.sections import Row, Section, arrange, named_cases
 from mlbench.reporting.text import plain
@@ -23,6 +33,10 @@ LEGEND = (
     "and their error."
 )
 QUALITY_LEGEND = "A lossy case is held only to a quality budget; cos is the cosine to the exact outputs."
+BANDWIDTH_LEGEND = (
+    "Where memory is the bound, B/s is the least that a case must read and write, over its time. "
+    "Data that stays in cache can make that exceed the memory's bandwidth."
+)
 
 
 def as_csv(archive: Archive) -> bytes:
@@ -80,6 +94,11 @@ def _blocks(archive: Archive) -> Iterator[str]:
     yield "\n".join(_item(each.heading, each.where, " ".join(each.lines)) for each in remarks)
     yield from (f"> Incomplete: {escape(problem)}" for problem in findings.problems(archive))
     yield f"{LEGEND} {QUALITY_LEGEND}" if any(section.has_quality for section in sections) else LEGEND
+    tables = [section.ends for section in sections if section.has_rivals]
+    if any(overview.overall(table)[0] for table in tables):
+        yield overview.OVERALL_LEGEND
+    if any(findings.bandwidth(record) for table in tables for _, _, record in table.cases()):
+        yield BANDWIDTH_LEGEND
     if any(section.lines for section in sections):
         yield f"In a history, a ratio is the time over the anchor's. {'; '.join(histories.LEGEND)}."
     yield histories.BISECT if histories.has_steps(sections) else ""
@@ -141,11 +160,21 @@ def _table(section: Section) -> str:
     for contender in section.contenders:
         name = escape(contender)
         headings += [f"{name} (baseline)" if contender == section.baseline else name, "check"]
-    rows = (
+    rows = [
         [escape(row.name), *(cell for name in section.contenders for cell in _cells(row, name))]
         for row in section.rows
-    )
+    ]
+    title, rivals = overview.overall(section)
+    if means := {rival.contender: _mean(rival) for rival in rivals}:
+        rows.append([title, *(cell for name in section.contenders for cell in (means.get(name, "1×"), ""))])
     return markdown.table(headings, rows)
+
+
+def _mean(standing: overview.Standing) -> str:
+    if standing.mean is None:
+        return figures.NOT_COMPARED if standing.uncompared else figures.DASH
+    text = " ".join(figures.ratio(standing.mean, standing.low, standing.high)).rstrip()
+    return ", ".join([text, *standing.caveats])
 
 
 def _cells(row: Row, contender: str) -> tuple[str, str]:
@@ -166,4 +195,6 @@ def _cells(row: Row, contender: str) -> tuple[str, str]:
         text += f", {' '.join(figures.ratio(record.ratio.value, record.ratio.low, record.ratio.high))}"
     if record.ranked and record.items_unit and record.items_per_second:
         text = f"{text.rstrip()}, {escape(figures.items(record))}"
+    if bandwidth := findings.bandwidth(record):
+        text = f"{text.rstrip()}, {figures.rate(bandwidth, 'B')}"
     return text.rstrip(), qualities.brief(record)

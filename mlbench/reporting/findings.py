@@ -16,6 +16,8 @@ from mlbench.results.records import Latency, Record
 FIGURE = re.compile(r"(?<![\w.])\d[\d.,]*(e[-+]?\d+)?")
 HASH = re.compile(r"[0-9a-f]{7,}")
 MOST_CASES_NAMED = 3
+# Processors and GPUs can do several FLOP for each byte that they move, so less than this waits for memory.
+FEW_FLOPS_PER_BYTE = 1
 
 NamedCases = list[tuple[str, Record]]
 
@@ -102,6 +104,18 @@ def bound(record: Record) -> Bound | None:
     arithmetic = record.flops / roof.flops_per_second
     traffic = record.bytes / roof.bytes_per_second
     return Bound(max(arithmetic, traffic) / seconds.value, "compute" if arithmetic >= traffic else "memory")
+
+
+def bandwidth(record: Record) -> float | None:
+    """Bytes a second, where memory is the bound: by its roof, or without one by its FLOP per byte."""
+    seconds = times.shown(record)
+    if not (record.ranked and seconds and seconds.value > 0 and record.bytes) or record.flops is None:
+        return None
+    if found := bound(record):
+        is_bound = found.limit == "memory"
+    else:
+        is_bound = record.flops < FEW_FLOPS_PER_BYTE * record.bytes and "overhead" not in record.notes
+    return record.bytes / seconds.value if is_bound else None
 
 
 def largest(seconds: Mapping[str, float], most: int) -> list[tuple[str, float]]:

@@ -4,11 +4,16 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from mlbench.reporting import names
+from mlbench.reporting import names, qualities
 from mlbench.reporting.sections import Section
 from mlbench.reporting.text import plain
 from mlbench.results import quality
-from mlbench.results.records import Record
+from mlbench.results.records import Ratio, Record
+
+OVERALL_LEGEND = (
+    "The overall ratio is the geometric mean over the workloads in which every contender with a ratio has "
+    "one. Its interval does not assume that their errors cancel."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,16 @@ class Standing:
     mean: float | None = None
     best: float | None = None
     worst: float | None = None
+    # The geometric means of the ends of those ratios' intervals. A sweep's workloads share the machine's
+    # state, so their errors may not cancel. This interval holds even if they all err in one direction.
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        """What its mean does not show."""
+        failures = [f"ok in {self.ok:,} of {self.cases:,}"] if self.ok < self.cases else []
+        return [qualities.LOSSY, *failures] if self.lossy else failures
 
 
 @dataclass(frozen=True)
@@ -48,7 +63,7 @@ def summarise(section: Section) -> Summary:
     """Means over different workloads could not be compared, so all use the same ones."""
     ratios = [
         {
-            contender: record.ratio.value if record.ratio else 1.0
+            contender: record.ratio or Ratio(baseline=record.id, value=1.0)
             for contender, record in row.records.items()
             if record.ranked
             and (record.ratio or contender == section.baseline)
@@ -68,16 +83,36 @@ def summarise(section: Section) -> Summary:
         fastest = sum(row.fastest is row.records[contender] for row in rows)
         uncompared = sum(row.uncompared(row.records[contender]) for row in rows)
         own = [row[contender] for row in shared if contender in row]
-        spread = (statistics.geometric_mean(own), min(own), max(own)) if own else ()
+        spread = _overall(own) if own else ()
         standings.append(Standing(contender, len(ok), len(rows), fastest, uncompared, *loss, *spread))
     return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
 
 
-def curves(section: Section) -> list[Curve]:
+def _overall(ratios: list[Ratio]) -> tuple[float, ...]:
+    values = [ratio.value for ratio in ratios]
+    ends = [(ratio.low, ratio.high) for ratio in ratios if ratio.low and ratio.high]
+    interval = map(statistics.geometric_mean, zip(*ends, strict=True)) if len(ends) == len(ratios) else ()
+    return statistics.geometric_mean(values), min(values), max(values), *interval
+
+
+def overall(section: Section) -> tuple[str, list[Standing]]:
+    """A name for the row of mean ratios, and the baseline's rivals. One workload needs no such row."""
+    summary = summarise(section)
+    by_name = {standing.contender: standing for standing in summary.standings}
+    rivals = [by_name[name] for name in section.contenders if name != section.baseline]
+    if not section.baseline or len(section.rows) < 2 or not any(rival.mean for rival in rivals):
+        return "", []
+    some = f"{summary.shared:,} of " if summary.shared < len(section.rows) else ""
+    return f"overall ({some}{len(section.rows):,} workloads)", rivals
+
+
+def curves(section: Section, with_gaps: bool = False) -> list[Curve]:
+    """`with_gaps` keeps the cases that have no ranked time."""
     found: dict[tuple[str, str], Curve] = {}
     for record, axes, settings in names.differences([record for _, _, record in section.cases()]):
         for axis, position in (axes | settings).items():
-            if not record.ranked or not isinstance(position, int | float) or isinstance(position, bool):
+            is_number = isinstance(position, int | float) and not isinstance(position, bool)
+            if not is_number or not (record.ranked or with_gaps):
                 continue
             title = names.workload(record, names.without(axes, [axis]))
             series = " ".join(names.words(names.without(settings, [axis])))

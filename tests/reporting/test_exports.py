@@ -4,6 +4,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pytest
 from markdown_it import MarkdownIt
@@ -11,7 +12,7 @@ from markdown_it import MarkdownIt
 from mlbench.errors import ConfigError, MlbenchError
 from mlbench.reporting import exports
 from mlbench.results.tidy import frame
-from tests.reporting.simulate import archive, eventful, record, save
+from tests.reporting.simulate import archive, changed, comparison, eventful, quantised, record, save
 from tests.user import command
 
 HOSTILE = ["[bold]x", "<script>", "=1+1", "a|b", "*a* _b_ `c`", "[a](b)", "&lt;", "a\\|b", "~~a~~"]
@@ -58,6 +59,46 @@ def test_markdown_marks_only_the_fastest_and_tells_of_failures():
     assert text.count("s** ±") == 6
     assert "97.2 ms ±1.2%, mismatch |" in text
     assert "It took over 600 s." in text
+
+
+def overall(records):
+    lines = exports.as_markdown(archive(records)).decode().splitlines()
+    return [line.strip("| ").split(" | ") for line in lines if line.startswith("| overall")]
+
+
+def test_markdown_ends_a_table_with_the_geometric_mean_and_an_interval_that_does_not_shrink():
+    records = []
+    for name, value in ("a", 2), ("b", 8):
+        baseline, rival = comparison(np.random.default_rng(0), name, {"tf": 1, "jax": value})
+        ratio = {"baseline": baseline.id, "value": value, "low": value / 1.25, "high": value * 1.25}
+        records += [baseline, changed(rival, ratio=ratio)]
+    assert overall(records) == [["overall (2 workloads)", "1×", "", "4.0× (3.2–5.0)"]]
+    assert overall(records[:2]) == []
+    records[3] = changed(records[3], ratio={"baseline": records[2].id, "value": 8})
+    assert overall(records)[0][-1] == "4.0×"
+
+
+def test_an_overall_ratio_tells_of_the_losses_and_failures_that_it_leaves_out():
+    ((title, *cells),) = overall(quantised())
+    assert (title, cells[2]) == ("overall (1 of 2 workloads)", "–")
+    assert cells[-1] == "0.37× (0.36–0.38), lossy, ok in 1 of 2"
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_bound"),
+    [
+        ({"flops": 10**6}, True),
+        ({"flops": 10**8}, False),
+        ({"flops": 10**8, "roof": {"flops_per_second": 1e12, "bytes_per_second": 1e10}}, True),
+        ({"flops": 10**6, "roof": {"flops_per_second": 1e9, "bytes_per_second": 1e10}}, False),
+        ({"flops": 10**6, "notes": {"overhead": "It is mostly the call."}}, False),
+        ({"flops": 10**6, "status": "mismatch"}, False),
+        ({}, False),
+    ],
+)
+def test_markdown_gives_bytes_a_second_only_where_memory_is_the_bound(fields, is_bound):
+    text = exports.as_markdown(archive([record(samples=[[2e-3]], bytes=8 * 10**6, **fields)])).decode()
+    assert ("| 2.0 ms, 4.00 GB/s |" in text, "B/s" in text) == (is_bound, is_bound)
 
 
 def test_parquet_keeps_types_and_takes_mixed_columns(tmp_path):
