@@ -76,13 +76,13 @@ def _is_blind(pair: Pair) -> bool:
 def as_text(bisection: Bisection) -> str:
     lines = []
     for line, search in bisection.searches:
-        lines.append(_heading(line, search))
+        lines.append(heading(line, search))
         for step in search.steps:
             lines.append(f"  {between(line, step)}: {change(step)}")
             found = step.attribution
             details = [*_details(line, search, step), *(shifts.sentences(found) if found else ())]
             lines += [f"    {text}" for text in details]
-        lines += [f"  {text}" for text in _limits(line, search)]
+        lines += [f"  {text}" for text in limits(line, search)]
         lines.append("")
     return "\n".join([*lines, conclusion(bisection)]) + "\n"
 
@@ -98,8 +98,8 @@ def as_markdown(bisection: Bisection, archive: Archive) -> str:
                 reproducing.sides((archive.environment, [step.old]), (archive.environment, [step.new]))
             )
             blocks += ["To reproduce:", markdown.code("\n".join(_commands(archive, line, step)), "sh")]
-        limits = [_heading(line, search), *_limits(line, search)]
-        blocks.append("\n".join(f"- {escape(text)}" for text in limits))
+        scope = [heading(line, search), *limits(line, search)]
+        blocks.append("\n".join(f"- {escape(text)}" for text in scope))
     # A commit's code is in the repository.
     with_code = any(line.key == "install" for line, _ in bisection.searches)
     for name, text in user_files.sources(archive, with_code).items() if bisection.steps else ():
@@ -123,13 +123,13 @@ def as_json(bisection: Bisection, archive: Archive) -> str:
             for point, record in sorted(search.skipped.items())
         ],
         "limits": [
-            f"{plain(line.name)}: {text}" for line, search in searches for text in _limits(line, search)
+            f"{plain(line.name)}: {text}" for line, search in searches for text in limits(line, search)
         ],
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
-def _heading(line: Line, search: Search) -> str:
+def heading(line: Line, search: Search) -> str:
     span = f"{plain(line.name)}: {counted(len(line.cases), NOUNS[line.key])}"
     return (
         f"{span}. From {between(line, search.whole)}: {change(search.whole)}." if search.whole else f"{span}."
@@ -164,7 +164,7 @@ def _details(line: Line, search: Search, step: Pair) -> Iterator[str]:
         yield plain(f"Note: {note}.")
 
 
-def _limits(line: Line, search: Search) -> Iterator[str]:
+def limits(line: Line, search: Search) -> Iterator[str]:
     """What the search could not see."""
     reasons: dict[str, list[str]] = {}
     for point, record in sorted(search.skipped.items()):

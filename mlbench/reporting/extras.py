@@ -1,4 +1,4 @@
-"""The optional packages that reports and exports need."""
+"""The optional packages that reports, plots and exports need."""
 
 from importlib.util import find_spec
 

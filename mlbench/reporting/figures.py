@@ -72,6 +72,12 @@ def duration(seconds: float | None, fewest: int = 3) -> str:
     return DASH if seconds is None else " ".join(_scaled(seconds, TIME_UNITS, fewest))
 
 
+def tick(value: float, units: Units) -> str:
+    """A round figure on an axis, without trailing zeros."""
+    unit, size = _unit(value, units)
+    return f"{value / size:g} {unit}".rstrip()
+
+
 def time(seconds: Time | None, kind: str = "") -> tuple[str, str]:
     """A time, and its interval if it has one."""
     if seconds is None:

@@ -1,4 +1,4 @@
-"""Writing a report or an export without harming what is already there."""
+"""Writing a report, a plot or an export without harming what is already there."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from mlbench.errors import ConfigError, MlbenchError
 from mlbench.results import archive
 
 # What a user may keep at the top of an archive's folder. Anything else there is the archive's own.
-OUTPUT_SUFFIXES = (".html", ".htm", ".csv", ".md", ".parquet")
+OUTPUT_SUFFIXES = (".html", ".htm", ".csv", ".md", ".parquet", ".png", ".svg")
 
 
 def check(target: Path, source: Path, overwrite: bool) -> None:

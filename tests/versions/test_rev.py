@@ -13,7 +13,7 @@ import yaml
 
 from mlbench.config.sweep import plan
 from mlbench.errors import ConfigError
-from tests.user import User
+from tests.user import User, command
 from tests.versions import repos, wheels
 from tests.versions.repos import BRIEF, commit, git, statuses, times
 
@@ -332,6 +332,12 @@ def test_bisect_names_the_commit_that_changed_a_result_with_no_reference(repo):
     assert [(each["at"], each["status"]) for each in found["skipped"]] == [(hashes[1], "unavailable")]
     report = repo.types("bisect", "out", "--format", "markdown", status=3)
     assert "Step &lt;b&gt;2" in report and f"rev={hashes[0]},{hashes[2]}" in report
+    out = repo.folder / "out"
+    command("plot", str(out), "-o", str(out / "plot.svg"))
+    assert "Found 1 changed result" in (out / "plot.svg").read_text()
+    (out / "results.jsonl").write_text("")
+    with pytest.raises(ConfigError, match="unfinished"):
+        command("plot", str(out))
 
 
 def test_bisect_needs_a_range_and_a_sweep_a_short_one(repo):

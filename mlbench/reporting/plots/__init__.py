@@ -1,0 +1,1 @@
+"""`mlbench plot`: an archive as a picture that can be read without its table."""
