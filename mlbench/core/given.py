@@ -26,7 +26,7 @@ def read(path: str, key: str | None, name: str, alone: bool = True) -> np.ndarra
     """
 
     def chosen(keys: list[str]) -> str:
-        wanted = key or (keys[0] if alone and len(keys) == 1 else name)
+        wanted = chosen_key(keys, key, name, alone)
         if wanted not in keys:
             raise Unusable(f"in {path}: {unknown('array', wanted, keys)}{NAME_IT}")
         return wanted
@@ -58,9 +58,17 @@ def read(path: str, key: str | None, name: str, alone: bool = True) -> np.ndarra
     return array
 
 
+def chosen_key(keys: list[str], key: str | None, name: str, alone: bool = True) -> str:
+    return key or (keys[0] if alone and len(keys) == 1 else name)
+
+
+def has_rows_for(stored: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    return bool(shape) and len(stored) == len(shape) and stored[1:] == shape[1:] and shape[0] <= stored[0]
+
+
 def shaped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Its first rows, or repeated as by broadcasting."""
-    if shape and array.ndim == len(shape) and array.shape[1:] == shape[1:] and shape[0] <= len(array):
+    if has_rows_for(array.shape, shape):
         return array[: shape[0]]
     try:
         return np.broadcast_to(array, shape)

@@ -23,7 +23,7 @@ LONGEST_DETAIL = 200
 LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
 # Details for the report and the exports only: why peak memory is unknown, and the runtime's own
 # name for the device.
-UNSHOWN_DETAILS = ("peak_memory", "providers")
+UNSHOWN_DETAILS = ("peak_memory", "providers", "loader", "returns", "passed", "step")
 INDENT = Span("  ")
 
 

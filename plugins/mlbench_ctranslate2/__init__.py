@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mlbench.worker import Backend, Settings
+
+
+def generator_options(settings: Settings) -> dict[str, Any]:
+    """The keywords of `ctranslate2.Generator`."""
+    device, _, index = settings.device.partition(":")
+    return {
+        "device": device,
+        "device_index": int(index or 0),
+        "compute_type": "int8_float32" if settings.quantize == "int8" else settings.dtype,
+        "intra_threads": settings.threads,
+    }
 
 
 class CTranslate2(Backend):

@@ -11,6 +11,7 @@ import ctranslate2
 import numpy as np
 
 from mlbench.worker.parts.llm import Checkpoint, Generator
+from mlbench_ctranslate2 import generator_options
 from mlbench_ctranslate2.runtime import CTranslate2Runtime
 
 # With no end token, nothing stops it early.
@@ -25,13 +26,7 @@ class CTranslate2Generator(Generator):
     def __init__(
         self, runtime: CTranslate2Runtime, model: Checkpoint, prompt: np.ndarray, tokens: np.ndarray
     ) -> None:
-        self.generator = ctranslate2.Generator(
-            model.folder,
-            runtime.device,
-            device_index=runtime.index,
-            compute_type=runtime.compute_type,
-            intra_threads=runtime.settings.threads,
-        )
+        self.generator = ctranslate2.Generator(model.folder, **generator_options(runtime.settings))
         with open(os.path.join(model.folder, "vocabulary.json"), "rb") as file:
             words = np.array(json.load(file), object)
         self.prompts, self.fed = words[prompt].tolist(), words[np.append(prompt[:, -1:], tokens, 1)].tolist()

@@ -8,6 +8,7 @@ import ctranslate2
 import numpy as np
 
 from mlbench.worker import Backend, Failure, Job, OutOfMemory, Runtime, Unsupported
+from mlbench_ctranslate2 import generator_options
 
 
 class CTranslate2Runtime(Runtime):
@@ -16,7 +17,7 @@ class CTranslate2Runtime(Runtime):
         settings = self.settings
         self.device = settings.device.partition(":")[0]
         self.index = self.cuda_index(ctranslate2.get_cuda_device_count()) if self.device == "cuda" else 0
-        self.compute_type = "int8_float32" if settings.quantize == "int8" else settings.dtype
+        self.compute_type = generator_options(settings)["compute_type"]
         if self.compute_type not in ctranslate2.get_supported_compute_types(self.device, self.index):
             raise Unsupported(f"ctranslate2 has no {self.compute_type} on this {self.device}; use float32")
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from mlbench.worker import Backend, Job
 
+# The dtypes that need `jax_enable_x64`.
+WIDE = ("float64", "int64")
+
 
 class JaxBackend(Backend):
     name = "jax"

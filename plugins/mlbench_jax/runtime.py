@@ -28,10 +28,9 @@ from mlbench.worker import (
     leaves,
     viewing,
 )
-from mlbench_jax import operators
+from mlbench_jax import WIDE, operators
 from mlbench_jax.keys import Keys
 
-WIDE = ("float64", "int64")
 # The largest head depth that cuDNN's fused attention takes, from each compute capability on.
 CUDNN_DEPTHS = ((9.0, 256), (8.0, 128))
 # JAX imports these when it first compiles, which every forked process would pay for.

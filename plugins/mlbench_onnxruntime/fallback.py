@@ -11,8 +11,8 @@ from typing import Any, Sequence
 
 from mlbench.worker import Unsupported
 from mlbench.worker.parts.profiling import read_trace
+from mlbench_onnxruntime.options import CPU
 
-CPU = "CPUExecutionProvider"
 # ONNX Runtime's own limit for a tensor that it would rather handle on the CPU.
 MOST_VALUES = 100
 # What exporters compute sizes, axes and scales with.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 
 import numpy as np
 import onnxruntime_genai as genai
 
 from mlbench.worker.parts.llm import Checkpoint, Generator
+from mlbench_onnxruntime.options import GREEDY, config_changes, saved_config
 from mlbench_onnxruntime.runtime import OrtRuntime
 
 
@@ -16,24 +16,20 @@ class OrtGenerator(Generator):
     def __init__(
         self, runtime: OrtRuntime, model: Checkpoint, prompt: np.ndarray, tokens: np.ndarray
     ) -> None:
-        with open(os.path.join(model.folder, "genai_config.json"), "rb") as file:
-            saved = json.load(file)["model"]
+        saved = saved_config(model.folder)
         # It takes no step once the sequence has this length.
         length = prompt.shape[1] + tokens.shape[1] + 1
         # It masks a prompt's padding and stops at an end token, so both become a token that is not fed.
         unused = int(np.setdiff1d(np.arange(prompt.size + tokens.size + 1), np.append(prompt, tokens))[0])
         changes = {
-            "decoder": {"session_options": {"intra_op_num_threads": runtime.settings.threads}},
-            "context_length": max(length, saved["context_length"]),
+            **config_changes(runtime.settings, saved, length),
             **dict.fromkeys(("pad_token_id", "eos_token_id"), unused),
         }
         config = genai.Config(model.folder)
         config.overlay(json.dumps({"model": changes}))
         self.model = genai.Model(config)
         self.parameters = genai.GeneratorParams(self.model)
-        self.parameters.set_search_options(
-            batch_size=len(prompt), max_length=length, do_sample=False, num_beams=1, repetition_penalty=1.0
-        )
+        self.parameters.set_search_options(batch_size=len(prompt), max_length=length, **GREEDY)
         self.generator = genai.Generator(self.model, self.parameters)
         self.prompt, self.rows = prompt.astype(np.int32), np.arange(len(prompt))
         # The last step picks a token too, which is never fed.

@@ -29,8 +29,8 @@ from mlbench.worker import (
 )
 from mlbench_onnx import ELEMENT_TYPES, staging, value_name
 from mlbench_onnxruntime import fallback
+from mlbench_onnxruntime.options import CUDA, provider
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 BFLOAT16 = ELEMENT_TYPES["bfloat16"]
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 # ONNX Runtime puts this in the names of the casts that it adds around a float16 node without a kernel.
@@ -246,16 +246,12 @@ class OrtRuntime(Runtime):
         return options
 
     def _open(self, path: str, options: Any, disabled: tuple[str, ...]) -> Any:
-        provider: tuple[str, dict[str, Any]] = (CPU, {})
-        if self._device == "cuda":
-            # By default the arena doubles as it grows, which takes memory from other contenders.
-            growth = {"arena_extend_strategy": "kSameAsRequested"}
-            provider = (CUDA, {"device_id": self._index, "use_tf32": int(self.settings.tf32), **growth})
+        chosen = provider(self.settings)
         session = ort.InferenceSession(
-            path, options, providers=[provider], disabled_optimizers=disabled, enable_fallback=False
+            path, options, providers=[chosen], disabled_optimizers=disabled, enable_fallback=False
         )
-        if session.get_providers()[0] != provider[0]:
-            raise Unavailable(f"onnxruntime could not start {provider[0]}; the case's log says why")
+        if session.get_providers()[0] != chosen[0]:
+            raise Unavailable(f"onnxruntime could not start {chosen[0]}; the case's log says why")
         return session
 
     def _refuse_inserted_casts(self, path: str, options: Any, disabled: tuple[str, ...]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlbench.worker.parts.llm import Checkpoint, Generator
 from mlbench_openvino import properties
-from mlbench_openvino.llm_conversion import BEAMS, IDS, MASK, NAME, POSITIONS
+from mlbench_openvino.names import BEAMS, IDS, MASK, NAME, POSITIONS
 from mlbench_openvino.runtime import OpenVinoRuntime
 
 
@@ -16,10 +16,7 @@ class OpenVinoGenerator(Generator):
     def __init__(
         self, runtime: OpenVinoRuntime, model: Checkpoint, prompt: np.ndarray, tokens: np.ndarray
     ) -> None:
-        if runtime.settings.quantize != "none":
-            # A quantised model is judged by its quality, so it rounds as OpenVINO does by default.
-            kept = runtime.properties.items()
-            runtime.properties = {key: value for key, value in kept if key not in properties.ROUNDING}
+        runtime.properties = properties.for_language_model(runtime.properties, runtime.settings)
         runtime.compile(runtime.core.read_model(os.path.join(model.folder, NAME)))
         self.cache_item_bytes = runtime.compiled.get_property("KV_CACHE_PRECISION").size
         self.request = runtime.compiled.create_infer_request()

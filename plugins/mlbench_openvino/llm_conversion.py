@@ -16,11 +16,10 @@ from mlbench.worker import HALVES, Unsupported
 from mlbench.worker.parts.llm import Checkpoint, cache_keyword, last_logits_only
 from mlbench.worker.parts.llm_conversion import Converted
 from mlbench_openvino import quantization
+from mlbench_openvino.names import BEAMS, IDS, MASK, NAME, POSITIONS
 from mlbench_openvino.runtime import OpenVinoRuntime, ops
 
 PACKAGES = ("nncf", "openvino")
-NAME = quantization.NAME
-IDS, MASK, POSITIONS, BEAMS = "input_ids", "attention_mask", "position_ids", "beam_idx"
 # The sizes to trace with. They differ from each other and from 1, so that none is taken for a constant.
 ROWS, CACHED, FED = 2, 5, 3
 # What a masked score gets added. It stays finite in the half types.

@@ -1,10 +1,8 @@
-"""The properties that a model is compiled with, and reading them back."""
+"""The properties that a model is compiled with, and reading them back. The controller imports this too."""
 
 from __future__ import annotations
 
 from typing import Any, Collection
-
-import openvino as ov
 
 from mlbench.worker import HALVES, Settings, Unsupported
 
@@ -14,7 +12,7 @@ ACTIVATION_GROUPS = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
 ROUNDING = (*CACHE_PRECISIONS, ACTIVATION_GROUPS)
 # A release that lacks these reserves no CPUs, and has one precision for keys and values.
 NEWER = ("ENABLE_CPU_RESERVATION", *CACHE_PRECISIONS[1:])
-FLOAT_TYPES = {"float32": ov.Type.f32, "float16": ov.Type.f16, "bfloat16": ov.Type.bf16}
+FLOAT_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 
 
 def precision(settings: Settings) -> str:
@@ -51,6 +49,12 @@ def chosen(settings: Settings, supported: Collection[str]) -> dict[str, Any]:
     return {**ours, **options}
 
 
+def for_language_model(chosen: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """A quantised one is judged by its quality, so it rounds as OpenVINO does by default."""
+    dropped = () if settings.quantize == "none" else ROUNDING
+    return {key: value for key, value in chosen.items() if key not in dropped}
+
+
 def require_applied(compiled: Any, settings: Settings) -> None:
     """OpenVINO takes what it cannot do as a hint, and does something else."""
     threads, streams = compiled.get_property(THREADS), compiled.get_property("NUM_STREAMS")
@@ -59,9 +63,9 @@ def require_applied(compiled: Any, settings: Settings) -> None:
             f"openvino would use {threads} thread(s) in {streams} stream(s) where threads={settings.threads} "
             "was asked for; use fewer threads"
         )
-    asked, found = precision(settings), compiled.get_property(PRECISION)
+    asked, found = precision(settings), compiled.get_property(PRECISION).get_type_name()
     if found != FLOAT_TYPES[asked]:
         raise Unsupported(
-            f"openvino has no {asked} on this CPU, and would compute in {found.get_type_name()}; "
+            f"openvino has no {asked} on this CPU, and would compute in {found}; "
             f"use {'autocast=none' if settings.autocast else 'float32'}"
         )

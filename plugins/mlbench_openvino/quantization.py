@@ -13,10 +13,10 @@ import openvino as ov
 from mlbench.worker import Unavailable, Unsupported
 from mlbench.worker.parts.onnx_file import OnnxFile
 from mlbench.worker.parts.quantization import Quantized
+from mlbench_openvino.names import NAME
 from mlbench_openvino.runtime import OpenVinoRuntime
 
 PACKAGES = ("nncf", "openvino")
-NAME = "model.xml"
 # NNCF's defaults, groups of 128 in every matrix, are for large language models and take MiniLM below a
 # cosine of 0.95. Smaller groups and a lower ratio, which leaves the most sensitive matrices in int8, are
 # its remedies.

@@ -13,8 +13,8 @@ from torch._dynamo.utils import counters
 from torch._inductor import codecache, exc, utils
 
 from mlbench.worker import Function, Unavailable, Unsupported
+from mlbench_torch import compile_options
 
-ARGUMENTS = ("mode", "fullgraph", "dynamic", "backend")
 SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
 
 # Dynamo reads `freezing` from the global config as it traces, so an option of torch.compile comes too late.
@@ -48,9 +48,7 @@ def start(folder: str, cpu: bool) -> None:
 
 def compile(function: Function, whole: bool, options: Mapping[str, Any]) -> Function:
     """Of `options`, those that are no arguments of torch.compile are Inductor's."""
-    arguments = {"fullgraph": whole, "dynamic": False}
-    arguments.update((key, value) for key, value in options.items() if key in ARGUMENTS)
-    others = {key: value for key, value in options.items() if key not in ARGUMENTS}
+    arguments, others = compile_options.split(options, whole)
     if inspect.isfunction(function) and function.__module__ == "torch.nn.functional":
         # Dynamo in 2.3 fails on the wrapper that it would put around one of these.
         function = _wrapped(function)

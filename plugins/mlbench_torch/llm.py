@@ -24,6 +24,7 @@ class TorchGenerator(Generator):
         self.weight_bytes = weights_per_step(model) * model.dtype.itemsize
         self.settings = {"attention": model.config._attn_implementation}
         keyword, options = cache_keyword(model), {"use_cache": True, **last_logits_only(model)}
+        self.details = {"step": [keyword, options]}
 
         def step(ids: Any, cache: Any) -> tuple[Any, Any, Any]:
             result = model(input_ids=ids, **{keyword: cache}, **options)

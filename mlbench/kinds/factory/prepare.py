@@ -30,7 +30,7 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
     made = _make(calls, factory, adapter)
     seconds = time.perf_counter() - start
     program = _keras(calls, made) if _is_keras(made) else _native(calls, made, adapter)
-    program.load_seconds = seconds
+    program.load_seconds, program.details["returns"] = seconds, _sort_of(made, adapter)
     return program
 
 
@@ -65,6 +65,15 @@ def _make(calls: Calls, factory: Any, adapter: type[Module]) -> Any:
 
 def _is_keras(made: Any) -> bool:
     return "keras" in sys.modules and isinstance(made, sys.modules["keras"].Layer)
+
+
+def _sort_of(made: Any, adapter: type[Module]) -> str:
+    """For the lines that run it without mlbench."""
+    if _is_keras(made):
+        return "keras.Function" if isinstance(made, sys.modules["keras"].Function) else "keras.Layer"
+    if isinstance(made, adapter.native):
+        return "module"
+    return "method" if isinstance(getattr(made, "__self__", None), adapter.native) else "callable"
 
 
 def _require_layout(calls: Calls, adapter: type[Module]) -> None:

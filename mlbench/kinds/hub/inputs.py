@@ -11,7 +11,8 @@ from mlbench.worker import Failure, Unsupported
 
 SEQUENCE, IMAGE_SIZE, SECONDS, SAMPLING_RATE = 128, 224, 5, 16_000
 SPECIAL_TOKENS = ("pad", "bos", "eos", "sep", "cls", "mask", "unk")
-PER_TOKEN = {"attention_mask", "token_type_ids"}
+# The inputs that go with `input_ids`, and the value of each.
+PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0}
 # These number their positions from just after the padding token's id.
 OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text")
 # The argument that sizes each main input.
@@ -99,9 +100,9 @@ def _text(
     high = min((size, *(token for token in special if token >= size / 2)))
     made = {"input_ids": Input(shape=shape, dtype="int64", range=(low, high))}
     if "attention_mask" in model.parameters:
-        made["attention_mask"] = Input(shape=shape, dtype="int64", value=1)
+        made["attention_mask"] = Input(shape=shape, dtype="int64", value=PER_TOKEN["attention_mask"])
     if "token_type_ids" in model.parameters and config.get("type_vocab_size", 0) > 1:
-        made["token_type_ids"] = Input(shape=shape, dtype="int64", value=0)
+        made["token_type_ids"] = Input(shape=shape, dtype="int64", value=PER_TOKEN["token_type_ids"])
     return made
 
 

@@ -94,7 +94,7 @@ class Hub(SourceModel, repository.Repository):
         batch = workspace.settings.batch_size or 1
         spare = calling.of(definition, workspace).has_spare_inputs
         made = inputs.complete(description, processor, definition.inputs, definition.args, batch, spare)
-        found = {"notes": description.notes, "architecture": description.architecture}
+        found = {key: getattr(description, key) for key in ("notes", "architecture", "loader")}
         return repository.with_options(definition.model_copy(update={"inputs": made}), **found)
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:

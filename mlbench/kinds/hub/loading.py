@@ -34,6 +34,8 @@ class Description:
 
     # Its class.
     architecture: str
+    # The class of transformers whose `from_pretrained` gave it or the model around it, or "timm".
+    loader: str
     # The names that its forward pass takes, the main one first.
     parameters: list[str]
     # Its config, with the library's defaults filled in.
@@ -47,16 +49,18 @@ def load(**model: Any) -> Any:
 
 
 def describe(_: object, model: Model) -> Description:
-    module, notes = _load(model)
+    module, loader, notes = _load(model)
     name, taken = type(module).__name__, list(inspect.signature(module.forward).parameters)
     if model.library == "timm":
-        return Description(name, taken[:1], {"input_size": list(module.pretrained_cfg["input_size"])}, notes)
+        config = {"input_size": list(module.pretrained_cfg["input_size"])}
+        return Description(name, loader, taken[:1], config, notes)
     main = getattr(module, "main_input_name", None)
     config = json.loads(module.config.to_json_string(use_diff=False))
-    return Description(name, sorted(taken, key=lambda each: each != main), config, notes)
+    return Description(name, loader, sorted(taken, key=lambda each: each != main), config, notes)
 
 
-def _load(model: Model) -> tuple[Any, dict[str, str]]:
+def _load(model: Model) -> tuple[Any, str, dict[str, str]]:
+    """The module, its `Description.loader`, and notes."""
     with explained(model.library, model.folder):
         return _from_timm(model) if model.library == "timm" else _from_transformers(model)
 
@@ -76,18 +80,19 @@ def explained(library: str, folder: str) -> Iterator[None]:
         ) from error
 
 
-def _from_timm(model: Model) -> tuple[Any, dict[str, str]]:
+def _from_timm(model: Model) -> tuple[Any, str, dict[str, str]]:
     import timm
 
-    return timm.create_model(f"local-dir:{model.folder}", pretrained=True), {}
+    return timm.create_model(f"local-dir:{model.folder}", pretrained=True), "timm", {}
 
 
-def _from_transformers(model: Model) -> tuple[Any, dict[str, str]]:
+def _from_transformers(model: Model) -> tuple[Any, str, dict[str, str]]:
     import torch
     import transformers
 
     transformers.logging.disable_progress_bar()
-    module, report = _class(model).from_pretrained(
+    loader = _class(model)
+    module, report = getattr(transformers, loader).from_pretrained(
         model.folder,
         dtype=torch.float32,
         local_files_only=True,
@@ -111,10 +116,10 @@ def _from_transformers(model: Model) -> tuple[Any, dict[str, str]]:
     if module.config.is_encoder_decoder and "decoder_input_ids" in takes:
         module = module.get_encoder()
         notes["encoder"] = "it has an encoder and a decoder, and only the encoder runs"
-    return module, notes
+    return module, loader, notes
 
 
-def _class(model: Model) -> Any:
+def _class(model: Model) -> str:
     import transformers
 
     with open(os.path.join(model.folder, "config.json"), "rb") as file:
@@ -133,4 +138,4 @@ def _class(model: Model) -> Any:
     is_known = config.get("model_type") in transformers.CONFIG_MAPPING and hasattr(transformers, name)
     if own_code and not (model.trust_remote_code or is_known):
         raise Failure(NEEDS_TRUST)
-    return getattr(transformers, name, None) or transformers.AutoModel
+    return name if getattr(transformers, name, None) else "AutoModel"

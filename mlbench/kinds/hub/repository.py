@@ -53,7 +53,7 @@ class Repository(Kind):
 
     def details(self, definition: Definition) -> dict[str, Any]:
         options = definition.options
-        found = {"architecture": options["architecture"]} if "architecture" in options else {}
+        found = {key: options[key] for key in ("architecture", "loader") if key in options}
         return found | ({"revision": options["revision"]} if found and "folder" in options else {})
 
     def downloaded(self, definition: Definition, workspace: Workspace, weights: bool = True) -> Definition:

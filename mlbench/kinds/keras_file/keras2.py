@@ -11,12 +11,17 @@ from collections.abc import Iterator
 from typing import Any
 
 
+def is_old(path: str) -> bool:
+    with zipfile.ZipFile(path) as file:
+        return b'"batch_input_shape"' in file.read("config.json")
+
+
 def upgraded(path: str, folder: str) -> str:
     """The file itself, or if Keras 2 saved it, a copy under `folder` with its config as Keras 3 reads it."""
+    if not is_old(path):
+        return path
     with zipfile.ZipFile(path) as old:
         config = old.read("config.json")
-        if b'"batch_input_shape"' not in config:
-            return path
         copy = os.path.join(tempfile.mkdtemp(dir=folder), os.path.basename(path))
         with zipfile.ZipFile(copy, "w") as new:
             new.writestr("config.json", json.dumps(json.loads(config, object_hook=_upgrade)))

@@ -37,6 +37,7 @@ def prepare(runtime: Runtime, spec: LanguageModel) -> Program:
     program = steps.prefill() if runtime.settings.phase == "prefill" else steps.decode(spec)
     program.load_seconds, program.output_names = seconds, ["logits"]
     program.settings, program.notes = dict(generator.settings), list(generator.notes)
+    program.details.update(generator.details)
     return program
 
 

@@ -59,6 +59,8 @@ class Generator:
     # For the record: what it runs with, and what could not be checked.
     settings: dict[str, Any] = {}
     notes: Sequence[str] = ()
+    # For the record's `details`: what the part `snippet` must know of the loaded model.
+    details: dict[str, Any] = {}
 
     def clear(self) -> None:
         """Empty the cache. Nothing of an earlier prompt may be used again."""

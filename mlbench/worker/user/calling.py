@@ -31,6 +31,13 @@ class Calling:
             *[inputs[index] for index in positions], **{name: inputs[index] for name, index in keywords}
         )
 
+    def passed(self, function: Function, names: Sequence[str]) -> list[list[str]] | None:
+        """The inputs that it gets by position and by name. None if it gets all as `keywords` says."""
+        positions, keywords = self._routes(parameters(function), names)
+        if len(keywords if self.keywords else positions) == len(names):
+            return None
+        return [[names[index] for index in positions], [name for name, _ in keywords]]
+
     def withheld(self, function: Function, names: Sequence[str]) -> str | None:
         """A note on spare inputs, where one may have been meant for a parameter of another name."""
         taken = parameters(function)

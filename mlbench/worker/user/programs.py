@@ -77,6 +77,8 @@ class Programs:
         program = {"infer": self._infer, "eval": self._infer, "grad": self._grad, "train": train}[mode]()
         program.compile_seconds += self._probe_seconds
         self.calls.name_crossed_inputs(program, self.written)
+        if passed := self.calls.calling.passed(self.written, list(self.calls.dtypes)):
+            program.details["passed"] = passed
         if mode == "train" and self.weights and self._may_return_its_loss():
             program.caveats["loss"] = (
                 "it returns a single number, and is trained on that number's squared distance from a random "
