@@ -1,20 +1,26 @@
 """Every command's arguments. It imports nothing slow, so that `--help` answers at once."""
 
 import argparse
-import math
 import re
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from mlbench import __version__
+from mlbench.errors import ConfigError
+from mlbench.results import gate_options
 
 TOPICS = ("experiments", "ops", "models", "backends")
 SHELLS = ("bash", "zsh", "fish")
 CACHE_ACTIONS = ("list", "clear")
-METRICS = ("time", "memory", "p99")
+METRICS = gate_options.METRICS
 CONFIG_PARTS = ("job", "hydra", "all")
 ARCHIVE = "a sweep's folder, or the file that `mlbench pack` made of it"
 USAGE = """%(prog)s +experiment=NAME [KEY=VALUE,VALUE ...]    run a sweep
+       %(prog)s MODEL [KEY=VALUE,VALUE ...]               FILE.onnx, FILE.keras,
+                                                         hub:NAME or llm:NAME
+       %(prog)s A.py:F A.py:G inputs.x=256x256            functions
        %(prog)s COMMAND [--help] ..."""
 ABOUT = """Benchmark machine-learning frameworks against each other, with checked outputs.
 
@@ -41,6 +47,25 @@ exit status:
   0  no slowdown was found
   1  nothing could be compared
   3  a step made it slower, or made its result wrong or different"""
+TUNE = """examples:
+  mlbench tune hub:sentence-transformers/all-MiniLM-L6-v2 --budget 4m
+  mlbench tune model.onnx --goal throughput batch_size=1,8,32 --max-p99 50ms
+  mlbench tune +experiment=mine backend=torch,jax threads=1,2,4
+
+It searches the settings that you give several values. If there are none, it
+searches runtime, compiler, threads, layout, precision and quantisation, except
+those that you give one value.
+
+exit status:
+  0  every workload has a winner
+  1  one has none: the budget was too small, or nothing was right and in limits"""
+GOALS = ("time", "throughput")
+SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
+BYTES = {
+    f"{prefix}{i}b": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for i, base in (("", 1000), ("i", 1024))
+}
 COMPLETION_SETUP = """To turn it on, add one line to the shell's start-up file:
   bash   eval "$(mlbench completion bash)"
   zsh    eval "$(mlbench completion zsh)"     (after compinit)
@@ -107,6 +132,17 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     parser = command("plot", "plot", "draw an archive's ratios, scaling curve or history as PNG or SVG")
     _archive_to_file(parser, "plot.png in the archive's folder")
+    parser.add_argument(
+        "--kind", choices=["ratios", "times", "scaling", "history"], help="default: what suits the archive"
+    )
+    parser.add_argument("--x", metavar="KEY", help="a scaling curve's axis, such as batch_size or threads")
+    parser.add_argument("--y", choices=["time", "throughput"], help="what a scaling curve shows")
+    parser.add_argument(
+        "--only", metavar="GLOB", action="append", default=[], help="pick benchmarks or experiments"
+    )
+    parser.add_argument(
+        "--where", metavar="KEY=VALUE", action="append", default=[], help="pick by an axis: batch_size=1,8"
+    )
 
     usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--metric time,memory,p99] [--threshold 5%%]\n"
     usage += "                       [--strict] [--format FORMAT]"
@@ -144,6 +180,36 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="a sweep with one range")
     parser.add_argument("--threshold", type=_share, help="the smallest change that matters (default: 5%%)")
     parser.add_argument("--format", choices=["table", "markdown", "json"], default="table")
+
+    parser = command(
+        "tune",
+        "tuning",
+        "find the fastest contender that is correct",
+        usage="%(prog)s (MODEL | +experiment=NAME) [KEY=VALUE ...] [--budget 5m] [OPTIONS]",
+        parents=[sweep_flags()],
+        epilog=TUNE,
+        allow_abbrev=False,
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for a sweep")
+    parser.add_argument(
+        "--budget",
+        type=_amount(SECONDS | {"": 1}, "90s or 5m"),
+        default=300.0,
+        metavar="TIME",
+        help="for the whole command (default: 5m)",
+    )
+    parser.add_argument(
+        "--goal", choices=GOALS, default="time", help="throughput also searches batch_size (default: time)"
+    )
+    parser.add_argument(
+        "--max-p99", type=_amount(SECONDS, "50ms"), metavar="TIME", help="a limit on the p99 of a call"
+    )
+    parser.add_argument(
+        "--max-memory", type=_amount(BYTES, "500MB or 2GiB"), metavar="SIZE", help="a limit on peak memory"
+    )
+    parser.add_argument("--format", choices=["table", "json"], default="table")
+    # The budget covers the imports that follow.
+    parser.set_defaults(started=time.monotonic())
 
     parser = command("resume", "reruns", "run the comparisons that an archive lacks")
     parser.add_argument("archive", help=ARCHIVE)
@@ -190,20 +256,26 @@ def _archive_to_file(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
 
 
+def _parsed(parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except ConfigError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _metrics(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    for name in names:
-        if name not in METRICS:
-            raise argparse.ArgumentTypeError(f"{name!r} is not a metric. Choose from {', '.join(METRICS)}.")
-    return names
+    return _parsed(gate_options.metrics, text)
+
+
+def _amount(units: Mapping[str, float], example: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(\D*)", text.strip().lower())
+        if not (found and found[2] in units and float(found[1])):
+            raise argparse.ArgumentTypeError(f"{text!r} is not an amount above 0. Write it as {example}.")
+        return float(found[1]) * units[found[2]]
+
+    return parse
 
 
 def _share(text: str) -> float:
-    try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = math.nan
-    # A bare 5 would be 500%, which switches the gate off.
-    if not 0 <= share < (math.inf if text.endswith("%") else 1):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a threshold. Write it as 5% or 0.05.")
-    return share
+    return _parsed(gate_options.threshold, text)

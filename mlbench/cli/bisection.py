@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +9,14 @@ from pathlib import Path
 from rich.text import Text
 
 from mlbench.cli import config
-from mlbench.cli.progress import TRUSTING, WAITING, ended_like_ctrl_c, listing, short
+from mlbench.cli.log import Log
+from mlbench.cli.progress import TRUSTING, ended_like_ctrl_c, listing, short
+from mlbench.cli.sweeps import announce, command_line
 from mlbench.cli.terminal import console
 from mlbench.config.sweep import plan
 from mlbench.errors import INTERRUPTED, ConfigError
 from mlbench.reporting import bisection as report
-from mlbench.reporting.text import plain, printable
+from mlbench.reporting.text import printable
 from mlbench.results.archive import load
 from mlbench.results.bisection import Line, Pair
 from mlbench.results.gate import DEFAULT_THRESHOLD
@@ -36,9 +37,8 @@ def bisect_command(options: Namespace) -> int:
     if options.threshold == 0:
         raise ConfigError("--threshold: any two points differ by more than 0. Give one such as 2%")
     sweep = plan(words, options.config_dir)
-    for warning in sweep.warnings:
-        print(printable(warning), file=sys.stderr)
-    command = ["mlbench", "bisect", *(f"--config-dir={folder}" for folder in options.config_dir), *words]
+    announce(sweep)
+    command = command_line(options, "bisect")
     command += [f"--threshold={options.threshold * 100:g}%"] if options.threshold else []
     assignment = running.begin(sweep, command, options.threshold or DEFAULT_THRESHOLD)
     return finish(assignment.archive, options.format, assignment)
@@ -64,29 +64,10 @@ def finish(
     return found.exit_status
 
 
-class Display(running.Watcher):
-    """A line for each pair. On a terminal, the last line says what is running."""
+class Display(Log, running.Watcher):
+    """A line for each pair."""
 
-    def __init__(self) -> None:
-        self.console, self.started, self.has_waited = console(stderr=True), time.monotonic(), False
-        self._subject = ""
-
-    def say(self, text: str) -> None:
-        self._status("")
-        minutes, seconds = divmod(round(time.monotonic() - self.started), 60)
-        self.console.print(Text.assemble((f"{minutes}:{seconds:02} ", "dim"), plain(text)), soft_wrap=True)
-
-    def _status(self, text: str) -> None:
-        if self.console.is_terminal:
-            print(f"\r\x1b[K{plain(text)[: self.console.width - 1]}", end="", file=sys.stderr, flush=True)
-
-    def waiting(self) -> None:
-        if not self.has_waited:
-            self.say(WAITING)
-        self.has_waited = True
-
-    def building(self, text: str) -> None:
-        self.say(text)
+    _subject = ""
 
     def trusting(self, code: list[str]) -> None:
         listing(TRUSTING, code)
@@ -95,13 +76,13 @@ class Display(running.Watcher):
         places = " and ".join(str(point + 1) for point in points)
         labels = " to ".join(line.labels[point] for point in points)
         self._subject = f"{line.name}, {labels} ({places} of {len(line.cases)})"
-        self._status(f"{doing} {self._subject}")
+        self.status(f"{doing} {self._subject}")
 
     def judged(self, line: Line, pair: Pair, confirming: bool) -> None:
         self.say(f"{self._subject}{' on fresh processes' if confirming else ''}: {report.change(pair)}")
 
     def finished(self, records: list[Record]) -> None:
-        self._status("")
+        self.status("")
         for record in records:
             if not runs(record):
                 self.say(f"{self._subject}: skipped, {record.reason or record.unranked}")

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mlbench.cli import arguments
+from mlbench.config import subjects
 from mlbench.errors import INTERRUPTED, ConfigError, MlbenchError, unknown
 from mlbench.reporting.text import printable
 
@@ -76,13 +77,15 @@ def _command(words: list[str], commands: Collection[str]) -> str | None:
     first = next((word for word in words if word not in ("--", "-h", "--help")), "")
     if first in commands:
         return first
-    if not first or "=" in first or first.startswith(("~", "+", "-")):
+    if not first or "=" in first or first.startswith(("~", "+", "-")) or subjects.subject(first):
         return None
     if first.lower().endswith((".yaml", ".yml")):
         raise ConfigError(
             f"{first}: an experiment is run by its name. With the file in ./conf/experiment/, "
             f"write +experiment={Path(first).stem}"
         )
+    if advice := subjects.near_miss(first):
+        raise ConfigError(f"{first}: {advice}")
     raise ConfigError(f"{unknown('command', first, commands)} To run an experiment: +experiment={first}")
 
 

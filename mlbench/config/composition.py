@@ -10,6 +10,7 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from mlbench.config import overrides as words
+from mlbench.config import shorthand
 from mlbench.config.experiment import SECTIONS, Experiment
 from mlbench.config.hydra_loader import HydraLoader, Launcher, Layer
 from mlbench.config.language import settings
@@ -46,7 +47,10 @@ class Configs:
         self._presets: dict[tuple[str, str], dict[str, Any]] = {}
 
     def compose(self, texts: Sequence[str]) -> list[Composition]:
-        overrides = [words.parse(text) for text in texts]
+        if self.library.inline:
+            overrides = [words.parse(text) for text in texts]
+        else:
+            self.library.inline, overrides = shorthand.expand(texts, self._backend_of)
         if inline := self.library.inline:
             for other in (each for each in overrides if each.key == "experiment"):
                 raise other.place.error(
@@ -64,6 +68,12 @@ class Configs:
     def options(self, group: str) -> list[str]:
         names = self.library.options(group)
         return list(dict.fromkeys([*backends.registered(), *names])) if group == "backend" else names
+
+    def _backend_of(self, name: str) -> str:
+        try:
+            return self.preset("backend", settings.backend_name(name) or name)["backend"]
+        except Invalid as invalid:
+            raise COMMAND_LINE.error(invalid.key, invalid.problem) from invalid
 
     def _preset(self, group: str, name: str) -> dict[str, Any]:
         path = self.library.find(f"{group}/{name}")

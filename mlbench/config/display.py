@@ -1,6 +1,6 @@
 """A composed config as YAML, with the command line applied and no name substituted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,9 @@ def equivalent_file(compositions: Sequence[Composition], configs: Configs) -> st
         for key, axis in experiment.axes.items()
         if key != "out" and (axis.place.file in (None, inline.PATH) or "experiment" in axis.place.file.parts)
     }
-    config = _job(replace(experiment, axes=given), configs, presets=False)
+    # A preset keeps its name, unless one of its keys is set beside it.
+    spelt_out = {root(key) for key in given if "." in key}
+    config = _job(replace(experiment, axes=given), configs, spelt_out)
     config = {key: value for key, value in config.items() if value not in ("", {})}
     swept = "".join(f"# The sweep over {key} needs the command line.\n" for key in experiment.choices)
     return swept + as_yaml(config)
@@ -61,14 +63,15 @@ def composed(overrides: Sequence[str], config_dirs: Sequence[Path], part: str) -
             config["hydra"] = OmegaConf.to_container(node)
         if part != "hydra":
             try:
-                config |= _job(composition.experiment, configs)
+                config |= _job(composition.experiment, configs, catalog.GROUPS)
             except Invalid as invalid:
                 raise composition.experiment.error(invalid) from invalid
         found.append(config)
     return found
 
 
-def _job(experiment: Experiment, configs: Configs, presets: bool = True) -> dict[str, Any]:
+def _job(experiment: Experiment, configs: Configs, spelt_out: Collection[str]) -> dict[str, Any]:
+    """The presets of the groups in `spelt_out` are replaced by their settings."""
     config: dict[str, Any] = {"description": experiment.description}
     matrix: dict[str, Any] = {}
     for key, axis in experiment.axes.items():
@@ -77,7 +80,7 @@ def _job(experiment: Experiment, configs: Configs, presets: bool = True) -> dict
         value = axis.values[0]
         if len(axis.values) > 1 and key != "only":
             matrix[key] = list(axis.values)
-        elif presets and key in catalog.GROUPS and isinstance(value, str):
+        elif key in spelt_out and key in catalog.GROUPS and isinstance(value, str):
             for name, item in configs.preset(key, value).items():
                 config = merged(config, under(name, item))
         elif axis.section or root(key) not in (*catalog.NAMES, "args"):

@@ -10,6 +10,7 @@ from hydra.core.override_parser.types import Glob, Quote, QuotedString, RangeSwe
 from hydra.core.override_parser.types import Override as Parsed
 from hydra.errors import HydraException
 
+from mlbench.config import subjects
 from mlbench.config.hydra_loader import hydra_version, sweep_values
 from mlbench.config.language import versions
 from mlbench.config.language.variables import ENV, ENV_SET
@@ -56,7 +57,7 @@ def parse(text: str, place: Place = COMMAND_LINE) -> Override:
     word = WORD.fullmatch(text)
     if not word or (word["value"] is None and word["prefix"] != "~"):
         problem = "expected key=value, as in backend=tf,jax, with no space around = or after a comma"
-        raise place.error(repr(text), problem)
+        raise place.error(repr(text), ("=" not in text and subjects.near_miss(text)) or problem)
     key, prefix = word["key"], word["prefix"]
     if prefix == "~":
         return Override(key, (), prefix, None, place, text)

@@ -1,11 +1,11 @@
 """Overrides in, a validated plan out. No case runs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlbench.config import display
+from mlbench.config import display, shorthand
 from mlbench.config.composition import Composition, Configs
 from mlbench.config.expanding import unused
 from mlbench.config.expanding.drafts import ExperimentDraft
@@ -14,6 +14,7 @@ from mlbench.config.expanding.origins import Origins
 from mlbench.config.hydra_loader import Launcher
 from mlbench.config.inline import Inline
 from mlbench.config.library import Library
+from mlbench.config.subjects import FORMS
 from mlbench.core.plan import Plan
 from mlbench.errors import ConfigError
 from mlbench.versions import pinning
@@ -32,11 +33,17 @@ class Sweep:
     warnings: tuple[str, ...]
     # The text of the configs that the archive is to get in its `conf` folder, by name.
     configs: Mapping[str, str]
+    # See `Contenders.given`.
+    given: Collection[str]
 
 
 def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = (), inline: Inline | None = None) -> Sweep:
     """Validate the whole sweep and list its cases. Raises ConfigError."""
-    library = Library(config_dirs, inline)
+    with shorthand.reworded_errors(overrides):
+        return _plan(overrides, Library(config_dirs, inline))
+
+
+def _plan(overrides: Sequence[str], library: Library) -> Sweep:
     configs = Configs(library)
     compositions = configs.compose(overrides)
     drafts: dict[str, ExperimentDraft] = {}
@@ -58,6 +65,7 @@ def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = (), inline: Inl
     unused.check_effects(expansions)
     if not comparisons:
         raise expansions[0].experiment.place("matrix.exclude").error("matrix.exclude", "it leaves no case")
+    inline = library.inline
     return Sweep(
         plan=Plan(overrides=tuple(overrides), comparisons=pinning.pinned(comparisons)),
         out=_out(expansions),
@@ -66,6 +74,7 @@ def plan(overrides: Sequence[str], config_dirs: Sequence[Path] = (), inline: Inl
         left_out=left_out,
         warnings=(*dict.fromkeys(text for each in expansions for text in each.warnings), *origins.warnings),
         configs={inline.config: display.equivalent_file(compositions, configs)} if inline else {},
+        given={key for each in expansions for key in each.contenders.given()},
     )
 
 
@@ -74,7 +83,10 @@ def _check_not_empty(composition: Composition) -> None:
     if experiment.benchmarks:
         return
     if experiment.file.file is None:
-        raise ConfigError("name an experiment, as in +experiment=conv_sweep. `mlbench list` shows them all")
+        raise ConfigError(
+            "name an experiment, as in +experiment=conv_sweep. `mlbench list` shows them all. "
+            f"Or name what to measure: {FORMS}"
+        )
     raise experiment.place("benchmarks").error("benchmarks", "there are none; add one under this key")
 
 

@@ -34,10 +34,10 @@ def fastest(records: Collection[Record]) -> Record | None:
     best, *others = (record for _, record in sorted(timed, key=lambda entry: entry[0]))
     if uncompared(best, records) or not any(compared(best, other) for other in others):
         return None
-    return best if all(_beats(best, other) for other in others) else None
+    return best if all(beats(best, other) for other in others) else None
 
 
-def _beats(record: Record, rival: Record) -> bool:
+def beats(record: Record, rival: Record) -> bool:
     # A ratio to the baseline was worked out from the same samples when the record was made.
     if record.ratio and record.ratio.baseline == rival.id:
         return record.ratio.high is not None and record.ratio.high < 1

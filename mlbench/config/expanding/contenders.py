@@ -13,6 +13,7 @@ from mlbench.config.expanding.matrix import Matrix
 from mlbench.config.expanding.origins import Origins
 from mlbench.config.language import settings, variables, versions
 from mlbench.config.language.names import Scope, mentions
+from mlbench.config.library import PRIMARY, SHIPPED
 from mlbench.config.reading.nested import leaves
 from mlbench.core import backends, catalog
 from mlbench.errors import Invalid
@@ -58,6 +59,14 @@ class Contenders:
         names = self.axes["backend"].values if "backend" in self.axes else [catalog.ALL]
         sizes["backend"] = sum(len(installed()) if name in (catalog.ALL, None) else 1 for name in names)
         return math.prod(sizes.values())
+
+    def given(self) -> set[str]:
+        """The settings that are not left to their defaults, and the names that are the user's own."""
+        found = {key for key, axis in self.axes.items() if axis.place.file != SHIPPED / f"{PRIMARY}.yaml"}
+        found.update(key for name in self._ranks for key in self.configs.preset("backend", name))
+        if "backend" not in self.axes or catalog.ALL in self.axes["backend"].values:
+            found.discard("backend")
+        return found.union(self.matrix.own)
 
     def at(self, scope: Scope) -> list[dict[Contender, int]]:
         """For each combination of values: one contender, or under `backend=all` one per installed backend.

@@ -119,6 +119,13 @@ def other_precision(definition: Definition, settings: Settings) -> str | None:
     return f"the model computes in {precision} and is run as it was saved; use dtype={precision}"
 
 
+def precision(file: str) -> str | None:
+    """The float dtype that the model in a file computes in. Raises Invalid."""
+    kind = kind_of(Definition(kind=SavedModel.key, target=file))
+    assert isinstance(kind, SavedModel)
+    return _signature(kind, file).precision
+
+
 def facts_of(definition: Definition) -> Facts:
     return Facts.model_validate(definition.options)
 
