@@ -1,6 +1,8 @@
 """Running comparisons, from their plans to their records."""
 
+import copy
 import itertools
+import math
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
@@ -14,6 +16,7 @@ from mlbench.engine.calibration import Calibration
 from mlbench.engine.checks import check
 from mlbench.engine.host import locks
 from mlbench.engine.provisioning import Provisioner
+from mlbench.engine.racing import Race
 from mlbench.engine.recording import records
 from mlbench.engine.replicates import DoNotFit, Replicates, StopRule
 from mlbench.engine.run import Run, live
@@ -22,6 +25,7 @@ from mlbench.engine.workers.pool import Pool
 from mlbench.kinds.registry import kind_of
 from mlbench.planning import ids
 from mlbench.results.records import Profile, Record
+from mlbench.results.statistics import loading_scipy
 from mlbench.results.writing import PROFILES, REPORTS
 from mlbench.worker import Failure, OutOfMemory, Unsupported
 from mlbench.worker.process.session import Session
@@ -56,7 +60,11 @@ class Engine:
             return self._records(comparison, calibrate, stop)
 
     def steps(
-        self, comparison: Comparison, calibrate: bool = True, stop: StopRule | None = None
+        self,
+        comparison: Comparison,
+        calibrate: bool = True,
+        stop: StopRule | None = None,
+        race: Race | None = None,
     ) -> Generator[float, None, list[Record]]:
         """`run` without the locks, one process of each contender at a time. It yields the share that is done.
 
@@ -65,11 +73,18 @@ class Engine:
         interleaved = sliced = not any(kind_of(case.definition).whole_run for case in comparison.cases)
         series = {case.id: ids.series(comparison.benchmark, case) for case in comparison.cases}
         comparison, failed = self.fetched(comparison)
+        if race:
+            comparison = comparison.model_copy(update={"cases": tuple(race.entrants(comparison.cases))})
         while True:
-            with self.staged(comparison, failed) as runs:
-                replicates = Replicates(comparison, runs, interleaved, stop)
+            with self.staged(comparison, failed, race.builds_deadline() if race else math.inf) as runs:
+                replicates = Replicates(comparison, runs, interleaved, stop, race)
                 try:
-                    yield from replicates.run()
+                    for share in replicates.run():
+                        if race:
+                            going = race.going_on(_so_far(replicates, series))
+                            for run in runs:
+                                run.retired |= run.case.id not in going
+                        yield share
                 except DoNotFit:
                     # If one of them does not fit even by itself, the rest may well fit together.
                     lost = self._failing_alone(replicates, failed)
@@ -106,13 +121,15 @@ class Engine:
             yield runs
 
     @contextmanager
-    def staged(self, comparison: Comparison, failed: Mapping[str, Failure] = {}) -> Iterator[list[Run]]:
+    def staged(
+        self, comparison: Comparison, failed: Mapping[str, Failure] = {}, deadline: float = math.inf
+    ) -> Iterator[list[Run]]:
         """Its runs, ready for their first workers. Their files last as long as the block."""
         self.pool.prune()
         runs = [Run(case, self.pool, comparison.timeout, failed.get(case.id)) for case in comparison.cases]
         with self._stage(comparison) as stage:
             for run in live(runs):
-                with run.attempt():
+                with loading_scipy(), run.attempt(), self.pool.deadline.at(deadline):
                     if comparison.steps and run.whole_run:
                         raise Unsupported(
                             "it is timed as one whole run, which has no `steps`; leave that out"
@@ -192,3 +209,13 @@ class Engine:
         if run.workspace and (made := run.workspace.folder / "keep").is_dir():
             run.details["reports"] = f"{REPORTS}/{run.case.id}"
             shutil.copytree(made, self.pool.logs.parent / run.details["reports"], dirs_exist_ok=True)
+
+
+def _so_far(replicates: Replicates, series: Mapping[str, str]) -> list[Record]:
+    """From copies of the runs, since a record's notes may not hold once more processes have run."""
+    so_far = copy.copy(replicates)
+    so_far.runs = [replace(run, notes=dict(run.notes), details=dict(run.details)) for run in replicates.runs]
+    for run in so_far.runs:
+        with run.attempt():
+            provenance.verify(run)
+    return records(so_far, series)

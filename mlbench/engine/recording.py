@@ -41,7 +41,8 @@ def records(replicates: Replicates, series: Mapping[str, str]) -> list[Record]:
                 fields["latency"] = latency.conclude(run, comparison)
             if baseline and baseline is not run and _ranked(baseline) and _ranked(run):
                 fields["ratio"] = _ratio(run, baseline, replicates)
-            fields |= {"status": "ok", "probe_seconds": replicates.probe_seconds, "notes": run.notes}
+            probes = replicates.probe_seconds[: len(run.samples)]
+            fields |= {"status": "ok", "probe_seconds": probes, "notes": run.notes}
         made.append(
             Record(
                 **fields,

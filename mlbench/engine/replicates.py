@@ -1,5 +1,6 @@
 """Running a comparison's contenders through one fresh process after another."""
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from mlbench.engine.checks import check
 from mlbench.engine.draws import Draws
 from mlbench.engine.fragility import Fragility
 from mlbench.engine.host import load, machine, probe
+from mlbench.engine.racing import Race
 from mlbench.engine.rechecks import Rechecks
 from mlbench.engine.run import Run, live
 from mlbench.engine.turns import take_turns
@@ -45,6 +47,8 @@ class Replicates:
     interleaved: bool
     # With one, processes are added until it says so, a case has failed, or `measure.max_processes` have run.
     stop: StopRule | None = None
+    # With one, they are added until all have retired, or `measure.max_processes` have run.
+    race: Race | None = None
     probe_seconds: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -64,9 +68,10 @@ class Replicates:
             with run.attempt():
                 assert run.job is not None
                 run.pool.server_for(run.case, run.job).ready()
-        while going := live(self.runs):
+        self._entries_deadline = self.race.entries_deadline() if self.race else math.inf
+        while going := self._going():
             first, seconds, start = not budget.done, budget.seconds, time.monotonic()
-            going = order.sample(going, len(going))
+            going = going if first and self.race else order.sample(going, len(going))
             # A layout can move a time by 10%. Where contenders allocate alike, a shared one cancels.
             heap_seed = order.getrandbits(32)
             for run in going:
@@ -81,14 +86,18 @@ class Replicates:
             self._rechecks.judge(first)
             if first:
                 self._fragility.judge()
-            if not live(self.runs) or self._enough():
+            if not self._going() or self._enough():
                 return
             yield budget.share_done
 
+    def _going(self) -> list[Run]:
+        return [run for run in live(self.runs) if not run.retired]
+
     def _one_process(self, group: list[Run], order: random.Random, seconds: float, first: bool) -> None:
         try:
-            for batch in self._batches(group, first):
-                self._prepare(batch, beside=[each for each in group if each.worker])
+            with group[0].pool.deadline.at(self._entries_deadline if first else math.inf):
+                for batch in self._batches(group, first):
+                    self._prepare(batch, beside=[each for each in group if each.worker])
             group[0].pool.reap()
             _each(group, self._rechecks.before_timing)
             sliced = [each for each in live(group) if not each.whole_run]
@@ -155,13 +164,13 @@ class Replicates:
         if self.stop and (len(live(self.runs)) < len(self.runs) or self.stop(self._estimates())):
             return True
         # Stop early if the next process might time out, which would discard all the samples.
-        spent = self.comparison.timeout - min(each.seconds_left for each in live(self.runs))
+        spent = self.comparison.timeout - min(each.seconds_left for each in self._going())
         if done >= 2 and spent * (1 + HEADROOM / done) > self.comparison.timeout:
             if self.stop or done < self.comparison.measure.planned_processes:
                 for run in self.runs:
                     run.notes["cut_short"] = "`timeout` left no time for all the processes; raise it"
             return True
-        return self._budget.is_spent if self.stop else self._budget.is_enough(self._estimates)
+        return self._budget.is_spent if self.stop or self.race else self._budget.is_enough(self._estimates)
 
     def _estimates(self) -> list[statistics.Estimate]:
         """The ratios to the baseline, or the times where there are no ratios."""

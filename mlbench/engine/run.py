@@ -45,6 +45,8 @@ class Run:
     worker: Worker | None = None
     # It decides the next worker's memory layout. None means any.
     heap_seed: int | None = None
+    # It keeps its samples, and gets no more processes.
+    retired: bool = False
 
     # The first worker's answers, and the verdict on its results.
     started: Started = field(default_factory=Started)

@@ -1,8 +1,12 @@
 """Estimates and intervals. The process is the unit of replication, so slices are never pooled."""
 
+import importlib
 import math
 import statistics
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,6 +86,15 @@ class Estimate:
         return self.value * math.exp(-margin), self.value * math.exp(margin)
 
 
+@contextmanager
+def loading_scipy() -> Iterator[None]:
+    """Import what intervals need during a block that mostly waits, as for a server to start."""
+    with ThreadPoolExecutor(1) as beside:
+        if "scipy.special" not in sys.modules:
+            beside.submit(importlib.import_module, "scipy.special")
+        yield
+
+
 def of_backends(estimate: Estimate, ours: str, theirs: str) -> Estimate:
     """The ratio of two contenders on these backends."""
     return estimate if ours == theirs else replace(estimate, widening=ACROSS_BACKENDS)
@@ -114,10 +127,10 @@ def seconds(samples: Samples, disturbances: Sequence[float] = ()) -> Estimate:
 def ratio(
     samples: Samples, baseline: Samples, interleaved: bool = True, disturbances: Sequence[float] = ()
 ) -> Estimate:
-    """One contender's time over another's in the same comparison."""
-    pairs = zip(samples, baseline, strict=True)
+    """One contender's time over another's in the same comparison, from the processes that both had."""
+    pairs = list(zip(samples, baseline, strict=False))
     # A few rounds of one process gain little by pairing, and could contradict the two times beside them.
-    if not interleaved or (len(samples) == 1 and len(samples[0]) < FEW_ROUNDS):
+    if not interleaved or (len(pairs) == 1 and len(samples[0]) < FEW_ROUNDS):
         estimate = Estimate(tuple(math.log(np.median(ours) / np.median(theirs)) for ours, theirs in pairs))
     else:
         rounds = [np.log(ours) - np.log(theirs) for ours, theirs in pairs]
@@ -136,7 +149,8 @@ def mean(means: Sequence[float]) -> Estimate:
 
 
 def ratio_of_means(means: Sequence[float], baseline: Sequence[float]) -> Estimate:
-    return Estimate(tuple(a - b for a, b in zip(mean(means).logs, mean(baseline).logs, strict=True)))
+    ours, theirs = mean(means[: len(baseline)]), mean(baseline[: len(means)])
+    return Estimate(tuple(a - b for a, b in zip(ours.logs, theirs.logs, strict=True)))
 
 
 def _weights(logs: np.ndarray, rounds: list[np.ndarray]) -> tuple[float, ...] | None:

@@ -40,8 +40,8 @@ def estimate(record: Record, rival: Record) -> statistics.Estimate:
 
 
 def paired(record: Record, baseline: Record) -> statistics.Estimate | None:
-    """One contender's time over another's in one comparison. None where their samples do not pair up."""
-    if not record.samples or len(record.samples) != len(baseline.samples):
+    """One contender's time over another's in one comparison. None where either has no samples."""
+    if not (record.samples and baseline.samples):
         return None
     return statistics.of_backends(_ratio(record, baseline), record.backend, baseline.backend)
 
@@ -49,7 +49,7 @@ def paired(record: Record, baseline: Record) -> statistics.Estimate | None:
 def _ratio(record: Record, baseline: Record) -> statistics.Estimate:
     if by_mean(record, baseline):
         return statistics.ratio_of_means(_means(record), _means(baseline))
-    same_rounds = [len(process) for process in record.samples] == [len(p) for p in baseline.samples]
+    same_rounds = all(len(a) == len(b) for a, b in zip(record.samples, baseline.samples, strict=False))
     interleaved = record.interleaved and baseline.interleaved and same_rounds
     disturbances = statistics.of_pair(record.disturbances, baseline.disturbances)
     return statistics.ratio(record.samples, baseline.samples, interleaved, disturbances)

@@ -24,6 +24,11 @@ def read(path: Path) -> str:
         return ""
 
 
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies in it. Without that, every product is converted first."""
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(read(Path("/proc/cpuinfo")).split())
+
+
 def allowed_cpus() -> list[int]:
     """In the order that `threads=N` takes them: one per core before any core's second thread."""
     cpus = sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))

@@ -15,12 +15,14 @@ from mlbench.core.origins import Checkout
 from mlbench.core.plan import Case
 from mlbench.engine.workers import variables
 from mlbench.engine.workers.listener import Listener
-from mlbench.engine.workers.processes import Server, Worker
+from mlbench.engine.workers.processes import Deadline, Server, Worker
 from mlbench.worker import Job
 from mlbench.worker.process.session import Session
 
 # An idle server holds a framework in memory. Beyond this many, the least recently used are closed.
 MOST_IDLE_SERVERS = 12
+# These kinds share a server, so that calibrating the user's code does not import its framework again.
+SHARING = ("graph", "function", "factory", "micro")
 
 
 class Pool:
@@ -36,6 +38,7 @@ class Pool:
         self._listener = Listener(self.scratch)
         self._servers: dict[tuple[Any, ...], Server] = {}
         self._dying: list[Worker] = []
+        self.deadline = Deadline()
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +55,7 @@ class Pool:
 
     def worker(self, case: Case, job: Job, seconds: float) -> Worker:
         """A fresh process for the job, which may be waited for so many seconds."""
-        return Worker(self.server_for(case, job), self.log(case.id), seconds)
+        return Worker(self.server_for(case, job), self.log(case.id), seconds, self.deadline)
 
     def discard(self, worker: Worker) -> None:
         """Kill it, and leave the waiting to `reap`. Freeing a framework's memory takes as long as a fork."""
@@ -67,7 +70,9 @@ class Pool:
     def server_for(self, case: Case, job: Job) -> Server:
         name, backend = case.settings.backend, backends.backend(case.settings.backend)
         plugin = backends.registered()[name].module
-        preload = (*backend.preload(job), plugin, *job.preload, f"mlbench.kinds.{job.kind}.prepare")
+        kinds = SHARING if job.kind in SHARING else (job.kind,)
+        prepares = (f"mlbench.kinds.{kind}.prepare" for kind in kinds)
+        preload = (*backend.preload(job), plugin, *job.preload, *prepares)
         environment = variables.for_workers(job)
         return self.server(name, case.interpreter, preload, environment, backend.forks, case.checkout)
 
@@ -120,7 +125,7 @@ class Pool:
         environment: Mapping[str, str] = {},
     ) -> Any:
         """Call "module:function" in a worker of this interpreter. Raises Failure."""
-        worker = Worker(self.server("reference", None, preload, environment), log, timeout)
+        worker = Worker(self.server("reference", None, preload, environment), log, timeout, self.deadline)
         try:
             return worker.ask(Session.call, function, payload)
         finally:

@@ -1,17 +1,19 @@
 """The controller's handles on a server and on a worker. Any fault of theirs becomes a Failure."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import psutil
 
 from mlbench.engine.workers.listener import Listener
+from mlbench.results.tuning import NOT_TRIED
 from mlbench.worker import system
 from mlbench.worker.outcomes import BY_STATUS, Crash, Failure, OutOfMemory, Timeout, Unavailable
 from mlbench.worker.process.channel import Channel
@@ -33,6 +35,25 @@ class ImportFailed(Unavailable):
     def __init__(self, module: str, problem: str, versions: dict[str, str]) -> None:
         super().__init__(problem)
         self.module, self.versions = module, versions
+
+
+class Deadline:
+    """A time on the monotonic clock after which no worker is started or waited for."""
+
+    def __init__(self) -> None:
+        self.end = math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return self.end - time.monotonic()
+
+    @contextlib.contextmanager
+    def at(self, end: float) -> Iterator[None]:
+        before, self.end = self.end, end
+        try:
+            yield
+        finally:
+            self.end = before
 
 
 class Server:
@@ -112,9 +133,13 @@ class Server:
 class Worker:
     """A fresh process. `seconds_left` is how long it may be waited for in all. Time suspended is free."""
 
-    def __init__(self, server: Server, log: Path, seconds_left: float) -> None:
+    def __init__(
+        self, server: Server, log: Path, seconds_left: float, deadline: Deadline | None = None
+    ) -> None:
         self.server, self.log, self.seconds_left = server, log, seconds_left
-        self._ended = False
+        self._ended, self._deadline = False, deadline or Deadline()
+        if self._deadline.seconds_left <= 0:
+            raise Timeout(NOT_TRIED)
         server.ready()
         token = server.listener.token()
         self.pid: int = server.ask("start", token=token, log=str(log))
@@ -151,13 +176,18 @@ class Worker:
         while True:
             start = time.monotonic()
             try:
-                reply = self._channel.receive(min(self.seconds_left, POLL_SECONDS))
+                reply = self._channel.receive(
+                    min(self.seconds_left, self._deadline.seconds_left, POLL_SECONDS)
+                )
                 break
             except ConnectionError:
                 raise self._cause_of_exit() from None
             except TimeoutError:
                 if not self._alive():
                     raise self._cause_of_exit() from None
+                if self._deadline.seconds_left <= 0:
+                    self.close()
+                    raise Timeout(NOT_TRIED) from None
                 if self.seconds_left <= POLL_SECONDS:
                     self.close()
                     raise Timeout("it ran out of time; raise `timeout`, or make the case smaller") from None

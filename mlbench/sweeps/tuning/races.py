@@ -1,0 +1,140 @@
+"""The two races of a workload: the search among all its contenders, and the confirmation of the best."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from mlbench.core.plan import Case, Comparison
+from mlbench.engine.racing import Race
+from mlbench.results.records import Record
+from mlbench.results.tuning import Goal, is_untried, relative
+from mlbench.sweeps.tuning import judging, space
+from mlbench.sweeps.tuning.clock import SEARCH, Clock
+
+# Of the search's time: builds may take this share, and first calls this share of what is then left.
+BUILDS, ENTRIES = 0.65, 0.6
+# No contender may take more of it than this, so one that hangs leaves time for the confirmation.
+ONE_CONTENDER = 0.7
+TOO_SLOW = "it took more than its share of the budget; raise --budget"
+# `measure.seconds` of the search, as a share of a sweep's, and the processes that share it.
+SEARCH_SECONDS, SEARCH_PROCESSES = 0.15, 3
+# A confirmation counts from the fewest processes on, and may stop early from the usual number on.
+FEWEST, USUAL, MOST = 3, 5, 10
+# It does so when its ratios are this precise.
+PRECISE = 0.02
+# The next process may take this many times as long as the last.
+HEADROOM = 1.5
+
+Progress = Callable[[list[Record], int], None]
+
+
+class Stage(Race):
+    """`progress` is told the records after each process, and how many contenders go on."""
+
+    def __init__(self, comparison: Comparison, progress: Progress) -> None:
+        self.comparison, self._progress = comparison, progress
+        # The latest, which are kept if the stage is cut short.
+        self.records: list[Record] = []
+
+    def update(self, records: list[Record]) -> None:
+        self.records = records
+
+    def going_on(self, records: list[Record]) -> Collection[str]:
+        self.update(records)
+        going = {record.id for record in self._needed()}
+        self._progress(records, len(going))
+        return going
+
+    def _keep(self, ids: Collection[str]) -> None:
+        cases = tuple(case for case in self.comparison.cases if case.id in ids)
+        baseline = self.comparison.baseline if self.comparison.baseline in ids else None
+        self.comparison = self.comparison.model_copy(update={"cases": cases, "baseline": baseline})
+
+    def _needed(self) -> list[Record]:
+        raise NotImplementedError
+
+
+class Search(Stage):
+    def __init__(self, planned: Comparison, goal: Goal, clock: Clock, progress: Progress) -> None:
+        asked = planned.measure
+        measure = replace(
+            asked,
+            seconds=asked.seconds * SEARCH_SECONDS,
+            processes=SEARCH_PROCESSES,
+            max_processes=max(asked.max_processes, USUAL),
+            precision=None,
+        )
+        changes = {
+            "experiment": f"{planned.experiment}: search",
+            "measure": measure,
+            "timeout": min(planned.timeout, max(1.0, clock.after(SEARCH * ONE_CONTENDER) - time.monotonic())),
+            **dict.fromkeys(("profile", "latency", "keep_exports"), False),
+        }
+        super().__init__(planned.model_copy(update=changes), progress)
+        self._goal, self._clock, self._end = goal, clock, math.inf
+        self._is_hurried = self.comparison.timeout < planned.timeout
+
+    def update(self, records: list[Record]) -> None:
+        """Raising `timeout`, as the reason advises, would not help where the budget has lowered it."""
+        self.records = [
+            each.model_copy(update={"reason": TOO_SLOW})
+            if self._is_hurried and each.status == "timeout" and not is_untried(each)
+            else each
+            for each in records
+        ]
+
+    def entrants(self, cases: Sequence[Case]) -> Sequence[Case]:
+        entering = space.without_idle_layouts(cases)
+        self._keep({case.id for case in entering})
+        return entering
+
+    def builds_deadline(self) -> float:
+        return self._clock.after(SEARCH * BUILDS)
+
+    def entries_deadline(self) -> float:
+        self._end = self._clock.after(SEARCH)
+        return self._clock.after(SEARCH * ENTRIES)
+
+    def _needed(self) -> list[Record]:
+        if time.monotonic() > self._end:
+            return []
+        return judging.going_on(judging.standings(self.records, self._goal))
+
+
+class Confirmation(Stage):
+    """It stops by the clock or by precision, and never by who is ahead, which would bias the ratios."""
+
+    def __init__(
+        self,
+        planned: Comparison,
+        ids: Collection[str],
+        goal: Goal,
+        number: int,
+        end: float,
+        progress: Progress,
+    ) -> None:
+        has_latency = planned.latency or goal.max_p99 is not None
+        # The calls that a p99 needs are shared among the planned processes.
+        processes = USUAL if has_latency else max(MOST, planned.measure.processes or 0)
+        changes = {
+            "experiment": f"{planned.experiment}: confirmation{f' {number}' if number > 1 else ''}",
+            "measure": replace(planned.measure, processes=processes, max_processes=processes, precision=None),
+            "latency": has_latency,
+            "keep_exports": True,
+        }
+        super().__init__(planned.model_copy(update=changes), progress)
+        self._keep(ids)
+        self._end, self._last = end, time.monotonic()
+
+    def _needed(self) -> list[Record]:
+        now, before = time.monotonic(), self._last
+        self._last = now
+        timed = [record for record in self.records if record.seconds]
+        done = len(timed[0].samples) if timed else 0
+        if done < (USUAL if self.comparison.latency else FEWEST):
+            return timed
+        if now + HEADROOM * (now - before) > self._end:
+            return []
+        precise = all(relative(each, timed[0]).within(math.log1p(PRECISE)) for each in timed[1:])
+        return [] if precise and done >= USUAL else timed
