@@ -14,14 +14,14 @@ from mlbench.api.archives import Archive
 from mlbench.config.expanding.benchmarks import COMMON_KEYS
 from mlbench.config.sweep import Sweep
 from mlbench.core import backends
-from mlbench.errors import ConfigError, unknown
+from mlbench.errors import ConfigError, mapping, unknown
 from mlbench.kinds import common, registry
 from mlbench.kinds.shared import live
 from mlbench.results import user_files, writing
 from mlbench.sweeps.execution import Assignment, describe
 
 # `measure.seconds`, unless it is given. Someone is waiting at a prompt.
-SECONDS = 0.25
+SECONDS = 0.2
 # The keywords that may be callables and are pickled with each variant, since they may share its state.
 BESIDE = ("reset", "loss")
 ELSEWHERE = (
@@ -85,6 +85,8 @@ class Draft:
         given = {key: value for key, value in keywords.items() if value is not None}
         self.keys = {key: value for key, value in given.items() if key in own}
         self.settings = {key: value for key, value in given.items() if key not in own}
+        if args := {**mapping(self.keys.get("args", {}), "args"), **inputs.numbers}:
+            self.keys["args"] = args
 
     def experiment(self, name: str, backend: Any) -> dict[str, Any]:
         for key in self.settings.keys() & {"benchmarks", *registry.by_key()}:
@@ -103,8 +105,7 @@ class Draft:
 
     def _variant(self, variant: str) -> dict[str, Any]:
         kind, function = self._kind(variant), self.callables[variant]
-        if not self.inputs.written:
-            _require_no_parameters(variant, function, self.keys.get("args"))
+        self._require_parameters(variant)
         beside = {key: self.keys[key] for key in BESIDE if callable(self.keys.get(key))}
         written: dict[str, Any] = self._hold(variant, {"call": function, **beside})
         target, caveats = written.pop("call"), {}
@@ -119,6 +120,28 @@ class Draft:
         return written | (
             {"keep_weights": True} if kind == "factory" and "keep_weights" not in self.keys else {}
         )
+
+    def _require_parameters(self, variant: str) -> None:
+        """A worker would find these two mistakes as well, and word them less clearly."""
+        function, args, arrays = self.callables[variant], self.keys.get("args", {}), self.inputs.written
+        if args and variant in self.modules:
+            raise ConfigError(
+                f"{next(iter(args))}: the module {variant} takes tensors only; make it one, or wrap the "
+                "module in a lambda"
+            )
+        if arrays and (not args or self.keys.get("keywords")):
+            return
+        try:
+            signature = inspect.signature(getattr(function, "forward", function))
+        except (TypeError, ValueError):
+            return
+        try:
+            (signature.bind_partial if arrays else signature.bind)(*arrays, **args)
+        except TypeError:
+            advice = "give them, as in inputs={'x': array}"
+            if args:
+                advice = f"arrays go to it first, and then {', '.join(args)} by name"
+            raise ConfigError(f"inputs: {variant} takes {signature}; {advice}") from None
 
     def _hold(self, label: str, callables: Mapping[str, Any]) -> dict[str, str]:
         """The target of each role."""
@@ -150,7 +173,7 @@ class Draft:
     def _backends(self, backend: Any) -> dict[str, list[str]]:
         """Those of each variant."""
         if backend is None:
-            used = {each: self.held[live.target("call", each)].modules for each in self.callables}
+            used = {each: self.held[live.target("call", each)] for each in self.callables}
             backend = subjects.backend(self.inputs, used)
         if not isinstance(backend, Mapping):
             backend = dict.fromkeys(self.callables, backend)
@@ -185,19 +208,6 @@ def _backend_names(written: Any) -> list[str]:
             raise ConfigError(f"backend: {unknown('backend', word, backends.registered())}")
         names.append(name)
     return names
-
-
-def _require_no_parameters(name: str, function: Any, args: Any) -> None:
-    try:
-        signature = inspect.signature(getattr(function, "forward", function))
-    except (TypeError, ValueError):
-        return
-    try:
-        signature.bind(**(args if isinstance(args, Mapping) else {}))
-    except TypeError:
-        raise ConfigError(
-            f"inputs: {name} takes {signature}; give them, as in inputs={{'x': array}}"
-        ) from None
 
 
 def _begin(sweep: Sweep) -> Assignment:

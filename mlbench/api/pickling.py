@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -12,12 +13,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 
+from mlbench.api.subjects import is_torchs
 from mlbench.errors import ConfigError
 from mlbench.kinds.shared.live import Held
 from mlbench.worker import errors
@@ -25,6 +27,11 @@ from mlbench.worker.user import live
 from mlbench.worker.user.loading import NOT_THEIRS
 
 STRIDED = "an array that it holds is a view with gaps, and is timed as a contiguous copy"
+COMPILED = (
+    "holds a result of torch.compile, which cannot be sent to the worker processes. Pass what it was made "
+    "from, with compile=['eager', 'jit'] and any compile_options"
+)
+CACHED = type(functools.cache(print))
 # cloudpickle has one list, for the whole process, of the modules that go by value.
 _pickling = threading.Lock()
 
@@ -40,12 +47,26 @@ class Pickler(cloudpickle.Pickler):
         self.caveats: dict[str, str] = {}
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            # cloudpickle would leave out the name of its file, which errors and compilers need.
+            return marshal.loads, (marshal.dumps(obj),)
+        if isinstance(obj, CACHED) and obj.__module__ == "__main__":
+            # It would go by name, and a worker has another __main__.
+            return live.cached, (obj.__wrapped__, obj.cache_parameters())
+        if is_torchs(obj, "nn", "Module") and vars(obj).get("_compiled_call_impl"):
+            # torch would pickle it as an eager one.
+            raise ConfigError(COMPILED)
         if isinstance(obj, ModuleType):
             self.modules[obj.__name__] = None
-        elif isinstance(obj, type | np.ufunc) or inspect.isroutine(obj):
-            self.modules[pickle.whichmodule(obj, getattr(obj, "__name__", ""))] = None  # type: ignore[attr-defined]
+        elif isinstance(obj, np.ufunc):
+            self.modules[pickle.whichmodule(obj, obj.__name__)] = None  # type: ignore[attr-defined]
+        elif isinstance(obj, type) or inspect.isroutine(obj):
+            self.modules[str(getattr(obj, "__module__", None))] = None
         elif isinstance(obj, np.ndarray) and not obj.flags.forc:
             self.caveats["strided"] = STRIDED
+        if isinstance(obj, FunctionType):
+            # A decorator gives it the `__module__` of what it wraps.
+            self.modules[str(obj.__globals__.get("__name__"))] = None
         if isinstance(obj, FunctionType) and _is_theirs(obj.__code__.co_filename):
             self.functions.append(obj)
         return super().reducer_override(obj)
@@ -63,6 +84,8 @@ def send(label: str, callables: Mapping[str, Callable[..., Any]], file: Path) ->
         except (MemoryError, OSError):
             raise
         except Exception as error:
+            if isinstance(error, ConfigError) or "torch._dynamo.eval_frame" in pickler.modules:
+                raise ConfigError(f"{label} {COMPILED}") from error
             raise ConfigError(_refusal(label, callables, error)) from error
         stream.seek(0)
         checksum = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -81,9 +104,8 @@ def send(label: str, callables: Mapping[str, Callable[..., Any]], file: Path) ->
     def held(role: str) -> Held:
         name = label if role in ("call", label) else f"the {role} of {label}"
         facts: dict[str, Any] = {"origin": {label: origin} if written else {}, "caveats": pickler.caveats}
-        return Held(
-            live.Live(str(file), role, {}, os.getcwd(), files, label=name, **facts), modules, checksum
-        )
+        code = live.Live(str(file), role, {}, os.getcwd(), files, label=name, **facts)
+        return Held(code, tuple(pickler.modules), modules, checksum)
 
     return {role: held(role) for role in callables}
 

@@ -12,6 +12,7 @@ import numpy as np
 from mlbench.config.language.inputs import DTYPES
 from mlbench.core import backends
 from mlbench.errors import ConfigError
+from mlbench.kinds.shared.live import Held
 from mlbench.worker import FLOATS
 
 NUMPY = "numpy"
@@ -21,6 +22,8 @@ NUMPY = "numpy"
 class Inputs:
     # As in an experiment's file.
     written: dict[str, Any] = field(default_factory=dict)
+    # Python's own, which reach a function as they are, by name.
+    numbers: dict[str, float] = field(default_factory=dict)
     # Of the float arrays, by name.
     floats: dict[str, str] = field(default_factory=dict)
     frameworks: set[str] = field(default_factory=set)
@@ -36,7 +39,7 @@ def saved(inputs: Mapping[str, Any], folder: Path) -> Inputs:
         if isinstance(value, list | tuple | str | Mapping):
             found.written[name] = value
         elif type(value) in (bool, int, float):
-            found.written[name] = {"value": value}
+            found.numbers[name] = value
         else:
             array, dtype = _array(f"inputs.{name}", value)
             np.save(file := folder / f"input{number}.npy", array, allow_pickle=False)
@@ -60,7 +63,7 @@ def _array(key: str, value: Any) -> tuple[np.ndarray, str]:
     if dtype not in DTYPES:
         raise ConfigError(f"{key}: it holds {dtype}, and an input's dtype is one of {', '.join(DTYPES)}")
     try:
-        if _is_torchs(value, "Tensor"):
+        if is_torchs(value, "Tensor"):
             value = value.detach().cpu()
             value = (value.float() if dtype == "bfloat16" else value).numpy(force=True)
         return np.asarray(value, np.float32 if dtype == "bfloat16" else None), dtype
@@ -85,7 +88,7 @@ def frameworks(modules: Iterable[str]) -> set[str]:
     return {each.name for each in able if tops.intersection(each.modules)}
 
 
-def _is_torchs(value: Any, *path: str) -> bool:
+def is_torchs(value: Any, *path: str) -> bool:
     found: Any = sys.modules.get("torch")
     for name in path:
         found = getattr(found, name, None)
@@ -96,21 +99,22 @@ def module_of(function: Any) -> Any:
     """The torch module that it is, or is a method of. A Keras model applies dtypes in a way of its own."""
     owner = getattr(function, "__self__", function)
     is_keras = any(each.__module__.startswith("keras.") for each in type(owner).__mro__)
-    return owner if _is_torchs(owner, "nn", "Module") and not is_keras else None
+    return owner if is_torchs(owner, "nn", "Module") and not is_keras else None
 
 
-def backend(inputs: Inputs, modules: Mapping[str, Collection[str]]) -> str:
-    """The one that the inputs and the callables agree on. `modules` are those that each callable uses."""
-    used = {name: frameworks(own) for name, own in modules.items()}
-    every = inputs.frameworks.union(*used.values())
-    # Without a tensor for an input, one that names no framework may well be meant for NumPy.
+def backend(inputs: Inputs, callables: Mapping[str, Held]) -> str:
+    """The one that the inputs and the callables agree on."""
+    used = {name: frameworks(each.named) for name, each in callables.items()}
+    every = inputs.frameworks.union(*(frameworks(each.modules) for each in callables.values()))
+    # Without a tensor for an input, a callable that names no framework may well be meant for NumPy.
     is_clear = len(every) == 1 and (bool(inputs.frameworks) or all(used.values()))
     if is_clear or not every:
         return min(every, default=NUMPY)
     each = {name: min(own, default=NUMPY) for name, own in used.items()}
+    apart = f", or one for each, as in backend={each}" if len(set(each.values())) > 1 else ""
     raise ConfigError(
-        f"backend: it is not clear from the callables and the inputs. Name one for all, as in "
-        f"backend={min(every)!r}, or one for each, as in backend={each}"
+        "backend: it is not clear from the callables and the inputs. Name one, as in "
+        f"backend={min(every)!r} or {NUMPY!r}{apart}"
     )
 
 
@@ -138,7 +142,7 @@ def implied(inputs: Inputs, modules: Mapping[str, Any], given: Collection[str]) 
         held |= {f"the input {name}": [dtype] for name, dtype in inputs.floats.items()}
         facts = "; ".join(f"{name}: {' and '.join(dtypes)}" for name, dtypes in held.items())
         raise ConfigError(
-            f"dtype: a module is run in one dtype, and these differ ({facts}). Give dtype={min(weights)!r} "
+            f"dtype: a module is run in one dtype, and these differ ({facts}). Give dtype={max(weights)!r} "
             "to have all of them cast, or wrap a module in a lambda to run it as it is"
         )
     if dtype := next(iter([*weights, *inputs.floats.values()]), None):

@@ -21,6 +21,8 @@ from mlbench.worker.process.session import Session
 LOOKING, LOOKING_AT_USERS = 0.01, 0.25
 # After each process's timing, the user's code is checked on so many calls in a row, or for so long.
 REPEATS, REPEAT_SECONDS = 512, 0.1
+# After the first process, that is at most this share of `measure.seconds`.
+REPEAT_SHARE = 0.1
 # Results that have changed in this many calls, all in one way, are not random.
 LASTING = 16
 # A reset that takes this many times as long as the call may be doing its work.
@@ -58,7 +60,9 @@ class Rechecks:
             calls = REPEATS
             if after := self._results[run].get(AFTER):
                 others = {AFTER: (draws.paths(self.drawn.new(run, AFTER)), after.inspection.evidence)}
-        self._deviations[run] = run.turn(Session.repeat, others, calls, REPEAT_SECONDS)
+        later_seconds = min(REPEAT_SECONDS, REPEAT_SHARE * self.comparison.measure.seconds)
+        seconds = REPEAT_SECONDS if first else later_seconds
+        self._deviations[run] = run.turn(Session.repeat, others, calls, seconds)
         if first and run.runs_users_code:
             run.turn(Session.require_recomputed)
             self._evaluate_nudged(run)

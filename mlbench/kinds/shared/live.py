@@ -20,7 +20,8 @@ GONE = "stands for a callable that was given to mlbench.benchmark, and exists on
 @dataclass(frozen=True)
 class Held:
     code: Live
-    # The modules that unpickling it imports.
+    # The modules that its pickle names, and those together with what the user's own among them import.
+    named: tuple[str, ...]
     modules: tuple[str, ...]
     # Of its pickle.
     checksum: str

@@ -8,7 +8,7 @@ from mlbench.core import backends
 from mlbench.core.plan import Definition
 from mlbench.core.workspace import Workspace
 from mlbench.kinds.base import ANY, Kind, Work
-from mlbench.kinds.shared import calling, resetting, sources, targets
+from mlbench.kinds.shared import calling, live, resetting, sources, targets
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.user.calls import CodeSpec
 from mlbench.worker.user.loading import Code
@@ -102,9 +102,13 @@ def slow_imports(target: str, frameworks: Iterable[Backend], workspace: Workspac
     safe = set(SAFE_TO_PRELOAD)
     if workspace.settings.device == "cpu":
         safe.update(backend.modules[0] for backend in frameworks if backend.modules)
-    imported = {library.partition(".")[0] for library in sources.of_target(target, workspace).libraries}
+    libraries = sources.of_target(target, workspace).libraries
+    imported = {library.partition(".")[0] for library in libraries}
+    # SciPy loads its parts on demand. Only for a live callable are these names sure to be modules.
+    parts = {".".join(name.split(".")[:2]) for name in libraries if name.startswith("scipy.")}
     # A missing one is left to the worker, whose error shows the line that imports it.
-    return [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
+    found = [name for name in sorted(imported & safe) if importlib.util.find_spec(name)]
+    return [*found, *(sorted(parts) if live.is_live(target) else ())]
 
 
 def has_images(definition: Definition) -> bool:

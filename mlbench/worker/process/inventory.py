@@ -11,8 +11,10 @@ from typing import Any
 def take() -> dict[str, Any]:
     packages: dict[str, str] = {}
     for distribution in metadata.distributions():
-        facts = distribution.metadata
-        if "Name" in facts:
+        # Not `distribution.metadata`, which parses each package's whole description as well.
+        text = next(filter(None, map(distribution.read_text, ("METADATA", "PKG-INFO", ""))), "")
+        name, version = (re.search(rf"^{key}: *(\S+)", text, re.M | re.I) for key in ("Name", "Version"))
+        if name and version:
             # The first on the path is the one that an import finds.
-            packages.setdefault(re.sub(r"[-_.]+", "-", facts["Name"]).lower(), facts["Version"])
+            packages.setdefault(re.sub(r"[-_.]+", "-", name[1]).lower(), version[1])
     return {"python": platform.python_version(), "packages": dict(sorted(packages.items()))}

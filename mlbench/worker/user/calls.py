@@ -15,6 +15,7 @@ import numpy as np
 from mlbench.worker import FLOATS, Failure, Function, Mismatch, Program, Runtime, Unsupported, leaves
 from mlbench.worker.program import named_leaves
 from mlbench.worker.user.calling import Calling, parameters
+from mlbench.worker.user.live import Live
 from mlbench.worker.user.loading import Code
 
 PARTS_OF_COMPLEX = {"complex64": "float32", "complex128": "float64"}
@@ -54,6 +55,8 @@ class Calls:
         self.floats = [index for index, dtype in enumerate(self.dtypes.values()) if dtype in FLOATS]
         self.put = runtime.put
         self._settings = runtime.read_back()
+        # The settings that its results show, where none was asked for.
+        self._found: dict[str, str] = {}
 
     def seed(self) -> None:
         """Seed the generators of Python and NumPy, which the user's code may draw from."""
@@ -147,6 +150,10 @@ class Calls:
         named = (asked, self.runtime.settings.autocast, *self.dtypes.values(), *self.code.args.values())
         dtype = PARTS_OF_COMPLEX.get(dtype, dtype)
         if dtype in FLOATS and dtype not in named:
+            if isinstance(self.code, Live) and not (self.floats or self.is_model):
+                # With no float among the caller's arrays, nothing has asked for a dtype.
+                self._found["dtype"] = dtype
+                return
             raise Unsupported(
                 f"{self.code} gave {dtype} where {asked} was asked for; make it keep its inputs' dtype"
             )
@@ -219,6 +226,7 @@ class Calls:
             files = [file for each in (self.code, *beside) for file in each.files]
             replace(self.code, files=files).describe(program)
             found = evidence(result)
+            program.settings.update(self._found)
             if self._ignored:
                 program.caveats["ignored"] = (
                     f"its result holds a {' and a '.join(sorted(self._ignored))}, which is not checked; "

@@ -65,6 +65,7 @@ class Live(Code):
 
     def describe(self, program: Program) -> None:
         program.imports = {**importer().brought_in(), **self.origin}
+        program.imports.pop("cloudpickle", None)
         program.caveats.update(self.caveats)
         changed = []
         for name, theirs in _unpickled(self.source)[0].modules.items():
@@ -72,7 +73,9 @@ class Live(Code):
                 continue
             ours = outline(sys.modules[name])
             for key, digest in theirs.functions.items():
-                if ours.functions.get(key) != digest:
+                if key not in ours.functions:
+                    changed.append(f"{name}.{key} is a function only in the caller")
+                elif ours.functions[key] != digest:
                     raise Failure(
                         f"{name}.{key} is not the same in a worker, which imports {name} afresh. If its file "
                         "was edited, reload the module; if it was patched, pass the new function itself"
@@ -99,6 +102,10 @@ def _unpickled(file: str) -> tuple[Caller, dict[str, Callable[..., Any]]]:
     errors.SENT_FILES.update(caller.lines)
     with open(file, "rb") as stream:
         return caller, pickle.load(stream)
+
+
+def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**parameters)(function)
 
 
 def outline(module: ModuleType) -> Outline:
