@@ -12,6 +12,8 @@ from mlbench.engine.workers.variables import NO_TELEMETRY
 PARTS = (
     *("repeats", "ratios", "alarms", "native", "hub", "llm", "switching", "latency", "overhead", "scale"),
     "bisection",
+    "prompt",
+    "tuning",
 )
 # It needs a GPU, with CUDA builds of torch and JAX.
 ON_REQUEST = ("cuda",)

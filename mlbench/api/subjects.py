@@ -66,6 +66,9 @@ def _array(key: str, value: Any) -> tuple[np.ndarray, str]:
         if is_torchs(value, "Tensor"):
             value = value.detach().cpu()
             value = (value.float() if dtype == "bfloat16" else value).numpy(force=True)
+        elif dtype == "bfloat16" and hasattr(value, "astype"):
+            # Paddle would hand over the bits as integers.
+            value = value.astype("float32")
         return np.asarray(value, np.float32 if dtype == "bfloat16" else None), dtype
     except (TypeError, ValueError, RuntimeError) as error:
         raise ConfigError(f"{key}: its values cannot be read as a dense array ({error})") from error

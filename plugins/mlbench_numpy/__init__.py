@@ -30,7 +30,7 @@ class NumpyBackend(Backend):
     def preload(self, job: Job) -> tuple[str, ...]:
         nodes = job.graph.nodes if job.graph else ()
         needs_erf = any(node.op == "gelu" and not node.args["approximate"] for node in nodes)
-        return ("numpy", "numpy.random", *(["scipy.special"] if needs_erf else []))
+        return (*super().preload(job), "numpy.random", *(["scipy.special"] if needs_erf else []))
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.dtype == "bfloat16":
