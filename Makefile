@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+UV := $(BIN)/python -c 'import sys; from mlbench.versions import uv; uv.run(*sys.argv[1:], python=None)'
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 APART := --net --pid --fork --kill-child --mount-proc
 
@@ -73,7 +74,8 @@ $(BIN)/pip:
 	$(INSTALL) --editable '.[tf,jax]'
 	touch $@
 
-# Compiling every module of every framework would double the time that this takes.
+# uv takes a third of pip's time, and mlbench gives it pip's package indexes. pip installs what that needs.
 .venv/test.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --no-compile --editable '.[all,dev]'
+	$(INSTALL) --no-compile filelock numpy platformdirs uv
+	$(UV) pip install --constraint constraints.txt --editable '.[all,dev]'
 	touch $@
