@@ -29,10 +29,11 @@ class PaddleWriter(Writer):
             return ["with paddle.no_grad():", f"    outputs = {function}({arguments})"]
         return [
             # to_static takes no partial or built-in function.
-            "def step(*args, **named):",
-            f"    return {function}(*args, **named)",
+            "def step(inputs):",
+            f"    return {function}({arguments})",
             "compiled = paddle.jit.to_static(step, backend=None, full_graph=True)",
-            *("with paddle.no_grad():", f"    outputs = compiled({arguments})"),
+            "with paddle.no_grad():",
+            "    outputs = compiled(inputs)",
         ]
 
 

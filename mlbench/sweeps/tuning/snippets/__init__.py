@@ -50,9 +50,10 @@ def _program(case: Case, record: Record, archive: Path) -> str:
 
 
 def _as_it_ran(planned: Settings, record: Record) -> Settings:
-    """A kind may choose `nhwc` for `layout=native`."""
+    """A kind may choose `nhwc` for `layout=native`, and NumPy cannot always read its threads back."""
     layout = "nhwc" if record.settings.get("layout") == "nhwc" else planned.layout
-    return replace(planned, threads=planned.threads or record.cpus, layout=layout)
+    threads = record.settings.get("threads") or planned.threads or record.cpus
+    return replace(planned, threads=threads, layout=layout)
 
 
 def _environment(settings: Settings, with_keras: bool) -> list[str]:
