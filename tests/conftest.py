@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Test processes share the CPUs, where threads that spin while they wait would take most of the time.
@@ -16,6 +17,9 @@ from mlbench.kinds.hub.kind import PRELOAD
 from mlbench.worker import Settings
 from tests import harness
 from tests.user import User
+
+# At the default of 700, a quarter of the time that collecting the tests takes goes to collecting garbage.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -37,9 +37,12 @@ ROOT = Path(__file__).parents[1]
 # The frameworks that take seconds to import.
 SHARED = ("tf", "jax", "torch", "paddle")
 LANGUAGE_MODELS = [*backends.backend("torch").llm_modules, "transformers.models.llama.modeling_llama"]
+LANGUAGE_MODELS += [f"mlbench.kinds.llm.{name}" for name in ("source", "converting", "prepare")]
 KINDS = [f"mlbench.kinds.{name}.prepare" for name in ("graph", "function", "factory", "micro", "task")]
 # What each worker that quantises would otherwise import for itself.
 QUANTIZERS = {"openvino": ("nncf",), "onnxruntime": ("mlbench_onnxruntime.quantizers",)}
+# The same for most workers of any backend, and for those of references.
+COMMON = ("numpy.ma", "numpy.random", "concurrent.futures.thread", "threadpoolctl")
 
 
 @dataclass
@@ -170,10 +173,18 @@ class SessionPool(Pool):
         while len(self.parked) > keep:
             Worker.close(self.parked.pop(next(iter(self.parked))))
 
+    def server(self, name, python=None, preload=(), environment=(), *rest):
+        if python is None:
+            preload = [*preload, *COMMON]
+            if name == "onnxruntime":
+                preload += ["tests.no_spinning"]
+                environment = {"PYTHONPATH": str(ROOT)} | dict(environment)
+        return super().server(name, python, preload, dict(environment), *rest)
+
     def server_for(self, case, job):
         """One server for all that a framework is asked to do, and one more with Keras."""
         backend = backends.backend(job.settings.backend)
-        if job.settings.quantize != "none" and not case.interpreter:
+        if (job.settings.quantize != "none" or job.kind == "llm") and not case.interpreter:
             job = replace(job, preload=(*job.preload, *QUANTIZERS.get(backend.name, ())))
         if job.kind == "llm" and backend.name not in SHARED:
             # Each conversion would import these anew.

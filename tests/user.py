@@ -30,8 +30,10 @@ TWO = TINY + "  large: {op: relu, inputs: {x: [64]}}\n"
 TIMEOUT = 600
 # What a sweep imports, in its order.
 PRELOAD = ("mlbench.cli.main", "mlbench.cli.sweeps", "mlbench.cli.progress", "scipy.special")
-# These differ from test to test, and no import depends on them.
-PER_TEST = ("PYTEST_CURRENT_TEST", "SCRIPTED_EVENTS")
+# What it then calls to load the kinds and Hydra's plugins.
+LOADERS = ("mlbench.kinds.registry:by_key", "hydra.core.plugins:Plugins.instance")
+# Variables whose names start like this differ from test to test, and no import depends on them.
+PER_TEST = ("PYTEST_CURRENT_TEST", "SCRIPTED_EVENTS", "MLBENCH_CACHE", "HF_", "PIP_", "UV_", "GIT_", "CFLAGS")
 
 
 class User:
@@ -78,7 +80,8 @@ class User:
         return out + err
 
     def _environment(self):
-        return {name: value for name, value in (os.environ | self.variables).items() if name not in PER_TEST}
+        whole = os.environ | self.variables
+        return {name: value for name, value in whole.items() if not name.startswith(PER_TEST)}
 
     def _forked(self, words):
         parent = _parent(tuple(self._usual.items()))
@@ -133,6 +136,8 @@ def fork_commands():
     """Importing takes most of the time of a small sweep. Answers each request with an exit status."""
     for module in PRELOAD:
         importlib.import_module(module)
+    for loader in LOADERS:
+        pkgutil.resolve_name(loader)()
     gc.freeze()
     parent = os.getpid()
     while (line := sys.stdin.readline()) and (child := os.fork()):
