@@ -104,7 +104,9 @@ def bounds(logs: Logs, share: float, confidence: float) -> tuple[float, float]:
 
 def _quantile(values: np.ndarray, share: float) -> float:
     """Always one of the values, and never a point in the gap between fast and slow calls."""
-    return float(np.quantile(values, share, method="inverted_cdf"))
+    # As np.quantile's "inverted_cdf", which takes ten times as long on one process's calls.
+    index = max(0, math.ceil(len(values) * share - 1))
+    return float(np.partition(values, index)[index])
 
 
 def _shares_above(logs: Logs, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
