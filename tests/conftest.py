@@ -40,6 +40,7 @@ SLOW = (
     *("checking/test_roughness.py::test_an_honest_gradient", "models/test_models.py::test_a_sweep"),
     *("backends/test_openvino", "backends/test_weights", "backends/test_paddle_inference"),
     *("running/test_variables_in_workers", "backends/test_onnxruntime.py::test_a_sweep"),
+    "keras/test_keras2",
     *("versions/test_install", "versions/test_rev", "versions/test_search.py::test_it_names"),
 )
 
