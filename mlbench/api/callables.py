@@ -20,8 +20,8 @@ from mlbench.kinds.shared import live
 from mlbench.results import user_files, writing
 from mlbench.sweeps.execution import Assignment, describe
 
-# `measure.seconds`, unless it is given. Someone is waiting at a prompt.
-SECONDS = 0.2
+# Unless `measure` is given. Someone is waiting, but fewer processes would say little of the noise.
+MEASURE = {"seconds": 0.1, "processes": 4}
 # The keywords that may be callables and are pickled with each variant, since they may share its state.
 BESIDE = ("reset", "loss")
 ELSEWHERE = (
@@ -193,8 +193,7 @@ class Draft:
             {"variant": k, "backend": b} for k, own in chosen.items() for b in every if b not in own
         ]:
             settings["matrix"] = {**matrix, "exclude": [*others, *matrix.get("exclude", [])]}
-        if isinstance(measure := settings.get("measure", {}), Mapping):
-            settings["measure"] = {"seconds": SECONDS, **measure}
+        settings.setdefault("measure", MEASURE)
         if "jax" in every and "jax" in sys.modules and sys.modules["jax"].config.jax_enable_x64:
             # Without it, the float64 arrays that a callable holds would arrive as float32.
             settings["hydra"] = {"job": {"env_set": {"JAX_ENABLE_X64": "1"}}}

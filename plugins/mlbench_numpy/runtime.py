@@ -9,6 +9,11 @@ import numpy as np
 from mlbench.worker import Function, Node, Runtime, Unsupported
 from mlbench_numpy.operators import OPERATORS
 
+try:
+    import threadpoolctl
+except ImportError:
+    threadpoolctl = None
+
 
 class NumpyRuntime(Runtime):
     operators = OPERATORS
@@ -32,9 +37,7 @@ def _require(dtype: str) -> None:
 
 def _blas_threads() -> int | None:
     """None where it cannot be read: without threadpoolctl, or with a BLAS that it does not know."""
-    try:
-        from threadpoolctl import threadpool_info
-    except ImportError:
+    if threadpoolctl is None:
         return None
-    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
     return max((pool["num_threads"] for pool in pools), default=None)

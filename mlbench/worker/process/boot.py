@@ -5,6 +5,7 @@ That interpreter is shown mlbench's own packages and nothing else of the control
 
 from __future__ import annotations
 
+import gc
 import importlib.machinery
 import json
 import sys
@@ -31,6 +32,8 @@ def main() -> None:
     # A commit's built package. On the path it also has its own metadata, such as its version.
     sys.path[:0] = orders.get("path", [])
     sys.meta_path.insert(0, OwnPackages(orders["packages"]))
+    # Until the imports are done: see `server.main`.
+    gc.disable()
     from mlbench.worker.process import server
 
     server.main(orders)

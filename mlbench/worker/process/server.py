@@ -29,6 +29,7 @@ def main(orders: dict[str, Any]) -> None:
     faulthandler.enable()
     channel = Channel.connect(orders["address"], orders["token"])
     if orders["role"] == "worker":
+        gc.enable()
         _work(channel, orders["preload"])
     # Without fork each worker imports for itself, but a missing framework is still found out here, once.
     gc.disable()

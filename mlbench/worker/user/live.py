@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import linecache
@@ -15,6 +16,10 @@ from typing import Any, Callable, NamedTuple
 from mlbench.worker import Failure, Program, errors
 from mlbench.worker.user.imports import importer
 from mlbench.worker.user.loading import Code
+
+# Here, so that a server imports it once for all its workers. Another interpreter needs none.
+with contextlib.suppress(ImportError):
+    import cloudpickle  # noqa: F401
 
 # The suffix of the file of a `Caller`, which lies beside that of the callables.
 CALLER = ".caller"
@@ -65,7 +70,6 @@ class Live(Code):
 
     def describe(self, program: Program) -> None:
         program.imports = {**importer().brought_in(), **self.origin}
-        program.imports.pop("cloudpickle", None)
         program.caveats.update(self.caveats)
         changed = []
         for name, theirs in _unpickled(self.source)[0].modules.items():
