@@ -62,23 +62,28 @@ def test_a_curve_holds_everything_else_fixed():
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def tab():
+    """Reports load several times as fast in a tab that has compiled Plotly for the same address."""
     if browser.executable() is None:
         (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on PATH")
     with browser.chromium() as started:
-        yield started
+        made = started.new_page(offline=True)
+        made.set_default_timeout(PATIENCE_MS)
+        yield made
 
 
 @pytest.fixture
-def opened(chromium, tmp_path):
+def opened(tab, tmp_path_factory):
     """Opens a report, and fails the test if it logs an error or asks for anything."""
-    tab = chromium.new_page(offline=True)
-    tab.set_default_timeout(PATIENCE_MS)
-    path = tmp_path / "report.html"
+    path = tmp_path_factory.getbasetemp() / "report.html"
     trouble = []
-    tab.on("pageerror", trouble.append)
-    tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    tab.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
+    listeners = {
+        "pageerror": lambda error: trouble.append(error),
+        "console": lambda message: message.type == "error" and trouble.append(message.text),
+        "request": lambda request: request.url != path.as_uri() and trouble.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
     def open_report(records, **more):
         path.write_text(page.render(archive(records, **more)), encoding="utf-8")
@@ -86,7 +91,11 @@ def opened(chromium, tmp_path):
         return tab
 
     yield open_report
-    tab.close()
+    tab.goto("about:blank")
+    # The pointer would hover over the next report.
+    tab.mouse.move(0, 0)
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert trouble == []
 
 
