@@ -94,7 +94,9 @@ def test_cuda_never_runs_on_the_cpu(tmp_path, monkeypatch):
     with pytest.raises(Unavailable, match="onnxruntime-gpu"):
         backend.start(job)
     # A GPU build on a machine without a GPU lists the provider all the same.
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [runtime.CUDA, "CPUExecutionProvider"])
+    monkeypatch.setattr(
+        onnxruntime, "get_available_providers", lambda: [runtime.CUDA, "CPUExecutionProvider"]
+    )
     with pytest.raises(Unavailable, match="cannot use cuda"):
         backend.start(job)
 
