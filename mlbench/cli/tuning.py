@@ -23,6 +23,7 @@ from mlbench.sweeps.tuning.concluding import TOO_SMALL
 from mlbench.sweeps.tuning.handing_over import hand_over
 
 RESULT = "tune.json"
+FIRST = "building, checking and timing each contender once"
 CACHED = "Exports and downloads are cached, so the next run gets further."
 
 
@@ -64,10 +65,13 @@ def tune_command(options: Namespace) -> int:
 
 class Display(Log, running.Watcher):
     def starting(self, comparison: Comparison, confirming: bool) -> None:
-        doing = "timing {} afresh" if confirming else "building and checking {}"
-        title, count = report.title(comparison.benchmark, comparison.axes), len(comparison.cases)
-        self.say(f"{title}: {doing.format(counted(count, 'contender'))}")
+        self._title, self._confirming = report.title(comparison.benchmark, comparison.axes), confirming
+        afresh = f"timing {counted(len(comparison.cases), 'contender')} afresh"
+        self.say(f"{self._title}: {afresh if confirming else FIRST}")
 
     def raced(self, records: list[Record], going: int) -> None:
         done = max(len(record.samples) for record in records)
-        self.status(f"{done} {'process' if done == 1 else 'processes'} of each so far; {going} go on")
+        if done == 1 and not self._confirming:
+            timed = sum(record.status == "ok" for record in records)
+            self.say(f"{self._title}: {timed} of {len(records)} have a time, and {going} race on")
+        self.status(f"Process {done + 1} of {counted(going, 'contender')}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mlbench.core import backends
 from mlbench.reporting import figures, findings, grid, names, qualities
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.text import counted, listed, plain
@@ -39,9 +40,9 @@ def title(benchmark: str, axes: Mapping[str, Any]) -> str:
 
 def name(record: Record, goal: Goal) -> str:
     settings = names.contender(record) | _batch_size(record, goal)
-    if settings.get("layout") == "native":
-        del settings["layout"]
-    return " ".join(names.words(settings))
+    idle = ["layout"] * (settings.get("layout") == "native")
+    idle += ["compile"] * (len(backends.backend(record.backend).compile) == 1)
+    return " ".join(names.words(names.without(settings, idle)))
 
 
 def _batch_size(record: Record, goal: Goal) -> dict[str, Any]:

@@ -40,9 +40,14 @@ def estimate(record: Record, rival: Record) -> statistics.Estimate:
 
 
 def paired(record: Record, baseline: Record) -> statistics.Estimate | None:
-    """One contender's time over another's in one comparison. None where either has no samples."""
-    if not (record.samples and baseline.samples):
+    """One contender's time over another's in one comparison. None where their samples do not pair up."""
+    if not record.samples or len(record.samples) != len(baseline.samples):
         return None
+    return while_together(record, baseline)
+
+
+def while_together(record: Record, baseline: Record) -> statistics.Estimate:
+    """The same from the processes that both had, since one may have retired from a race."""
     return statistics.of_backends(_ratio(record, baseline), record.backend, baseline.backend)
 
 

@@ -54,8 +54,7 @@ def relative(record: Record, rival: Record) -> Estimate:
     """Its time per item over the rival's. Of different batch sizes, only whole processes are paired."""
     if record.workload != rival.workload:
         record = record.model_copy(update={"interleaved": False})
-    estimate = times.paired(record, rival)
-    assert estimate is not None, "both have times"
+    estimate = times.while_together(record, rival)
     shift = log(_batch(rival) / _batch(record))
     return replace(estimate, logs=tuple(each + shift for each in estimate.logs))
 
