@@ -13,6 +13,9 @@ class Race:
     A contender that misses one ends as `timeout`, and the others go on.
     """
 
+    # Without it, only the first call is checked: not later ones, nor calls on new or harder values.
+    checks_fully = True
+
     def entrants(self, cases: Sequence[Case]) -> Sequence[Case]:
         """Those that take part, once their models have been fetched. The others get no record."""
         return cases

@@ -55,6 +55,7 @@ class Replicates:
         drawn = Draws()
         self._rechecks = Rechecks(self.comparison, self.runs, drawn)
         self._fragility = Fragility(self.comparison, self.runs, drawn)
+        self._checks_fully = self.race is None or self.race.checks_fully
         self._budget = Budget(self.comparison, sliced=not any(run.whole_run for run in self.runs))
 
     def run(self) -> Iterator[float]:
@@ -83,9 +84,10 @@ class Replicates:
             _each(self.runs, _note_stalls)
             if first:
                 check(self.runs, self.comparison.standard)
-            self._rechecks.judge(first)
-            if first:
-                self._fragility.judge()
+            if self._checks_fully:
+                self._rechecks.judge(first)
+                if first:
+                    self._fragility.judge()
             if not self._going() or self._enough():
                 return
             yield budget.share_done
@@ -99,7 +101,8 @@ class Replicates:
                 for batch in self._batches(group, first):
                     self._prepare(batch, beside=[each for each in group if each.worker])
             group[0].pool.reap()
-            _each(group, self._rechecks.before_timing)
+            rechecked = group if self._checks_fully else []
+            _each(rechecked, self._rechecks.before_timing)
             sliced = [each for each in live(group) if not each.whole_run]
             with _metered(sliced):
                 take_turns(sliced, self.comparison, order, seconds)
@@ -109,11 +112,11 @@ class Replicates:
                 self.probe_seconds.append(probe.seconds())
             if first:
                 _each(group, self._device_costs)
-            _each(group, self._rechecks.after_timing)
+            _each(rechecked, self._rechecks.after_timing)
             if len(group) > 1 and any(isinstance(each.failure, OutOfMemory) for each in group):
                 raise DoNotFit
             if first:
-                _each(group, self._fragility.try_on)
+                _each(rechecked, self._fragility.try_on)
         finally:
             for run in group:
                 if run.worker:

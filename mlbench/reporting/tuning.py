@@ -8,6 +8,7 @@ from typing import Any
 
 from mlbench.core import backends
 from mlbench.reporting import figures, findings, grid, names, qualities
+from mlbench.reporting.console import WIDEST_PROSE
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.text import counted, listed, plain
 from mlbench.results import memory, times
@@ -22,6 +23,7 @@ LEGEND = "95% intervals · ratio = time / baseline's · check = distance from re
 
 
 def lines(answers: Sequence[Answer], goal: Goal, archive: Archive, room: int) -> Iterator[Line]:
+    room = min(room, WIDEST_PROSE)
     for answer in answers:
         yield [Span(title(answer.benchmark, answer.axes), "bold cyan")]
         for part in _table(answer, goal), _left_out(answer, goal, room), _verdict(answer, goal, room):
@@ -63,8 +65,10 @@ def _table(answer: Answer, goal: Goal) -> Iterator[Line]:
         styles = ("bold" if each is answer.winner else "" if each.id in afresh else "dim" for each in rows)
         return Column(heading, list(map(Span, texts, styles)), right, gap)
 
-    shown = [figures.time(times.shown(record)) for record in rows]
-    ratios = [_ratio(record) for record in rows]
+    # A process or two of the search give no useful interval, and no ratio to act on.
+    shown = [figures.time(times.shown(each)) for each in confirmed]
+    shown += [(figures.duration(each.seconds.median, 2), "") for each in others[:MOST_ROWS] if each.seconds]
+    ratios = [_ratio(record) if record.id in afresh else ("", "") for record in rows]
     heading, *body = grid.align(
         [
             column("", [f"  {name(record, goal)}" for record in rows]),
@@ -83,7 +87,7 @@ def _table(answer: Answer, goal: Goal) -> Iterator[Line]:
     if confirmed:
         yield from [[Span("Timed afresh:")], *body[: len(confirmed)]]
     if others:
-        yield from [[Span("In the search only, and so less precise:")], *body[len(confirmed) :]]
+        yield from [[Span("Rough times from the search:")], *body[len(confirmed) :]]
     if len(others) > MOST_ROWS:
         yield [Span(f"  and {len(others) - MOST_ROWS} slower ones", "dim")]
 

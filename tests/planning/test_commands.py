@@ -166,7 +166,7 @@ def test_the_schema_has_every_setting_and_kind(project):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("pl", ["plan"]),
+        ("pl", ["plan", "plot"]),
         ("list o", ["ops"]),
         ("plan +experiment=mi", ["+experiment=mine"]),
         ("backend=tf,j", ["backend=tf,jax"]),

@@ -34,7 +34,7 @@ def tunes(user, *words, status=0):
 
 
 def test_it_finds_the_fastest_that_is_right_and_hands_it_over(user):
-    (found,) = tunes(user, *SCRIPTED, "tag=ms3,ms0.5,ms0.505,ms9,wrong,stale,raises")
+    (found,) = tunes(user, *SCRIPTED, "tag=ms3,ms0.5,ms0.505,ms9,wrong,raises")
     assert (found["benchmark"], found["winner"]) == ("small", {"backend": "scripted", "tag": "ms0.5"})
     assert found["ties"] == [{"backend": "scripted", "tag": "ms0.505"}]
     assert found["ratio"] == pytest.approx(1 / 6)
@@ -51,6 +51,12 @@ def test_it_finds_the_fastest_that_is_right_and_hands_it_over(user):
     planned = user.types("plan", "+experiment=tiny", "--config-dir=out/conf", "backend=tuned")
     assert next(each.id for each in records if each.settings["tag"] == "ms0.5") in planned
     assert "tiny: confirmation" in user.types("show", "out")
+
+
+def test_one_that_is_right_only_at_first_leads_the_search_and_does_not_win(user):
+    (found,) = tunes(user, *SCRIPTED, "tag=ms3,stale,ms2")
+    assert found["winner"]["tag"] == "ms2"
+    assert "mismatch  scripted tag=stale" in user.printed
 
 
 def test_finalists_over_the_p99_limit_make_way_for_the_next(user):

@@ -92,6 +92,15 @@ def test_the_fastest_may_be_ruled_out(fields, goal, reason):
     assert reason in answer.ruled_out[records[1].id]
 
 
+@pytest.mark.parametrize(("against", "winner"), [("peers", None), ("reference", "a")])
+def test_only_a_reference_overrules_the_baseline(against, winner):
+    baseline = simulate.record("b", "base", status="mismatch", is_baseline=True)
+    others = [timed(name, ms, check={"against": against}) for name, ms in (("a", 1), ("b", 2))]
+    for searched in baseline, timed("base", 9, is_baseline=True):
+        answer = concluded([searched, *others], [baseline, *others])
+        assert (answer.winner and answer.winner.backend) == winner
+
+
 def test_the_ratio_is_not_flattered_by_the_choice():
     """Among equals, the least of the fresh times would be 3% below the truth."""
     logs = []

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from mlbench.results import ranking
 from mlbench.results.records import Record
 from mlbench.results.tuning import NOT_TRIED, Answer, Goal, is_full_precision, is_untried
 from mlbench.sweeps.tuning import judging
@@ -55,11 +54,11 @@ def after_confirmation(answer: Answer, comparisons: Sequence[Sequence[Record]], 
 
 
 def _unfit(record: Record, rivals: Sequence[Record], goal: Goal) -> str | None:
-    """It need not be checked again: the search did that, beside more peers."""
+    """Alone it may be unchecked, since the search has held it against its peers."""
     if not record.ranked:
         return f"timed afresh, it ended as {record.status}: {record.reason or record.unranked}"
-    if ranking.uncompared(record, rivals):
-        return judging.unproven(record, rivals)
+    if reason := judging.unlike_baseline(record, rivals):
+        return reason
     if goal.max_p99 and not (record.latency and record.latency.p99):
         return judging.over_limit(record, goal) or TOO_FEW_CALLS
     return judging.over_limit(record, goal)

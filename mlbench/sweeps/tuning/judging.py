@@ -28,7 +28,13 @@ def unproven(record: Record, rivals: Sequence[Record]) -> str | None:
         return record.unranked
     if record.check.against == "none":
         return f"its results were not checked: {record.check.scope or 'it has no reference and no peer'}"
-    if ranking.uncompared(record, rivals):
+    return unlike_baseline(record, rivals)
+
+
+def unlike_baseline(record: Record, rivals: Sequence[Record]) -> str | None:
+    """Contenders that share a fault outvote the baseline, so a majority of peers is not enough."""
+    outvoted = any(rival.is_baseline and rival.status == "mismatch" for rival in rivals)
+    if ranking.uncompared(record, rivals) or (outvoted and record.check.against == "peers"):
         return "it was not shown to compute the same as the baseline"
     return None
 
@@ -80,8 +86,9 @@ def standings(records: Sequence[Record], goal: Goal) -> list[Record]:
 
 
 def contending(ordered: Sequence[Record]) -> list[Record]:
-    """The leader, and those that are not clearly behind it."""
-    return [each for each in ordered if not _is_behind(relative(each, ordered[0]))]
+    """The leader, and those that raced as long and are not clearly behind it."""
+    lasted = (each for each in ordered if len(each.samples) >= len(ordered[0].samples))
+    return [each for each in lasted if not _is_behind(relative(each, ordered[0]))]
 
 
 def going_on(ordered: Sequence[Record]) -> list[Record]:

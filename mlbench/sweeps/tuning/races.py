@@ -13,16 +13,19 @@ from mlbench.sweeps.tuning import judging, space
 from mlbench.sweeps.tuning.clock import SEARCH, Clock
 
 # Of the search's time: builds may take this share, and first calls this share of what is then left.
-BUILDS, ENTRIES = 0.65, 0.6
+BUILDS, ENTRIES = 0.65, 0.7
 # No contender may take more of it than this, so one that hangs leaves time for the confirmation.
-ONE_CONTENDER = 0.7
+ONE_CONTENDER = 0.75
 TOO_SLOW = "it took more than its share of the budget; raise --budget"
+SEARCHED = {"search": "only its first call was checked, and it was timed briefly; go by the confirmation"}
 # `measure.seconds` of the search, as a share of a sweep's, and the processes that share it.
 SEARCH_SECONDS, SEARCH_PROCESSES = 0.15, 3
 # A confirmation counts from the fewest processes on, and may stop early from the usual number on.
 FEWEST, USUAL, MOST = 3, 5, 10
 # It does so when its ratios are this precise.
-PRECISE = 0.02
+PRECISE = 0.05
+# A confirmation's `measure.seconds`, for the usual number of processes, as a share of a sweep's.
+CONFIRMATION_SECONDS = 0.5
 # The next process may take this many times as long as the last.
 HEADROOM = 1.5
 
@@ -56,6 +59,9 @@ class Stage(Race):
 
 
 class Search(Stage):
+    # Those checks take most of a first process, and the finalists get them.
+    checks_fully = False
+
     def __init__(self, planned: Comparison, goal: Goal, clock: Clock, progress: Progress) -> None:
         asked = planned.measure
         measure = replace(
@@ -76,13 +82,13 @@ class Search(Stage):
         self._is_hurried = self.comparison.timeout < planned.timeout
 
     def update(self, records: list[Record]) -> None:
-        """Raising `timeout`, as the reason advises, would not help where the budget has lowered it."""
-        self.records = [
-            each.model_copy(update={"reason": TOO_SLOW})
-            if self._is_hurried and each.status == "timeout" and not is_untried(each)
-            else each
-            for each in records
-        ]
+        self.records = list(map(self._explained, records))
+
+    def _explained(self, record: Record) -> Record:
+        # Raising `timeout`, as the reason advises, would not help where the budget has lowered it.
+        if self._is_hurried and record.status == "timeout" and not is_untried(record):
+            return record.model_copy(update={"reason": TOO_SLOW})
+        return record.model_copy(update={"notes": record.notes | SEARCHED}) if record.seconds else record
 
     def entrants(self, cases: Sequence[Case]) -> Sequence[Case]:
         entering = space.without_idle_layouts(cases)
@@ -115,11 +121,15 @@ class Confirmation(Stage):
         progress: Progress,
     ) -> None:
         has_latency = planned.latency or goal.max_p99 is not None
-        # The calls that a p99 needs are shared among the planned processes.
-        processes = USUAL if has_latency else max(MOST, planned.measure.processes or 0)
+        asked, processes = planned.measure, max(USUAL, planned.measure.planned_processes)
+        measure = replace(asked, processes=processes, max_processes=processes, precision=None)
+        # The calls that a p99 needs are shared among the planned processes, and take the whole time.
+        if not has_latency:
+            seconds = asked.seconds * CONFIRMATION_SECONDS
+            measure = replace(measure, seconds=seconds, max_processes=max(MOST, processes))
         changes = {
             "experiment": f"{planned.experiment}: confirmation{f' {number}' if number > 1 else ''}",
-            "measure": replace(planned.measure, processes=processes, max_processes=processes, precision=None),
+            "measure": measure,
             "latency": has_latency,
             "keep_exports": True,
         }
@@ -132,9 +142,10 @@ class Confirmation(Stage):
         self._last = now
         timed = [record for record in self.records if record.seconds]
         done = len(timed[0].samples) if timed else 0
-        if done < (USUAL if self.comparison.latency else FEWEST):
+        planned = self.comparison.measure.planned_processes
+        if done < (planned if self.comparison.latency else FEWEST):
             return timed
         if now + HEADROOM * (now - before) > self._end:
             return []
         precise = all(relative(each, timed[0]).within(math.log1p(PRECISE)) for each in timed[1:])
-        return [] if precise and done >= USUAL else timed
+        return [] if precise and done >= planned else timed
