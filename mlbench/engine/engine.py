@@ -1,8 +1,8 @@
 """Running comparisons, from their plans to their records."""
 
 import copy
+import functools
 import itertools
-import math
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
@@ -76,7 +76,7 @@ class Engine:
         if race:
             comparison = comparison.model_copy(update={"cases": tuple(race.entrants(comparison.cases))})
         while True:
-            with self.staged(comparison, failed, race.builds_deadline() if race else math.inf) as runs:
+            with self.staged(comparison, failed, builds_later=bool(race and race.is_screening)) as runs:
                 replicates = Replicates(comparison, runs, interleaved, stop, race)
                 try:
                     for share in replicates.run():
@@ -122,19 +122,22 @@ class Engine:
 
     @contextmanager
     def staged(
-        self, comparison: Comparison, failed: Mapping[str, Failure] = {}, deadline: float = math.inf
+        self, comparison: Comparison, failed: Mapping[str, Failure] = {}, builds_later: bool = False
     ) -> Iterator[list[Run]]:
         """Its runs, ready for their first workers. Their files last as long as the block."""
         self.pool.prune()
         runs = [Run(case, self.pool, comparison.timeout, failed.get(case.id)) for case in comparison.cases]
         with self._stage(comparison) as stage:
             for run in live(runs):
-                with loading_scipy(), run.attempt(), self.pool.deadline.at(deadline):
+                with loading_scipy(), run.attempt():
                     if comparison.steps and run.whole_run:
                         raise Unsupported(
                             "it is timed as one whole run, which has no `steps`; leave that out"
                         )
-                    stage.add(run)
+                    if builds_later and _may_build(run.case):
+                        run.stage = functools.partial(stage.add, run)
+                    else:
+                        stage.add(run)
             yield runs
 
     @contextmanager
@@ -209,6 +212,11 @@ class Engine:
         if run.workspace and (made := run.workspace.folder / "keep").is_dir():
             run.details["reports"] = f"{REPORTS}/{run.case.id}"
             shutil.copytree(made, self.pool.logs.parent / run.details["reports"], dirs_exist_ok=True)
+
+
+def _may_build(case: Case) -> bool:
+    kind = kind_of(case.definition)
+    return kind.fetches or kind.needs_source(case.definition, case.settings)
 
 
 def _so_far(replicates: Replicates, series: Mapping[str, str]) -> list[Record]:

@@ -2,30 +2,34 @@
 
 import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from mlbench.core.plan import Case
 from mlbench.results.records import Record
 
 
+class Entry(NamedTuple):
+    """What a contender that has entered costs: the seconds to start a process, and those of a later call."""
+
+    start: float
+    call: float
+
+
 class Race:
-    """Contenders enter in the comparison's order. A deadline is on the monotonic clock.
+    """Contenders enter one by one, in the comparison's order."""
 
-    A contender that misses one ends as `timeout`, and the others go on.
-    """
-
-    # Without it, only the first call is checked: not later ones, nor calls on new or harder values.
-    checks_fully = True
+    # In a screening, a contender's model is built only as it enters, and only its first call is checked.
+    is_screening = False
 
     def entrants(self, cases: Sequence[Case]) -> Sequence[Case]:
         """Those that take part, once their models have been fetched. The others get no record."""
         return cases
 
-    def builds_deadline(self) -> float:
-        """For exports and quantised models. It is asked for just before they start."""
-        return math.inf
+    def entry_deadline(self, entered: Sequence[Entry]) -> float:
+        """For the next contender's builds and first call, on the monotonic clock.
 
-    def entries_deadline(self) -> float:
-        """For the contenders' first calls, which may compile. It is asked for once all has been imported."""
+        If it misses that, it ends as `timeout` and the others go on.
+        """
         return math.inf
 
     def going_on(self, records: list[Record]) -> Collection[str]:

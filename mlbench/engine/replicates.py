@@ -1,6 +1,5 @@
 """Running a comparison's contenders through one fresh process after another."""
 
-import math
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from mlbench.engine.checks import check
 from mlbench.engine.draws import Draws
 from mlbench.engine.fragility import Fragility
 from mlbench.engine.host import load, machine, probe
-from mlbench.engine.racing import Race
+from mlbench.engine.racing import Entry, Race
 from mlbench.engine.rechecks import Rechecks
 from mlbench.engine.run import Run, live
 from mlbench.engine.turns import take_turns
@@ -55,7 +54,8 @@ class Replicates:
         drawn = Draws()
         self._rechecks = Rechecks(self.comparison, self.runs, drawn)
         self._fragility = Fragility(self.comparison, self.runs, drawn)
-        self._checks_fully = self.race is None or self.race.checks_fully
+        self._entered: list[Entry] = []
+        self._checks_fully = not (self.race and self.race.is_screening)
         self._budget = Budget(self.comparison, sliced=not any(run.whole_run for run in self.runs))
 
     def run(self) -> Iterator[float]:
@@ -67,9 +67,7 @@ class Replicates:
         # No server may still be importing when timing starts.
         for run in live(self.runs):
             with run.attempt():
-                assert run.job is not None
-                run.pool.server_for(run.case, run.job).ready()
-        self._entries_deadline = self.race.entries_deadline() if self.race else math.inf
+                _wait_for_imports(run)
         while going := self._going():
             first, seconds, start = not budget.done, budget.seconds, time.monotonic()
             going = going if first and self.race else order.sample(going, len(going))
@@ -97,9 +95,12 @@ class Replicates:
 
     def _one_process(self, group: list[Run], order: random.Random, seconds: float, first: bool) -> None:
         try:
-            with group[0].pool.deadline.at(self._entries_deadline if first else math.inf):
-                for batch in self._batches(group, first):
-                    self._prepare(batch, beside=[each for each in group if each.worker])
+            for batch in self._batches(group, first):
+                beside = [each for each in group if each.worker]
+                if first and self.race:
+                    self._enter(batch[0], beside, self.race)
+                else:
+                    self._prepare(batch, beside)
             group[0].pool.reap()
             rechecked = group if self._checks_fully else []
             _each(rechecked, self._rechecks.before_timing)
@@ -135,6 +136,19 @@ class Replicates:
             return [[run] for run in group]
         width = machine.default_threads()
         return [group[start : start + width] for start in range(0, len(group), width)]
+
+    def _enter(self, run: Run, beside: list[Run], race: Race) -> None:
+        with run.pool.deadline.at(race.entry_deadline(self._entered)):
+            with run.attempt():
+                run.pool.deadline.check()
+                if run.stage:
+                    run.stage()
+                    _wait_for_imports(run)
+            start = time.monotonic()
+            if not run.failure:
+                self._prepare([run], beside)
+        if not run.failure:
+            self._entered.append(Entry(time.monotonic() - start, run.call_seconds))
 
     def _prepare(self, batch: list[Run], beside: list[Run]) -> None:
         if (
@@ -205,6 +219,11 @@ def _metered(runs: list[Run]) -> Iterator[None]:
     reading = meter.read()
     for run in runs:
         run.readings.append(reading)
+
+
+def _wait_for_imports(run: Run) -> None:
+    if run.job:
+        run.pool.server_for(run.case, run.job).ready()
 
 
 def _each(runs: list[Run], step: Callable[[Run], None]) -> None:

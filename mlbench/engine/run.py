@@ -42,6 +42,8 @@ class Run:
     # Staging sets these two, unless the case is refused.
     workspace: Workspace | None = None
     job: Job | None = None
+    # In a race, what stages it once it is its turn to enter.
+    stage: Callable[[], None] | None = None
     worker: Worker | None = None
     # It decides the next worker's memory layout. None means any.
     heap_seed: int | None = None

@@ -42,7 +42,7 @@ def title(benchmark: str, axes: Mapping[str, Any]) -> str:
 
 def name(record: Record, goal: Goal) -> str:
     settings = names.contender(record) | _batch_size(record, goal)
-    idle = ["layout"] * (settings.get("layout") == "native")
+    idle = [key for key, usual in (("layout", "native"), ("dtype", "float32")) if settings.get(key) == usual]
     idle += ["compile"] * (len(backends.backend(record.backend).compile) == 1)
     return " ".join(names.words(names.without(settings, idle)))
 
@@ -122,7 +122,7 @@ def _left_out(answer: Answer, goal: Goal, room: int) -> Iterator[Line]:
         yield from grid.paragraph(" ".join(failure.lines), room, lead=Span("  "))
     if untried:
         text = f"The budget left no time to try {counted(len(untried), 'contender')}: {listed(untried, '; ')}"
-        yield from grid.paragraph(f"{text}.", room, "yellow")
+        yield from grid.paragraph(f"{text}. Raise --budget, or pin some settings.", room, "yellow")
 
 
 def _verdict(answer: Answer, goal: Goal, room: int) -> Iterator[Line]:

@@ -90,10 +90,11 @@ def test_throughput_has_one_winner_over_all_batch_sizes_and_its_lines_run(user, 
 def test_a_contender_that_would_use_up_the_budget_is_named_and_the_rest_get_their_answer(user):
     user.write("conf/experiment/tiny.yaml", "benchmarks:\n  small: {op: relu, inputs: {x: [64]}}")
     user.write("stall", "")
-    (found,) = tunes(user, *SCRIPTED, "tag=ms2,ms1,stalls", "--budget=14s")
+    (found,) = tunes(user, *SCRIPTED, "tag=ms2,ms1,stalls,stalls_too,ms0.5", "--budget=14s")
     assert found["winner"]["tag"] == "ms1"
-    assert [each["tag"] for each in found["not_tried"]] == ["stalls"]
-    assert "The budget left no time to try 1 contender" in user.printed
+    assert "it took more than its share of the budget" in user.printed
+    assert [each["tag"] for each in found["not_tried"]] == ["stalls_too", "ms0.5"]
+    assert "The budget left no time to try 2 contenders" in user.printed
 
 
 def test_a_budget_that_is_too_small_says_so(user):

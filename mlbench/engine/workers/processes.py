@@ -47,6 +47,10 @@ class Deadline:
     def seconds_left(self) -> float:
         return self.end - time.monotonic()
 
+    def check(self) -> None:
+        if self.seconds_left <= 0:
+            raise Timeout(NOT_TRIED)
+
     @contextlib.contextmanager
     def at(self, end: float) -> Iterator[None]:
         before, self.end = self.end, end
@@ -138,9 +142,8 @@ class Worker:
     ) -> None:
         self.server, self.log, self.seconds_left = server, log, seconds_left
         self._ended, self._deadline = False, deadline or Deadline()
-        if self._deadline.seconds_left <= 0:
-            raise Timeout(NOT_TRIED)
         server.ready()
+        self._deadline.check()
         token = server.listener.token()
         self.pid: int = server.ask("start", token=token, log=str(log))
         channel = server.listener.accept(token, self._alive)

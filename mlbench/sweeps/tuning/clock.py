@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 # Each comparison's shares of the budget.
 SEARCH, CONFIRMATION = 2, 1
+WHOLE = SEARCH + CONFIRMATION
 # With less for each share, no workload would get an answer. So the first ones get this, and the last none.
 FEWEST_SECONDS = 5.0
 # Kept for ending the workers and printing: so many seconds, and this share of the budget.
@@ -20,13 +21,13 @@ class Spent(BaseException):
 class Clock:
     def __init__(self, started: float, budget: float, comparisons: int) -> None:
         self.end = started + budget * (1 - CLOSING_SHARE) - CLOSING_SECONDS
-        self._shares = comparisons * (SEARCH + CONFIRMATION)
+        self._shares = comparisons * WHOLE
 
     def after(self, shares: float) -> float:
         """When so many shares of what is left will have passed."""
         now = time.monotonic()
         left = self.end - now
-        each = max(left / self._shares, min(FEWEST_SECONDS, left / (SEARCH + CONFIRMATION)))
+        each = max(left / self._shares, min(FEWEST_SECONDS, left / WHOLE))
         return min(self.end, now + shares * each)
 
     def release(self, shares: int) -> None:

@@ -6,16 +6,20 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from mlbench.core.plan import Case, Comparison
-from mlbench.engine.racing import Race
+from mlbench.engine.racing import Entry, Race
 from mlbench.results.records import Record
 from mlbench.results.tuning import Goal, is_untried, relative
 from mlbench.sweeps.tuning import judging, space
-from mlbench.sweeps.tuning.clock import SEARCH, Clock
+from mlbench.sweeps.tuning.clock import CONFIRMATION, WHOLE, Clock
 
-# Of the search's time: builds may take this share, and first calls this share of what is then left.
-BUILDS, ENTRIES = 0.65, 0.7
-# No contender may take more of it than this, so one that hangs leaves time for the confirmation.
-ONE_CONTENDER = 0.75
+# Of a comparison's time, contenders' entries leave at least these shares to the race and to the confirmation.
+RACING, CONFIRMING = 0.1, 0.2
+# No contender may take more than this share, so one that hangs leaves time for the others.
+ONE_CONTENDER = 0.5
+# Once it has started, a process makes about so many calls, and takes so many seconds besides.
+CALLS, SECONDS = 8, 0.2
+# A latency pass makes about so many, with its untimed ones.
+LATENCY_CALLS = 1250
 TOO_SLOW = "it took more than its share of the budget; raise --budget"
 SEARCHED = {"search": "only its first call was checked, and it was timed briefly; go by the confirmation"}
 # `measure.seconds` of the search, as a share of a sweep's, and the processes that share it.
@@ -59,8 +63,8 @@ class Stage(Race):
 
 
 class Search(Stage):
-    # Those checks take most of a first process, and the finalists get them.
-    checks_fully = False
+    # The other checks would take most of a first process, and the finalists get them.
+    is_screening = True
 
     def __init__(self, planned: Comparison, goal: Goal, clock: Clock, progress: Progress) -> None:
         asked = planned.measure
@@ -74,11 +78,11 @@ class Search(Stage):
         changes = {
             "experiment": f"{planned.experiment}: search",
             "measure": measure,
-            "timeout": min(planned.timeout, max(1.0, clock.after(SEARCH * ONE_CONTENDER) - time.monotonic())),
+            "timeout": min(planned.timeout, max(1.0, clock.after(WHOLE * ONE_CONTENDER) - time.monotonic())),
             **dict.fromkeys(("profile", "latency", "keep_exports"), False),
         }
         super().__init__(planned.model_copy(update=changes), progress)
-        self._goal, self._clock, self._end = goal, clock, math.inf
+        self._goal, self._clock = goal, clock
         self._is_hurried = self.comparison.timeout < planned.timeout
 
     def update(self, records: list[Record]) -> None:
@@ -95,17 +99,28 @@ class Search(Stage):
         self._keep({case.id for case in entering})
         return entering
 
-    def builds_deadline(self) -> float:
-        return self._clock.after(SEARCH * BUILDS)
-
-    def entries_deadline(self) -> float:
-        self._end = self._clock.after(SEARCH)
-        return self._clock.after(SEARCH * ENTRIES)
+    def entry_deadline(self, entered: Sequence[Entry]) -> float:
+        """Those that have entered must still be timed, and the best of them confirmed."""
+        if not entered:
+            # From here on, so that a download and the imports are not charged to the first workload alone.
+            self._end = self._clock.after(WHOLE)
+            self._seconds = self._end - time.monotonic()
+        # The baseline, the leader and its runner-up.
+        finalists = [*entered[:1], *sorted(entered[1:], key=lambda each: each.call)[:2]]
+        # The first process of a confirmation is also checked, and counts double.
+        needed = sum((FEWEST + 1) * (each.start + _timing(each)) for each in finalists)
+        needed += sum(LATENCY_CALLS * each.call for each in finalists) if self._goal.max_p99 else 0.0
+        self._race_end = self._end - max(needed, CONFIRMING * self._seconds)
+        return self._race_end - RACING * self._seconds - sum(map(_timing, entered))
 
     def _needed(self) -> list[Record]:
-        if time.monotonic() > self._end:
+        if time.monotonic() > min(self._race_end, self._end - self._seconds * CONFIRMATION / WHOLE):
             return []
         return judging.going_on(judging.standings(self.records, self._goal))
+
+
+def _timing(entry: Entry) -> float:
+    return CALLS * entry.call + SECONDS
 
 
 class Confirmation(Stage):

@@ -117,13 +117,14 @@ def _sensible(comparison: Comparison) -> Comparison:
 
 
 def _quickest_first(comparison: Comparison) -> tuple[Case, ...]:
-    """If the budget runs out, it is on those that compile, and that are furthest from the baseline."""
-    first = comparison.cases[0].contender
+    """If the budget runs out, it is on those that compile, have other threads, or are far from the baseline."""
+    first, threads = comparison.cases[0].contender, comparison.cases[0].settings.threads
 
-    def effort(case: Case) -> tuple[bool, bool, int]:
+    def effort(case: Case) -> tuple[int, ...]:
         usual = backends.backend(case.settings.backend).compile[0]
         changes = sum(case.contender[key] != first[key] for key in first if key not in ("backend", "compile"))
-        return case.id != comparison.baseline, case.settings.compile not in (usual, "eager"), changes
+        compiles = case.settings.compile not in (usual, "eager")
+        return case.id != comparison.baseline, compiles, case.settings.threads != threads, changes
 
     return tuple(sorted(comparison.cases, key=effort))
 
