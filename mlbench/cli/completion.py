@@ -60,7 +60,7 @@ def _words(before: list[str], word: str) -> list[str]:
     if before[:1] == ["compare"] and before[-1] == "--metric":
         *typed_metrics, _ = word.split(",")
         return [",".join([*typed_metrics, name]) for name in arguments.METRICS if name not in typed_metrics]
-    if before and before[0] in commands and before[0] not in ("plan", "run", "bisect"):
+    if before and before[0] in commands and before[0] not in ("plan", "run", "bisect", "tune"):
         choices = {"list": arguments.TOPICS, "completion": SCRIPTS, "cache": arguments.CACHE_ACTIONS}
         return list(choices.get(before[0], ())) if len(before) == 1 else []
     if before[-1:] in (["-c"], ["--cfg"]):

@@ -26,7 +26,7 @@ class Race:
         return cases
 
     def entry_deadline(self, entered: Sequence[Entry]) -> float:
-        """For the next contender's builds and first call, on the monotonic clock.
+        """In a screening, for the next contender's builds and first call, on the monotonic clock.
 
         If it misses that, it ends as `timeout` and the others go on.
         """

@@ -19,6 +19,7 @@ from mlbench.engine.run import Run, live
 from mlbench.engine.turns import take_turns
 from mlbench.results import statistics
 from mlbench.worker import OutOfMemory
+from mlbench.worker.messages import LeadIn
 from mlbench.worker.process.session import Session
 
 # A safety factor on the memory and the time that the next process is expected to need.
@@ -97,7 +98,7 @@ class Replicates:
         try:
             for batch in self._batches(group, first):
                 beside = [each for each in group if each.worker]
-                if first and self.race:
+                if first and self.race and self.race.is_screening:
                     self._enter(batch[0], beside, self.race)
                 else:
                     self._prepare(batch, beside)
@@ -147,8 +148,8 @@ class Replicates:
             start = time.monotonic()
             if not run.failure:
                 self._prepare([run], beside)
-        if not run.failure:
-            self._entered.append(Entry(time.monotonic() - start, run.call_seconds))
+            seconds = time.monotonic() - start
+            _each([run], lambda run: self._entered.append(Entry(seconds, _later_call(run))))
 
     def _prepare(self, batch: list[Run], beside: list[Run]) -> None:
         if (
@@ -219,6 +220,14 @@ def _metered(runs: list[Run]) -> Iterator[None]:
     reading = meter.read()
     for run in runs:
         run.readings.append(reading)
+
+
+def _later_call(run: Run) -> float:
+    """The seconds of one more call with its reset. Those of the first may be mostly compiling."""
+    if run.whole_run:
+        return 0.0
+    (taken,) = run.turn(Session.time, LeadIn(), [1], False)
+    return taken.seconds + taken.untimed
 
 
 def _wait_for_imports(run: Run) -> None:

@@ -153,7 +153,7 @@ class ScriptedRuntime(Runtime):
             raise ValueError("it is broken for now")
         # `stalls` does so only on the larger input, and only while the test keeps the file.
         if (script == "hangs" and self.calls == 30) or (
-            script.startswith("stalls") and size > 4 and os.path.exists("stall")
+            script == "stalls" and size > 4 and os.path.exists("stall")
         ):
             child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
             tell(event="hanging", child=child.pid)

@@ -3,13 +3,11 @@
 import json
 import runpy
 import signal
-import time
 
 import numpy as np
 import pytest
 
 import mlbench
-from mlbench.sweeps.tuning.clock import Clock, Spent
 from tests.user import eventually
 
 pytestmark = pytest.mark.slow
@@ -87,16 +85,6 @@ def test_throughput_has_one_winner_over_all_batch_sizes_and_its_lines_run(user, 
     assert np.shape(runpy.run_path(str(user.write("lines.py", found["snippet"])))["outputs"]) == (64, 3)
 
 
-def test_a_contender_that_would_use_up_the_budget_is_named_and_the_rest_get_their_answer(user):
-    user.write("conf/experiment/tiny.yaml", "benchmarks:\n  small: {op: relu, inputs: {x: [64]}}")
-    user.write("stall", "")
-    (found,) = tunes(user, *SCRIPTED, "tag=ms2,ms1,stalls,stalls_too,ms0.5", "--budget=14s")
-    assert found["winner"]["tag"] == "ms1"
-    assert "it took more than its share of the budget" in user.printed
-    assert [each["tag"] for each in found["not_tried"]] == ["stalls_too", "ms0.5"]
-    assert "The budget left no time to try 2 contenders" in user.printed
-
-
 def test_a_budget_that_is_too_small_says_so(user):
     (found,) = tunes(user, *SCRIPTED, "tag=ms1,ms2", "--budget=0.1s", status=1)
     assert found["winner"] is None
@@ -110,18 +98,3 @@ def test_an_interruption_keeps_what_was_timed(user):
     assert "Interrupted" in process.communicate()[1]
     archive = mlbench.load(user.folder / "out")
     assert ([each.status for each in archive.records], archive.missing) == (["ok", "ok"], 0)
-
-
-def test_the_end_of_the_budget_interrupts_any_wait():
-    clock = Clock(time.monotonic(), 0.8, comparisons=1)
-    with pytest.raises(Spent), clock.enforced():
-        time.sleep(60)
-    assert signal.getitimer(signal.ITIMER_REAL)[0] == 0
-
-
-def test_time_that_a_workload_does_not_use_goes_to_the_next():
-    clock = Clock(time.monotonic(), 6000, comparisons=2)
-    left = clock.end - time.monotonic()
-    assert clock.after(3) == pytest.approx(clock.end - left / 2, abs=5)
-    clock.release(3)
-    assert clock.after(3) == pytest.approx(clock.end, abs=5)

@@ -162,7 +162,8 @@ def test_a_p99_that_was_not_measured_is_not_within_the_limit():
 
 def test_the_reason_for_no_answer_tells_the_budget_from_faults():
     untried = simulate.record("b", "a", status="timeout", reason=f"the export to ONNX failed: {NOT_TRIED}")
-    assert "budget is too small" in concluded([untried], []).problem
+    for searched in [untried], [timed("base", 1), untried]:
+        assert "budget is too small" in concluded(searched, searched[:-1]).problem
     assert concluded([simulate.record("b", "a", status="mismatch")], []).problem.endswith("1: mismatch")
 
 

@@ -9,7 +9,7 @@ from mlbench.sweeps.tuning import judging
 from mlbench.sweeps.tuning.races import FEWEST
 
 TOO_SMALL = "the budget is too small"
-NOTHING_TIMED = f"{TOO_SMALL} to check and time any contender"
+NOTHING_TIMED = f"{TOO_SMALL} to check and time two contenders"
 TOO_FEW_CALLS = "too few calls for a p99: raise measure.seconds, or --budget"
 
 
@@ -24,7 +24,14 @@ def after_search(answer: Answer, records: Sequence[Record], goal: Goal) -> None:
 
 def standings(answer: Answer) -> list[Record]:
     """The search's records of those that may still win, the fastest first."""
+    if _is_alone(answer):
+        return []
     return [each for each in answer.searched if each.seconds and each.id not in answer.ruled_out]
+
+
+def _is_alone(answer: Answer) -> bool:
+    """One contender does not win because the budget kept out all the others."""
+    return sum(bool(each.seconds) for each in answer.searched) < 2 and any(map(is_untried, answer.searched))
 
 
 def after_confirmation(answer: Answer, comparisons: Sequence[Sequence[Record]], goal: Goal) -> None:
@@ -67,7 +74,7 @@ def _unfit(record: Record, rivals: Sequence[Record], goal: Goal) -> str | None:
 def _why_none(answer: Answer) -> str:
     if standings(answer):
         return f"{TOO_SMALL} to confirm the search's result"
-    if all(map(is_untried, answer.searched)):
+    if _is_alone(answer) or not answer.searched:
         return NOTHING_TIMED
     reasons = Counter(answer.ruled_out.get(each.id) or _status(each) for each in answer.searched)
     return "no contender can win. " + "; ".join(f"{count}: {reason}" for reason, count in reasons.items())

@@ -1,11 +1,13 @@
 """The two races of a workload: the search among all its contenders, and the confirmation of the best."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from mlbench.core.plan import Case, Comparison
+from mlbench.engine import latency
 from mlbench.engine.racing import Entry, Race
 from mlbench.results.records import Record
 from mlbench.results.tuning import Goal, is_untried, relative
@@ -13,7 +15,9 @@ from mlbench.sweeps.tuning import judging, space
 from mlbench.sweeps.tuning.clock import CONFIRMATION, WHOLE, Clock
 
 # Of a comparison's time, contenders' entries leave at least these shares to the race and to the confirmation.
-RACING, CONFIRMING = 0.1, 0.2
+RACING, CONFIRMING = 0.05, 0.15
+# A confirmation is given no more than this share, however long it is expected to take.
+MOST_CONFIRMING = 0.6
 # No contender may take more than this share, so one that hangs leaves time for the others.
 ONE_CONTENDER = 0.5
 # Once it has started, a process makes about so many calls, and takes so many seconds besides.
@@ -26,7 +30,7 @@ SEARCHED = {"search": "only its first call was checked, and it was timed briefly
 SEARCH_SECONDS, SEARCH_PROCESSES = 0.15, 3
 # A confirmation counts from the fewest processes on, and may stop early from the usual number on.
 FEWEST, USUAL, MOST = 3, 5, 10
-# It does so when its ratios are this precise.
+# It does so when its ratios are this precise, unless `measure.precision` asks for more.
 PRECISE = 0.05
 # A confirmation's `measure.seconds`, for the usual number of processes, as a share of a sweep's.
 CONFIRMATION_SECONDS = 0.5
@@ -83,6 +87,7 @@ class Search(Stage):
         }
         super().__init__(planned.model_copy(update=changes), progress)
         self._goal, self._clock = goal, clock
+        self._latency_seconds = latency.LONGEST * asked.seconds if _has_latency(planned, goal) else 0.0
         self._is_hurried = self.comparison.timeout < planned.timeout
 
     def update(self, records: list[Record]) -> None:
@@ -105,18 +110,25 @@ class Search(Stage):
             # From here on, so that a download and the imports are not charged to the first workload alone.
             self._end = self._clock.after(WHOLE)
             self._seconds = self._end - time.monotonic()
-        # The baseline, the leader and its runner-up.
+        # The baseline, the leader and its runner-up. One that is slow to start seldom stays among the best.
         finalists = [*entered[:1], *sorted(entered[1:], key=lambda each: each.call)[:2]]
+        start = statistics.median_low(each.start for each in entered) if entered else 0.0
         # The first process of a confirmation is also checked, and counts double.
-        needed = sum((FEWEST + 1) * (each.start + _timing(each)) for each in finalists)
-        needed += sum(LATENCY_CALLS * each.call for each in finalists) if self._goal.max_p99 else 0.0
-        self._race_end = self._end - max(needed, CONFIRMING * self._seconds)
+        needed = sum((FEWEST + 1) * (start + _timing(each)) for each in finalists)
+        needed += sum(min(LATENCY_CALLS * each.call, self._latency_seconds) for each in finalists)
+        self._race_end = self._end - min(
+            max(needed, CONFIRMING * self._seconds), MOST_CONFIRMING * self._seconds
+        )
         return self._race_end - RACING * self._seconds - sum(map(_timing, entered))
 
     def _needed(self) -> list[Record]:
         if time.monotonic() > min(self._race_end, self._end - self._seconds * CONFIRMATION / WHOLE):
             return []
         return judging.going_on(judging.standings(self.records, self._goal))
+
+
+def _has_latency(planned: Comparison, goal: Goal) -> bool:
+    return planned.latency or goal.max_p99 is not None
 
 
 def _timing(entry: Entry) -> float:
@@ -135,13 +147,14 @@ class Confirmation(Stage):
         end: float,
         progress: Progress,
     ) -> None:
-        has_latency = planned.latency or goal.max_p99 is not None
+        has_latency = _has_latency(planned, goal)
         asked, processes = planned.measure, max(USUAL, planned.measure.planned_processes)
         measure = replace(asked, processes=processes, max_processes=processes, precision=None)
         # The calls that a p99 needs are shared among the planned processes, and take the whole time.
         if not has_latency:
             seconds = asked.seconds * CONFIRMATION_SECONDS
-            measure = replace(measure, seconds=seconds, max_processes=max(MOST, processes))
+            most = max(asked.max_processes if asked.precision else MOST, processes)
+            measure = replace(measure, seconds=seconds, max_processes=most)
         changes = {
             "experiment": f"{planned.experiment}: confirmation{f' {number}' if number > 1 else ''}",
             "measure": measure,
@@ -150,7 +163,7 @@ class Confirmation(Stage):
         }
         super().__init__(planned.model_copy(update=changes), progress)
         self._keep(ids)
-        self._end, self._last = end, time.monotonic()
+        self._end, self._last, self._precision = end, time.monotonic(), asked.precision or PRECISE
 
     def _needed(self) -> list[Record]:
         now, before = time.monotonic(), self._last
@@ -162,5 +175,5 @@ class Confirmation(Stage):
             return timed
         if now + HEADROOM * (now - before) > self._end:
             return []
-        precise = all(relative(each, timed[0]).within(math.log1p(PRECISE)) for each in timed[1:])
+        precise = all(relative(each, timed[0]).within(math.log1p(self._precision)) for each in timed[1:])
         return [] if precise and done >= planned else timed

@@ -117,13 +117,14 @@ def _sensible(comparison: Comparison) -> Comparison:
 
 
 def _quickest_first(comparison: Comparison) -> tuple[Case, ...]:
-    """If the budget runs out, it is on those that compile, have other threads, or are far from the baseline."""
+    """If the budget runs out, it is on those that compile, have other threads, or change the most."""
     first, threads = comparison.cases[0].contender, comparison.cases[0].settings.threads
 
     def effort(case: Case) -> tuple[int, ...]:
         usual = backends.backend(case.settings.backend).compile[0]
         changes = sum(case.contender[key] != first[key] for key in first if key not in ("backend", "compile"))
         compiles = case.settings.compile not in (usual, "eager")
+        changes += case.settings.compile != usual
         return case.id != comparison.baseline, compiles, case.settings.threads != threads, changes
 
     return tuple(sorted(comparison.cases, key=effort))
