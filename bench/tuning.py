@@ -14,7 +14,7 @@ from bench.common import Row, experiment
 from mlbench.core.plan import Comparison
 from mlbench.engine.engine import Engine
 from mlbench.engine.workers.pool import Pool
-from mlbench.results import times
+from mlbench.results import ranking
 
 TRIES, NEEDED, NEAR = 10, 9, 0.03
 # One grid cannot tell contenders 3% apart, so its best few and the winners are timed together for longer.
@@ -73,7 +73,7 @@ def _row(what: str, override: str) -> Row:
     out = override.partition("=")[2]
     grid_seconds, _ = _mlbench(override, f"out={out}")
     grid = mlbench.load(out)
-    timed = sorted((each for each in grid.records if each.ranked), key=lambda each: times.shown(each).value)
+    timed = ranking.by_time(grid.records)
     ids = {json.dumps(each.contender): each.id for each in timed}
     tuned = [
         _mlbench("tune", override, f"--budget={grid_seconds / 3}", "--format=json") for _ in range(TRIES)

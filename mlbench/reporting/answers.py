@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from mlbench.reporting import figures, names, qualities
 from mlbench.reporting.text import listed
-from mlbench.results import quality, ranking, times
+from mlbench.results import quality, ranking
 from mlbench.results.records import Record
 
 
@@ -21,9 +21,7 @@ def fastest(records: Sequence[Record]) -> Iterator[str]:
 
 def _sentence(records: Sequence[Record]) -> str | None:
     """None where there is nothing to choose between."""
-    timed = [(time.value, record) for record in records if record.ranked and (time := times.shown(record))]
-    ordered = [each for _, each in sorted(timed, key=lambda entry: entry[0])]
-    ordered = [each for each in ordered if not ranking.uncompared(each, records)]
+    ordered = [each for each in ranking.by_time(records) if not ranking.uncompared(each, records)]
     if len(ordered) < 2 or not any(ranking.compared(ordered[0], each) for each in ordered[1:]):
         return None
     best, *others = ordered

@@ -22,16 +22,22 @@ def uncompared(record: Record, rivals: Collection[Record]) -> bool:
     return not compared(record, baseline) if baseline else record.ratio.checked is False
 
 
+def by_time(records: Collection[Record]) -> list[Record]:
+    """The ranked ones, the least time first."""
+    timed = [(time.value, record) for record in records if record.ranked and (time := times.shown(record))]
+    return [record for _, record in sorted(timed, key=lambda entry: entry[0])]
+
+
 def fastest(records: Collection[Record]) -> Record | None:
     """The contender whose ratio to every other ranked one has an interval wholly below 1, if any.
 
     Beating a rival that it was not compared with earns it nothing. It must beat those too, since a mark
     beside a time that is not the least would read as a mistake.
     """
-    timed = [(time.value, record) for record in records if record.ranked and (time := times.shown(record))]
-    if len(timed) < 2:
+    ordered = by_time(records)
+    if len(ordered) < 2:
         return None
-    best, *others = (record for _, record in sorted(timed, key=lambda entry: entry[0]))
+    best, *others = ordered
     if uncompared(best, records) or not any(compared(best, other) for other in others):
         return None
     return best if all(beats(best, other) for other in others) else None
