@@ -6,7 +6,8 @@ from typing import get_args
 
 from mlbench.core import catalog
 
-PAGES = [Path(__file__).with_name("settings.md"), Path(__file__).with_name("backends") / "popart.md"]
+REFERENCE = Path(__file__).with_name("reference")
+PAGES = [REFERENCE / "settings.md", REFERENCE / "backends" / "popart.md"]
 TABLE = re.compile(r"(<!-- settings: (\w+) -->\n)(?:\|.*\n)*")
 BOUNDS = {"gt": "over", "ge": "at least", "lt": "under", "le": "at most"}
 

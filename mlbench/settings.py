@@ -1,4 +1,4 @@
-"""The table of settings. Validation, ids, `--cfg`, the schema, completion and docs/settings.md come from it.
+"""The table of settings. Validation, ids, `--cfg`, the schema, completion and the manual come from it.
 
 A case's id leaves out the settings that are at their default, so a default must never change. Workers import
 this module, so it needs Python 3.8 and nothing else.

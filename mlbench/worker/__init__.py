@@ -1,6 +1,6 @@
 """The code that runs beside a framework. It needs Python 3.8 and NumPy, nothing else.
 
-A backend may rely on the names below, and on the `__all__` of the modules that docs/backends.md lists.
+A backend may rely on the names below, and on the `__all__` of the modules that the manual lists.
 """
 
 from mlbench.settings import Settings, setting

@@ -1,4 +1,4 @@
-"""The recipe in docs/gating.md, run as it is written."""
+"""The recipe in docs/reference/gating.md, run as it is written."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy
 
-PAGE = (Path(__file__).parents[2] / "docs" / "gating.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/gating.md").read_text(encoding="utf-8")
 
 
 def block(language):

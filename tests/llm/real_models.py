@@ -1,6 +1,6 @@
 """`make llm`: the KL divergence of real models, quantised and broken, beside the default budgets.
 
-It prints the table of docs/language-models.md, and fails if a float32 contender is not `ok`.
+It prints the table of docs/reference/language-models.md, and fails if a float32 contender is not `ok`.
 """
 
 import json

@@ -27,7 +27,7 @@ LAYERS = {
     "ReLU": definition("ReLU", {"x": (4, 5)}, kind="layer"),
     "BatchNormalization": definition("BatchNormalization", {"x": (8, 5)}, kind="layer"),
 }
-# What the frameworks get wrong themselves, as docs/backends.md lists: an operator's status and its reason.
+# What the frameworks get wrong themselves, as the manual lists: an operator's status and its reason.
 FAULTS = {
     ("openvino", "infer", "batch_norm"): ("unsupported", "Training mode of BatchNormalization"),
     ("openvino", "infer", "transpose"): ("mismatch", "but the reference has"),

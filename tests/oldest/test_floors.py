@@ -50,7 +50,12 @@ def test_every_shipped_backend_but_popart_has_an_oldest_release():
 
 
 def test_the_docs_have_the_oldest_releases():
-    section = (ROOT / "docs/backends.md").read_text().partition("## Old releases")[2].partition("\n## ")[0]
+    section = (
+        (ROOT / "docs/reference/backends.md")
+        .read_text()
+        .partition("## Old releases")[2]
+        .partition("\n## ")[0]
+    )
     assert dict(re.findall(r"^\| (\w+) \| (\d[\d.]+) \|", section, re.M)) == OLDEST
 
 

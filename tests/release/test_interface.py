@@ -76,7 +76,9 @@ PROTOCOLS = [
 
 @pytest.mark.parametrize("part", PROTOCOLS, ids=parts.name)
 def test_each_part_is_documented_and_has_its_members_in_every_plugin(part):
-    assert f"| `{parts.name(part)}` | `{part.__name__}` |" in (ROOT / "docs/backends.md").read_text()
+    assert (
+        f"| `{parts.name(part)}` | `{part.__name__}` |" in (ROOT / "docs/reference/backends.md").read_text()
+    )
     # `mlbench_onnx` has no runtime: it is a library that plugins share.
     backends = [path.parent for path in FILES if path.name == "runtime.py"]
     shipped = [path for path in FILES if path.stem == parts.name(part) and path.parent in backends]

@@ -1,4 +1,4 @@
-"""How often steps are marked on simulated lines, for the table in docs/reports.md.
+"""How often steps are marked on simulated lines, for the table in docs/reference/reports.md.
 
 python -m tests.reporting.rates
 """

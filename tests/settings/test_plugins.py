@@ -9,7 +9,7 @@ from mlbench.worker import Settings
 from tests.harness import ROOT
 from tests.user import TINY
 
-MANUAL = (ROOT / "docs/backends.md").read_text()
+MANUAL = (ROOT / "docs/reference/backends.md").read_text()
 (BACKEND,) = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
 (GROUP,) = re.findall(r"^```py\n(.*?)^```", MANUAL, re.M | re.S)
 TUNED = """

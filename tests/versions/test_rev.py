@@ -286,7 +286,7 @@ def test_the_gate_follows_a_case_from_one_commits_archive_to_the_next(repo):
 @pytest.mark.parametrize(("factor", "status"), [("2.0", 0), ("3", 3)])
 def test_the_workflow_in_the_docs_gates_a_pull_request(repo, tmp_path_factory, factor, status):
     """In what actions/checkout leaves: a shallow clone, detached at the pull request's merge commit."""
-    page = (Path(__file__).parents[2] / "docs" / "gating.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/gating.md").read_text(encoding="utf-8")
     (job,) = yaml.safe_load(re.search(r"```yml\n(name:.*?)```", page, re.DOTALL)[1])["jobs"].values()
     steps = {step.get("name") or step.get("uses", "").partition("@")[0]: step for step in job["steps"]}
     commit(repo, {"conf/experiment/gate.yaml": f"backend: numpy{repos.KERNEL}", "truth.py": times(2)})

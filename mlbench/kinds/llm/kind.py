@@ -26,7 +26,7 @@ from mlbench.worker.parts.llm_conversion import LlmConversionPart
 
 LENGTHS = {"prompt_tokens": 128, "new_tokens": 32}
 # The most mean KL divergence from the source, in nats, by `quantize`. That of `none` is for half precision.
-# Each is about twice the worst row of an honest contender in docs/language-models.md.
+# Each is about twice the worst row of an honest contender in docs/reference/language-models.md.
 MOST_KL = {"none": 0.05, "int8": 0.25, "int4": 1.0}
 RANDOM_PROMPT = "it has no tokenizer, so its prompt is random ids, and its quality says little about text"
 
