@@ -2,6 +2,7 @@
 
 import html
 import sys
+import textwrap
 import time
 from typing import Any
 
@@ -17,6 +18,8 @@ from mlbench.results.records import Record
 from mlbench.sweeps.execution import Assignment, Watcher
 
 WAITING = "Waiting for another mlbench process that is using these CPUs or this GPU."
+# The table gives each failure in full. While the sweep runs, this many characters say whether to stop it.
+BRIEF_REASON = 50
 
 
 def display(assignment: Assignment) -> "Display":
@@ -78,7 +81,7 @@ class Display(Watcher):
         for record in records:
             self.partly.pop((record.experiment, record.workload), None)
             if record.failed:
-                reason = printable(record.reason or "")
+                reason = textwrap.shorten(printable(record.reason or ""), BRIEF_REASON, placeholder=" ...")
                 line = Text.assemble((record.status, "bold red"), f" {label(record)}: {reason}")
                 self.console.print(line, soft_wrap=True)
         self._draw()

@@ -85,4 +85,6 @@ class Display(Log, running.Watcher):
         self.status("")
         for record in records:
             if not runs(record):
-                self.say(f"{self._subject}: skipped, {record.reason or record.unranked}")
+                self.say(
+                    f"{self._subject}: skipped ({'unranked' if record.status == 'ok' else record.status})"
+                )

@@ -57,7 +57,7 @@ def say_where(archive: Path, sweep: Sweep, to: Console) -> None:
     for name in sweep.configs:
         path = shlex.quote(str(archive / CONFIGS / f"{name}.yaml"))
         run = f"mlbench +experiment={Path(name).name}"
-        line = f"To grow it as a file, copy {path} to conf/experiment/ and run: {run}"
+        line = f"To extend this experiment, copy {path} to conf/experiment/ and run: {run}"
         to.print(printable(line), soft_wrap=True)
 
 

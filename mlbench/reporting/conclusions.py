@@ -8,6 +8,11 @@ from mlbench.reporting.text import counted, plain
 from mlbench.results.gate import CONFIDENCE, ORDER, REGRESSIONS, Gate, Outcome
 from mlbench.results.memory import NOISE_BYTES
 
+PAIRED = (
+    " Each change compares calls that were timed in turns, so it is more precise than the two times, "
+    "and can differ from new / old."
+)
+
 
 def conclusion(gate: Gate) -> str:
     if gate.outcome is Outcome.REFUSED:
@@ -39,13 +44,13 @@ def _refusal(gate: Gate) -> str:
     if lacking := gate.without_p99:
         return f"p99 is missing for {counted(len(lacking), 'case')}. {plain(lacking[0].reason)}"
     if gate.metrics == ("memory",):
-        return "no case is ok on both sides."
+        return "no case is ok on both sides. `mlbench show` gives the reasons."
     if any(judgement.ratio for judgement in gate.judgements):
         alone = " --metric memory needs none." if "memory" in gate.metrics else ""
         return f"there are no intervals. Run with measure=default or measure=thorough.{alone}"
     if any(judgement.pair.timed and judgement.verdict == "skipped" for judgement in gate.judgements):
-        return "no case ran any of the commits' code."
-    return "no case has a ranked time on both sides."
+        return "no case ran any of the commits' code. Check that the benchmark imports it."
+    return "no case has a ranked time on both sides. `mlbench show` gives the reasons."
 
 
 def _doubts(gate: Gate) -> Iterator[str]:
@@ -83,17 +88,18 @@ def _tally(gate: Gate, verdicts: tuple[str, ...]) -> str:
 def method(gate: Gate) -> Iterator[str]:
     if gate.key:
         olds = (judgement.pair.old for judgement in gate.judgements)
-        values = dict.fromkeys(names.value(names.contender(old).get(gate.key)) for old in olds if old)
-        if values:
-            baseline = f"{plain(gate.key)}={' or '.join(values)}"
-            yield f"The baseline (old) is {baseline}, timed in the same sweep."
+        values = (names.setting(gate.key, names.contender(old).get(gate.key)) for old in olds if old)
+        if baseline := " or ".join(dict.fromkeys(values)):
+            yield f"The baseline (old) is {baseline}, timed in the same sweep.{PAIRED * bool(gate.judged)}"
     else:
-        probe = "No probe measured the machine's drift."
+        probe = "Whether the machine's own speed changed was not measured."
         if gate.drift is not None:
-            probe = f"A fixed probe's time changed by {figures.change(gate.drift)} beside the median case."
+            probe = (
+                f"The time of a fixed test of the machine's speed changed by {figures.change(gate.drift)}."
+            )
         yield (
-            f"These runs were not timed together. {probe} Each interval is widened for drift and for "
-            "run-to-run noise; the changes themselves are as measured."
+            f"These runs were not timed together. {probe} Each interval is widened for that and for "
+            "run-to-run noise. The changes are shown as measured."
         )
     yield from provenance.summary(gate)
     yield from _on_profiles(gate)
@@ -103,8 +109,9 @@ def method(gate: Gate) -> Iterator[str]:
     detectable = [each.detectable for each in judged if each.detectable is not None]
     if detectable:
         what = "change" if {"time", "p99"} <= set(gate.metrics) else "case"
-        text = f"Intervals hold at {CONFIDENCE:.0%} for {counted(len(detectable), what)} together"
-        text += f", and the threshold is {_threshold(gate)}. The smallest slowdown that could have shown"
+        together = f" for all {counted(len(detectable), what)} together" * (len(detectable) > 1)
+        text = f"Intervals are at {CONFIDENCE:.0%} confidence{together}, "
+        text += f"and the threshold is {_threshold(gate)}. The smallest slowdown that could have shown"
         text += f" (detectable) is {figures.bound(1 + statistics.median(detectable))}"
         if len(detectable) > 1:
             text += f" in the median case and {figures.bound(1 + max(detectable))} in the noisiest"
@@ -114,7 +121,7 @@ def method(gate: Gate) -> Iterator[str]:
 def _on_profiles(gate: Gate) -> Iterator[str]:
     whys = [(each, each.why) for each in gate.judgements if each.why]
     if any(why.operators or why.scopes for _, why in whys):
-        yield "The times of operators and scopes are rough: one profile's proportions of the measured time."
+        yield "The times of operators and scopes are rough: the measured time, split as in one profile."
     bare = [each for each, why in whys if why.doubt == "missing" and each.verdict == "slower"]
     # A side with this note was run with profile=true already.
     if any(not any(side and "profile" in side.notes for side in each.pair) for each in bare):

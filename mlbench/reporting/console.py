@@ -1,6 +1,6 @@
 """An archive in a terminal: the tables, then latency, metrics, details, notes and failures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from string import ascii_lowercase
 
@@ -25,6 +25,18 @@ LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
 # name for the device.
 UNSHOWN_DETAILS = ("peak_memory", "providers", "loader", "returns", "passed", "step")
 INDENT = Span("  ")
+INTERVALS = "± and ( ) are 95% intervals"
+RATIO = "ratio = time / baseline time, measured in pairs"
+CHECK_WORDS = {
+    "ref": "relative error against the reference",
+    "source": "relative error against the original model",
+    "peers": "relative difference from the other contenders",
+    "stats": "random outputs, checked by their statistics",
+    "unchecked": "its outputs were not compared with anything",
+    qualities.LOSSY: "held only to a quality budget",
+    "cos": "cosine similarity to the exact outputs",
+    "KL": "mean divergence from the original's next-token probabilities",
+}
 
 
 def show(archive: Archive, console: Console) -> None:
@@ -110,7 +122,7 @@ def _details(cases: NamedCases, room: int) -> Iterator[Line]:
         for key, value in names.without(record.details, UNSHOWN_DETAILS).items():
             text = names.value(value)
             if len(text) > LONGEST_DETAIL:
-                text = "see results.jsonl"
+                text = "too long to show; see results.jsonl in the archive"
             message = f"{plain(key)}: {text}"
             groups.setdefault(message, Finding(key, message)).cases.append((name, record))
     if groups:
@@ -136,7 +148,7 @@ def _workload(fact: Finding, cases: NamedCases) -> str | None:
 def _profiles(cases: NamedCases, room: int) -> Iterator[Line]:
     profiled = [(name, record.profile) for name, record in cases if record.profile]
     if profiled:
-        yield [Span("Profiles", "bold"), Span("  per step, under the profiler, which slows it", "dim")]
+        yield [Span("Profiles", "bold"), Span("  time per step, with the profiler's overhead", "dim")]
     for name, profile in profiled:
         yield from grid.paragraph(name, room, lead=INDENT)
         operators, scopes = _shares(profile.operators), _shares(profile.scopes)
@@ -169,7 +181,7 @@ def _roofline(cases: NamedCases, room: int) -> Iterator[Line]:
 
 def _notes(notes: list[Finding], room: int) -> Iterator[Line]:
     for letter, note in zip(LETTERS, notes, strict=False):
-        example = f", as for {note.cases[0][0]}" if note.varies else ""
+        example = f" (figures for {note.cases[0][0]})" if note.varies else ""
         text = f"{note.heading}{example}: {' '.join(note.lines)}"
         yield from grid.paragraph(text, room, lead=Span(f"[{letter}] ", "yellow"))
     if rest := notes[len(LETTERS) :]:
@@ -206,29 +218,26 @@ def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
     if any(time.low is not None for time in seconds):
         if any(len(section.contenders) > 1 for section in sections):
             yield f"{layouts.FASTEST} clearly fastest"
-        yield "95% intervals"
+        yield INTERVALS
     elif sections:
-        yield "no intervals, so nothing is marked fastest"
+        yield "one process each: no intervals, so nothing is marked fastest"
     if any(section.baseline for section in sections):
-        yield "ratio = time / baseline's"
+        yield RATIO
     if lines:
-        yield "ratio in a history = time / anchor's"
+        yield "ratio in a history = time / the time of the row marked anchor"
     if any(point.uncompared for line in lines for point in (*line.points, *line.beside)):
         yield f"{figures.NOT_COMPARED} in a history = not shown to compute what the anchor does"
     if any(row.uncompared(record) for section in sections for row, _, record in section.cases()):
         yield f"{figures.NOT_COMPARED} = not shown to compute what the baseline does"
     if times.by_mean(*archive.records):
-        yield "time = mean where a case stalls"
-    if any(record.check.against == "source" for record in archive.records):
-        yield "check = distance from ref, peers or source"
-        yield "source = the model in full precision"
-    elif sections:
-        yield "check = distance from ref or peers"
-    if any(record.seconds and quality.lossy(record) for record in archive.records):
-        yield f"{qualities.LOSSY} = held only to a quality budget"
-    if any("cosine" in qualities.texts(record) for record in archive.records):
-        yield "cos = cosine to the exact outputs"
-    if any(record.kind == "llm" and quality.budget(record) for record in archive.records):
-        yield "KL = mean divergence from the source's next-token probabilities"
+        yield "time = the mean, not the median, where a case has the note stalls"
+    yield from check_legend([each for each in archive.records if sections or quality.lossy(each)])
     if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in archive.records):
         yield "a decode time is per step"
+
+
+def check_legend(records: Sequence[Record]) -> Iterator[str]:
+    """What the words in these records' check column mean."""
+    shown = [record for record in records if record.seconds or record.check.error or record.quality]
+    used = {word for record in shown for word in qualities.marked(record).split()}
+    yield from (f"{word} = {meaning}" for word, meaning in CHECK_WORDS.items() if word in used)

@@ -1,6 +1,7 @@
 """Figures as text, with no more digits than the noise allows. What is not known is a dash."""
 
 import math
+from collections.abc import Iterable
 
 from mlbench.reporting.text import plain
 from mlbench.results.records import Check, Percentile, Record
@@ -12,13 +13,14 @@ DASH = "–"
 # It stands in place of a ratio whose two sides may do different work.
 NOT_COMPARED = "not compared"
 TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
-MICROSECONDS = (("µs", 1e-6),)
 PREFIXES = (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3), ("", 1.0))
 BYTE_UNITS = (("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0))
 # Intervals are symmetric in the logarithm, so beyond this share one "±" would misstate a side.
 WIDEST_PLUS_MINUS = 0.3
 # A bound beyond this is uninformative.
 LARGEST_BOUND = 100.0
+# An error in this range reads best as a percentage.
+ERRORS_IN_PERCENT = (0.095, 100)
 FEWEST_DIGITS = 2
 MOST_DIGITS = 4
 AGAINST = {
@@ -82,8 +84,8 @@ def time(seconds: Time | None, kind: str = "") -> tuple[str, str]:
     """A time, and its interval if it has one."""
     if seconds is None:
         return DASH, ""
-    # Micro-benchmarks are compared down a column, so they share a unit.
-    units = MICROSECONDS if kind == "micro" else TIME_UNITS
+    # Micro-benchmarks are compared down a column, so those below a millisecond share a unit.
+    units = TIME_UNITS[:-1] if kind == "micro" else TIME_UNITS
     if seconds.low is None or seconds.high is None or seconds.value <= 0:
         return " ".join(_scaled(seconds.value, units, FEWEST_DIGITS)), ""
     margin = max(seconds.high - seconds.value, seconds.value - seconds.low)
@@ -150,11 +152,14 @@ def held(count: int | None) -> str:
     return "not reported" if count is None else size(count) if count else "about 0 B"
 
 
-def throughput(record: Record) -> str:
-    """In the user's unit. Without one, FLOP/s for an operator or a graph, and items/s for anything larger."""
-    by_flops = record.kind in ("op", "graph") and not record.items_unit
-    if record.flops_per_second and (by_flops or record.items_per_second is None):
-        return rate(record.flops_per_second, "FLOP")
+def throughput(record: Record, row: Iterable[Record] = ()) -> str:
+    """In one unit for the whole `row`: the user's, else FLOP/s for operators and graphs, else items/s."""
+    timed = [each for each in (record, *row) if each.ranked or each is record]
+    by_flops = all(each.kind in ("op", "graph") and not each.items_unit for each in timed)
+    have_flops = all(each.flops_per_second for each in timed)
+    counts = [each.items_per_second is not None for each in timed]
+    if not any(counts) or (have_flops and (by_flops or not all(counts))):
+        return rate(record.flops_per_second or None, "FLOP")
     return items(record)
 
 
@@ -175,7 +180,14 @@ def check(done: Check) -> str:
         return against
     if error is None:
         return f"{against} {DASH}"
-    return f"{against} {'exact' if error == 0 else format(error, '.0e').replace('e-0', 'e-')}"
+    if error == 0:
+        return f"{against} exact"
+    if ERRORS_IN_PERCENT[0] <= error < ERRORS_IN_PERCENT[1]:
+        return f"{against} {error:.0%} off"
+    if not math.isfinite(error):
+        return f"{against} far off"
+    digit, power = f"{error:.0e}".split("e")
+    return f"{against} {digit}e{int(power)}"
 
 
 def _unit(value: float, units: Units) -> tuple[str, float]:

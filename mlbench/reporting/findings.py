@@ -41,7 +41,7 @@ class Finding:
     def where(self) -> str:
         named = [name for name, _ in self.cases[:MOST_CASES_NAMED]]
         if self.varies:
-            named[0] += " (quoted; the others' figures differ)"
+            named[0] += " (whose figures are shown)"
         more = len(self.cases) - len(named)
         return "; ".join(named) + (f"; and {more:,} more" if more else "")
 

@@ -54,7 +54,7 @@ def label(record: Record, key: str) -> str:
     if record.position:
         return plain(record.position.label)
     value = record.contender.get(key)
-    return f"{key}={names.value(value)}" if value in (None, ".") else names.value(value)
+    return names.setting(key, value) if value in (None, ".") else names.value(value)
 
 
 def entries(line: Line) -> Iterator[Entry]:

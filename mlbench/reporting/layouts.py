@@ -80,7 +80,8 @@ def _outcome(row: Row, record: Record, footnotes: Footnotes) -> Cell:
     notes = Span(footnotes(record), "yellow")
     check = qualities.marked(record)
     if record.seconds is None and record.status != "ok":
-        judged = record.check.error or record.quality
+        # A result can be right at first and fail later. Its small error would then contradict its status.
+        judged = (record.check.error or 0) > (record.check.tolerance or 0) or record.quality
         return Cell(time=status, footnotes=notes, check=Span(check, "red") if judged else BLANK)
     time, spread = figures.time(times.shown(record), record.kind)
     if not record.ranked:
@@ -100,7 +101,7 @@ def _outcome(row: Row, record: Record, footnotes: Footnotes) -> Cell:
         footnotes=notes,
         ratio=Span(ratio, "yellow" if ratio == figures.NOT_COMPARED else ""),
         interval=Span(interval, "dim"),
-        throughput=Span(figures.throughput(record)),
+        throughput=Span(figures.throughput(record, row.records.values())),
         check=_check(record),
     )
 

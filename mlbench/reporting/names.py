@@ -15,6 +15,14 @@ from mlbench.results.tidy import flat
 SELF_EVIDENT = ("backend", "variant", "compile", "dtype", "device", "rnn_impl", "mode", "quantize")
 # With these values a setting does nothing, so it is named only if nothing else is.
 IDLE = {"quantize": "none", "autocast": None, "compile_options": None}
+# What `null` means for these settings.
+UNSET = {
+    "python": "this python",
+    "install": "this environment",
+    "threads": "threads=all",
+    **{key: f"{key}=default" for key in ("onednn", "rnn_impl")},
+    **{key: f"no {key}" for key in ("env", "rev", "tag", "autocast", "compile_options")},
+}
 # A range may have a hundred versions of a package, which its own table lists.
 MOST_VERSIONS = 3
 
@@ -30,6 +38,11 @@ def value(item: Any) -> str:
     return figures.number(item) if isinstance(item, float) and len(repr(item)) > 12 else json.dumps(item)
 
 
+def setting(key: str, item: Any) -> str:
+    """One setting, always with its key."""
+    return UNSET[key] if item is None and key in UNSET else f"{plain(key)}={value(item)}"
+
+
 def words(settings: Mapping[str, Any]) -> list[str]:
     """Settings as `key=value`. A dotted key loses its prefix if that is unambiguous."""
     settings = flat(settings)
@@ -42,6 +55,8 @@ def words(settings: Mapping[str, Any]) -> list[str]:
         ending = key.rpartition(".")[2]
         if key in SELF_EVIDENT and isinstance(item, str) and item != "auto" and key not in idle:
             result.append(plain(item))
+        elif item is None and key in UNSET:
+            result.append(UNSET[key])
         elif item is not None or key != "variant":
             result.append(f"{plain(ending if endings[ending] == 1 else key)}={value(item)}")
     return result

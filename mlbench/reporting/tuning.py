@@ -8,7 +8,7 @@ from typing import Any
 
 from mlbench.core import backends
 from mlbench.reporting import figures, findings, grid, names, qualities
-from mlbench.reporting.console import WIDEST_PROSE
+from mlbench.reporting.console import INTERVALS, RATIO, WIDEST_PROSE, check_legend
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.text import counted, listed, plain
 from mlbench.results import memory, times
@@ -19,7 +19,6 @@ from mlbench.results.tuning import Answer, Goal, is_untried
 # The archive has the rest.
 MOST_ROWS = 20
 RATIO_FIELDS = {"ratio": "value", "low": "low", "high": "high"}
-LEGEND = "95% intervals · ratio = time / baseline's · check = distance from ref or peers"
 
 
 def lines(answers: Sequence[Answer], goal: Goal, archive: Archive, room: int) -> Iterator[Line]:
@@ -31,9 +30,9 @@ def lines(answers: Sequence[Answer], goal: Goal, archive: Archive, room: int) ->
                 yield from [*found, []]
         if answer.winner:
             yield from _handed_over(answer, answer.winner, goal, archive)
-    if any(answer.searched for answer in answers):
-        for facts in LEGEND, " · ".join(names.about(archive)):
-            yield from grid.paragraph(facts, room, "dim")
+    if timed := [record for answer in answers for record in answer.searched if record.seconds]:
+        for facts in (INTERVALS, RATIO, *check_legend(timed)), names.about(archive):
+            yield from ([Span(line, "dim")] for line in grid.fill(facts, room, " · "))
 
 
 def title(benchmark: str, axes: Mapping[str, Any]) -> str:
@@ -85,7 +84,7 @@ def _table(answer: Answer, goal: Goal) -> Iterator[Line]:
     )
     yield heading
     if confirmed:
-        yield from [[Span("Timed afresh:")], *body[: len(confirmed)]]
+        yield from [[Span("The finalists, timed again:")], *body[: len(confirmed)]]
     if others:
         yield from [[Span("Rough times from the search:")], *body[len(confirmed) :]]
     if len(others) > MOST_ROWS:
@@ -122,7 +121,7 @@ def _left_out(answer: Answer, goal: Goal, room: int) -> Iterator[Line]:
         yield from grid.paragraph(" ".join(failure.lines), room, lead=Span("  "))
     if untried:
         text = f"The budget left no time to try {counted(len(untried), 'contender')}: {listed(untried, '; ')}"
-        yield from grid.paragraph(f"{text}. Raise --budget, or pin some settings.", room, "yellow")
+        yield from grid.paragraph(f"{text}. Raise --budget, or give some settings one value.", room, "yellow")
 
 
 def _verdict(answer: Answer, goal: Goal, room: int) -> Iterator[Line]:
@@ -140,7 +139,7 @@ def _verdict(answer: Answer, goal: Goal, room: int) -> Iterator[Line]:
     if exact := answer.full_precision:
         said.append(
             f"It gives up precision ({qualities.brief(winner)}), so try it on your own data. "
-            f"The fastest that does not is {_standing(exact, answer, goal)}."
+            f"The fastest in full precision is {_standing(exact, answer, goal)}."
         )
     if goal.max_p99 and winner.latency and (p99 := winner.latency.p99) and (p99.high or 0) > goal.max_p99:
         said.append(f"Its p99 may be as much as {figures.duration(p99.high)}, which is over the limit.")

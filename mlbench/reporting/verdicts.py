@@ -10,6 +10,7 @@ from rich.console import Console
 
 from mlbench.reporting import cautions, figures, grid, markdown, names, provenance, reproducing, shifts
 from mlbench.reporting.conclusions import conclusion, counts, method
+from mlbench.reporting.console import WIDEST_PROSE
 from mlbench.reporting.grid import Column, Line, Span
 from mlbench.reporting.markdown import escape
 from mlbench.reporting.text import counted, plain
@@ -46,8 +47,8 @@ class Entry(NamedTuple):
 
 
 def show(gate: Gate, console: Console) -> None:
-    room = grid.room(console)
-    lines = list(_table(_entries(gate), room))
+    lines = list(_table(_entries(gate), grid.room(console)))
+    room = min(grid.room(console), WIDEST_PROSE)
     for text in method(gate):
         lines += grid.paragraph(text, room, "dim")
     for warning in cautions.warnings(gate):
@@ -178,7 +179,7 @@ def _table(entries: list[Entry], room: int) -> Iterator[Line]:
         if not beside:
             yield from grid.paragraph(entry.case, room)
         yield line
-        yield from grid.paragraph(entry.reason, room, "dim", Span("   "))
+        yield from grid.paragraph(entry.reason, min(room, WIDEST_PROSE), "dim", Span("   "))
         for text in shifts.sentences(entry.why) if entry.why else ():
             yield from grid.paragraph(text, room, lead=Span("   "))
     yield []

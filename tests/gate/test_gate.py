@@ -9,7 +9,7 @@ from mlbench.errors import ConfigError
 from mlbench.reporting.conclusions import conclusion
 from mlbench.results import gate
 from mlbench.results.gate import Outcome
-from tests.reporting.simulate import ENVIRONMENT, archive, changed, failed, record, samples, save
+from tests.reporting.simulate import ENVIRONMENT, archive, changed, comparison, failed, record, samples, save
 from tests.user import command
 
 BLANK = record(seconds={"median": 1.0})
@@ -215,7 +215,7 @@ def test_the_output_gives_counts_drift_and_warnings(rng, tmp_path, capsys, form)
     for expected in [
         "2 matched, 0 added, 1 missing",
         "not timed together",
-        "probe's time changed by +",
+        "the machine's speed changed by +",
         "The hardware differs (CPU: Simulated CPU, then Another CPU",
         "smallest slowdown that could have shown",
         "Regression: 1 gone, 1 slower.",
@@ -275,3 +275,13 @@ def test_variables_that_differ_between_two_runs_are_named(rng, old, new, named):
     )
     warning = f"These environment variables differ between the two runs: {named}."
     assert gate.across(*sides).warnings == ((warning,) if named else ())
+
+
+def test_the_table_says_why_a_paired_change_is_not_new_over_old(rng, tmp_path, capsys):
+    sides = [({"backend": "tf", "python": each}, 1e-3) for each in (None, "new")]
+    folder = save(tmp_path / "a", comparison(rng, "conv", sides))
+    assert command("compare", folder, "--by", "python") == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert "The baseline (old) is this python" in text and "can differ from new / old" in text
+    assert command("compare", folder, folder) == 0
+    assert "in turns" not in capsys.readouterr().out

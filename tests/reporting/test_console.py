@@ -1,5 +1,6 @@
 import io
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,12 +9,14 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
+from mlbench.api.progress import Display
 from mlbench.reporting import figures
 from mlbench.reporting.console import show
 from mlbench.reporting.names import label
 from mlbench.reporting.sections import arrange
 from mlbench.results import times
 from mlbench.results.ranking import fastest
+from mlbench.results.records import Check
 from mlbench.results.times import Time
 from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, save
 from tests.user import command
@@ -185,3 +188,81 @@ def test_details_leave_out_what_the_heading_already_says(rng):
     providers = {"providers": ["CPUExecutionProvider"]}
     assert "Details" not in shown([changed(only, details=providers)])
     assert "loop: on the host" in shown([changed(only, details=providers | {"loop": "on the host"})])
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(2.5e-7, "0.25 µs"), (4e-4, "400 µs"), (0.059509, "60 ms")])
+def test_a_micro_benchmark_is_in_microseconds_unless_it_is_slow(seconds, text):
+    assert figures.time(Time(seconds), "micro")[0] == text
+
+
+@pytest.mark.parametrize(
+    ("error", "text"),
+    [
+        (3e-12, "3e-12"),
+        (0.03, "3e-2"),
+        (0.4, "40% off"),
+        (2, "200% off"),
+        (1e30, "1e30"),
+        (np.inf, "far off"),
+    ],
+)
+def test_an_error_is_plain_at_every_size(error, text):
+    assert figures.check(Check(against="peers", error=error)) == f"peers {text}"
+
+
+def test_a_mismatch_shows_its_error_only_if_that_is_why(rng):
+    right, late, wrong = comparison(rng, "conv", {"tf": 1e-3, "jax": 1e-3, "torch": 1e-3})
+    late, wrong = (
+        changed(
+            failed(each, "mismatch", "No."), check={"against": "reference", "error": e, "tolerance": 1e-4}
+        )
+        for each, e in ((late, 2e-6), (wrong, 0.4))
+    )
+    text = shown([right, late, wrong])
+    assert "ref 40% off" in text and "2e-6" not in text
+
+
+@pytest.mark.parametrize(
+    ("key", "other", "heading"),
+    [
+        ("python", "old", "this python"),
+        ("install", "six@1", "this environment"),
+        ("threads", 1, "threads=all"),
+    ],
+)
+def test_a_heading_says_what_null_means(rng, key, other, heading):
+    text = shown(comparison(rng, "conv", [({"backend": "tf", key: each}, 1e-3) for each in (None, other)]))
+    assert heading in text and "null" not in text
+
+
+def test_an_axis_of_the_users_keeps_its_null():
+    assert label(record(axes={"axis": None})) == "conv axis=null on tf"
+
+
+@pytest.mark.parametrize(
+    ("mine", "units"),
+    [
+        ({"kind": "function"}, ["items/s"] * 2),
+        ({"kind": "function", "flops_per_second": 1e9, "items_per_second": None}, ["FLOP/s"] * 2),
+        ({"kind": "op", "flops_per_second": 1e9}, ["FLOP/s"] * 2),
+        ({"kind": "function", "unranked": "simulated"}, ["FLOP/s"]),
+    ],
+)
+def test_a_row_has_one_unit_of_throughput(rng, mine, units):
+    op, other = comparison(rng, "relu", {"tf": 1e-3, "jax": 1e-3}, items_per_second=1e3)
+    assert (
+        re.findall("FLOP/s|items/s", shown([changed(op, flops_per_second=1e9), changed(other, **mine)]))
+        == units
+    )
+
+
+def test_the_legend_explains_only_the_checks_in_the_table(rng):
+    text = shown(comparison(rng, "conv", {"tf": 1e-3, "jax": 2e-3}))
+    assert "ref = relative error against the reference" in text and "peers" not in text
+
+
+def test_progress_gives_only_the_start_of_a_reason(capsys):
+    reason = "it disagrees with its peers: " + "one value is off, " * 9 + "the end"
+    Display(SimpleNamespace(comparisons=[])).finished([failed(record(), "mismatch", reason)])
+    line = capsys.readouterr().err.splitlines()[0]
+    assert line == "mismatch conv on tf: it disagrees with its peers: one value is off, ..."
