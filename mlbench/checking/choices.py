@@ -30,14 +30,17 @@ def dropout(
     scaled = differences.compare(name, found, x * kept / (1 - rate), tolerance, scale, positions=positions)
     scaled = replace(scaled, against="statistics")
     if scaled.problem:
-        problem = f"what dropout keeps must be scaled by {1 / (1 - rate):.4g}: {scaled.problem}"
+        problem = f"dropout must scale the values that it keeps by {1 / (1 - rate):.4g}: {scaled.problem}"
         return replace(scaled, problem=problem)
 
     # Skip values that could round to zero, since they look dropped either way.
     telling = np.abs(x) > max(min(tolerance, 0.1) * scale, tolerances.SMALLEST_NORMAL[dtype])
     count = int(np.count_nonzero(telling))
     if not count:
-        return Verdict("none", scope="dropout of zeros shows nothing")
+        return Verdict(
+            "none",
+            scope="not checked: its input is (nearly) all zeros, so drops cannot be seen; widen its `range`",
+        )
     dropped = np.count_nonzero(telling & ~kept) / count
     # Bernstein's bound, which unlike the normal one holds for a few values and for rates near 0 or 1.
     skew = DEVIATIONS**2 / 6
@@ -65,7 +68,7 @@ def top_indices(
     ordered = np.sort(found, axis=-1)
     faults = {
         f"is outside [0, {x.shape[-1]})": (found < 0) | (found >= x.shape[-1]),
-        "lies in a row that holds an index twice": np.diff(ordered, axis=-1, prepend=-1) == 0,
+        "lies in a row that holds the same index twice": np.diff(ordered, axis=-1, prepend=-1) == 0,
     }
     for fault, where in faults.items():
         if where.any():

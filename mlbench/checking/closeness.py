@@ -43,7 +43,7 @@ def misshapen(found: Evidence, shapes: Mapping[str, Sequence[int]]) -> str | Non
         if found[name].shape != tuple(shape):
             return f"{name} has the shape {list(found[name].shape)}, but should have {list(shape)}"
     surplus = sorted(name for name in found if name.startswith("out.") and name not in shapes)
-    return f"{surplus[0]} is one output too many" if surplus else None
+    return f"it returns too many outputs: {surplus[0]} was not expected" if surplus else None
 
 
 def non_finite(name: str, array: np.ndarray) -> str | None:
@@ -55,7 +55,7 @@ def non_finite(name: str, array: np.ndarray) -> str | None:
     if all(np.isfinite(piece).all() for piece in pieces(stored, dtype=array.dtype)):
         return None
     flat = int(np.argmin(np.isfinite(array)))
-    hint = "; if float16 overflowed, give the inputs a narrower range" if array.dtype == np.float16 else ""
+    hint = "; if float16 overflowed, give the inputs a narrower `range`" if array.dtype == np.float16 else ""
     return f"{place(name, flat, array.shape)} is {array.flat[flat]}{hint}"
 
 
@@ -92,11 +92,11 @@ def between_peers(
     found, expected = results(found), results(expected)
     problem = misshapen(found, {name: array.shape for name, array in expected.items()})
     if not problem and found.keys() - expected.keys():
-        problem = f"its peer has no {min(found.keys() - expected.keys())}"
+        problem = f"it returns {min(found.keys() - expected.keys())}, but its peer does not"
     if problem:
         return Verdict("peers", problem=problem)
     if not any(array.size for array in found.values()):
-        return Verdict("none", scope="it gave no values to compare")
+        return Verdict("none", scope="not checked: its results are empty")
 
     stored = (array.dtype.name for array in (*found.values(), *expected.values()))
     dtype = tolerances.coarsest((*dtypes, *stored))
@@ -124,7 +124,10 @@ def between_peers(
     if verdict.problem:
         return verdict
     if infinite := first_non_finite(found):
-        return Verdict("none", scope=f"it agrees with its peer, which proves nothing where {infinite}")
+        return Verdict(
+            "none",
+            scope=f"not checked: it agrees with its peer, which proves nothing about infinities: {infinite}",
+        )
     return replace(verdict, scope=max((v.scope for v in verdicts if v.scope), default=None))
 
 
@@ -152,5 +155,8 @@ def _gradients_agree(
         return verdict
     if error <= tolerances.UNDECIDED_GRADIENTS.get(dtype, 0) and abs(mine - theirs) <= allowed * scale:
         return Verdict("peers", abs(mine - theirs) / scale, allowed, scope=tolerances.undecided(error))
-    problem = f"{name} has the norm {mine:.4g} and its peer's {theirs:.4g}, and they lie {apart:.4g} apart"
+    problem = (
+        f"{name} has the norm {mine:.4g} here and {theirs:.4g} in its peer; their difference has the norm "
+        f"{apart:.4g}, which is beyond the tolerance"
+    )
     return replace(verdict, problem=problem)

@@ -95,7 +95,7 @@ def judge_errors(
         f"{place(name, where, found.shape, positions)} is {found.flat[where]:{digits}}, but "
         f"{'the reference' if against == 'reference' else 'its peer'} has {expected.flat[where]:{digits}}; "
         f"{wrong} of {found.size} {'sampled ' if positions else ''}values are off"
-        + ("" if exact else f" by more than {tolerance:g}")
+        + ("" if exact else f" by more than a relative tolerance of {tolerance:g}")
     )
     return Verdict(against, error, tolerance, problem=problem, share=error and wrong / found.size)
 

@@ -54,7 +54,10 @@ class Slopes:
         allowed = tolerances.for_roughness(dtype, rough, tolerance)
         problem = non_finite(f"grad.{self.name}", gradient)
         if not problem and not np.isfinite(self.expected).all():
-            problem = f"the reference is not finite near {self.name}; give the inputs another range"
+            problem = (
+                f"the reference gives NaN or infinity near these values of {self.name}, so the gradient "
+                "cannot be checked; give the inputs another `range`"
+            )
         if problem:
             return Verdict("reference", tolerance=allowed, problem=problem)
         wide = np.asarray(gradient, np.float64)
@@ -65,8 +68,9 @@ class Slopes:
         if error > allowed:
             at = np.abs(found - self.expected).argmax()
             problem = (
-                f"grad.{self.name} is off by {error:.2g} of its norm, where {allowed:.2g} is allowed: "
-                f"one direction has the slope {found[at]:.7g}, and the reference {self.expected[at]:.7g}"
+                f"grad.{self.name} is off by {error:.2g} of its norm, where {allowed:.2g} is allowed: along "
+                f"a random direction it gives the slope {found[at]:.7g}, but finite differences of the "
+                f"reference give {self.expected[at]:.7g}"
             )
         return Verdict("reference", error if math.isfinite(error) else None, allowed, problem=problem)
 

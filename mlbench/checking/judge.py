@@ -17,8 +17,11 @@ from mlbench.worker.messages import PeerGroup, load_arrays
 # Gives a context for judging these contenders, which may catch what goes wrong.
 Attempt = Callable[[list[Results]], AbstractContextManager[object]]
 
-NO_EXACT = f"{NO_PEER} (it is quantised, or lossy in another way)"
-ONLY_LOSSY = "only against a lossy contender, which would not show a small error"
+NO_EXACT = (
+    "not checked: it is quantised or otherwise lossy, and no full-precision contender ran beside it; add "
+    "one to measure its quality"
+)
+ONLY_LOSSY = "compared only with a lossy contender, which would not show a small error"
 
 
 @dataclass
@@ -252,7 +255,14 @@ def agree(ours: Results, theirs: Results) -> Verdict:
     else:
         found, expected = (_without_weights(each, theirs.inspection.output_names) for each in pair)
         left_out = len(found) + len(expected) < len(ours.evidence) + len(theirs.evidence)
-        scope = "not the gradients of weights, which each holds in its own way" if left_out else None
+        scope = (
+            (
+                "the gradients of weights were not compared, since each contender stores its weights in its "
+                "own way"
+            )
+            if left_out
+            else None
+        )
     verdict = peers.agree(found, expected, ours.optimizer, dtypes, tolerance)
     return replace(verdict, scope="; ".join(filter(None, (scope, verdict.scope))) or None)
 

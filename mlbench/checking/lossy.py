@@ -15,7 +15,7 @@ from mlbench.worker.messages import save_arrays
 from mlbench.worker.rechecks.caller import equal
 from mlbench.worker.user import metrics
 
-NOT_APPLIED = "`quality` was not applied, since no exact contender ran beside it"
+NOT_APPLIED = "`quality` was not applied, since no full-precision contender ran beside it; add one"
 VARIANT = " in that variant"
 
 
@@ -64,7 +64,8 @@ def _judge(
         if not verdict.problem:
             return verdict
         verdict = replace(
-            verdict, problem=f"it is quantised, and differs from the exact variant: {verdict.problem}"
+            verdict,
+            problem=f"it is quantised, and differs from the full-precision variant: {verdict.problem}",
         )
         return quality.beside(verdict, found, expected, names, VARIANT)
     verdict = quality.judge(found, expected, names, allowed)
@@ -75,7 +76,12 @@ def _judge(
         verdict = replace(verdict, problem=None)
     given = all(spec.is_given for spec in results.case.definition.inputs.values())
     return replace(
-        verdict, scope=verdict.scope or f"by its quality, on {'the given' if given else 'random'} inputs"
+        verdict,
+        scope=verdict.scope
+        or (
+            f"it is lossy, so it was judged by its quality budget, on {'the given' if given else 'random'} "
+            "inputs"
+        ),
     )
 
 
@@ -85,7 +91,12 @@ def between(ours: Results, theirs: Results) -> Verdict:
     cosine = min(quality.COSINE if each.cosine is None else each.cosine for each in budgets)
     names = theirs.inspection.output_names
     verdict = quality.judge(ours.ordered(names), theirs.evidence, names, Budget(cosine=cosine))
-    return replace(verdict, quality=None, scope=verdict.scope or "only roughly, against a lossy contender")
+    return replace(
+        verdict,
+        quality=None,
+        scope=verdict.scope
+        or "compared only roughly, with a lossy contender; add a full-precision one for a closer check",
+    )
 
 
 def without_exact(results: Results, verdict: Verdict) -> Verdict:

@@ -83,8 +83,8 @@ def hidden_gradient(
         verdict = judge_errors(name, *pair, errors, allowed, "peers", None, spared + int(AT_KINKS * count))
         if error > allowed:
             problem = (
-                f"the values of {name} below {tier.cut:g} have the norm {theirs:.4g} in its peer, "
-                f"and lie {apart:.4g} from those"
+                f"the small values of {name} (below {tier.cut:g}) are off: they have the norm {theirs:.4g} "
+                f"in its peer, and the difference has the norm {apart:.4g}"
             )
             verdict = Verdict("peers", error, allowed, problem=problem)
         if verdict.problem and not _both_noise(*pair, tier, dtype):

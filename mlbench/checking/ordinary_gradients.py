@@ -68,7 +68,8 @@ def compare(
     if (wrong := np.count_nonzero(errors > allowed)) >= AT_KINKS * SAMPLE:
         worst = int(np.nanargmax(errors))
         problem = (
-            f"{place(name, rows['at'][worst], x.shape)} is {found[worst]:.7g}, but the reference's slope is "
-            f"{rows['slope'][worst]:.7g}; {wrong} of {len(rows)} sampled values beside the huge ones are off"
+            f"{place(name, rows['at'][worst], x.shape)} is {found[worst]:.7g}, but finite differences of "
+            f"the reference give {rows['slope'][worst]:.7g}; {wrong} of {len(rows)} sampled values are off "
+            "(the gradient's few huge values were left out)"
         )
         yield Verdict("reference", float(errors[worst]), allowed, problem=problem)

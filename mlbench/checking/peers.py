@@ -10,7 +10,7 @@ from mlbench.checking import closeness, randomness, training
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker import Optimizer
 
-SAME_CODE = "only against the same code under other settings, which shows no mistake in that code"
+SAME_CODE = "compared only with the same code under other settings, which cannot show a mistake in that code"
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,10 @@ def _vote(
     # The problem is worded from the side of the first of the pair.
     found = agree(judged, shown)
     found = found if found.problem else between(judged, shown)
-    undecided = "" if majority else ", and no majority says which is right"
+    undecided = (
+        ""
+        if majority
+        else ", and no majority says which is right (a reference or one more contender would decide)"
+    )
     names = ", ".join(peers[j].label for j in (shown, *(j for j in rivals if j != shown)))
     return replace(found, problem=f"it disagrees with {names}{undecided}: {found.problem}")

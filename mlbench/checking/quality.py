@@ -48,9 +48,12 @@ def judge(
     limits = _limits(budget, all("cosine" in own for own in each.values() if "relative_error" in own))
     figures = _worst(each) | ({} if metric is None else {"metric": metric})
     if not figures:
-        return Verdict("none", scope="it gave no values to compare")
+        return Verdict("none", scope="not checked: its results are empty")
     if key := next((each for each in of_logits if each not in figures), None):
-        raise Failure(f"`quality` limits {key}, but no output holds logits of several classes; leave it out")
+        raise Failure(
+            f"`quality` limits {key}, but no output holds logits of several classes; remove {key} from "
+            "`quality`"
+        )
     written = budget.model_dump(exclude_none=True) | {key: limits[key] for key in limits.keys() & {"cosine"}}
     verdict = Verdict("peers", quality={**figures, "budget": written})
     if "cosine" in limits and "cosine" in figures:
@@ -73,8 +76,8 @@ def judge(
 
 def describe_miss(budget: Budget, key: str, figure: float, limit: float, where: str = "") -> str:
     return (
-        f"its {budget.metric if key == 'metric' else key} is {figure:.4g}{where}, "
-        f"and the budget is {'at least' if AT_LEAST[key] else 'at most'} {limit:.4g}"
+        f"its {budget.metric if key == 'metric' else key} is {figure:.4g}{where}, but the quality budget is "
+        f"{'at least' if AT_LEAST[key] else 'at most'} {limit:.4g}"
     )
 
 
@@ -134,7 +137,10 @@ def _ignores_rows(found: Evidence, expected: Evidence) -> str | None:
         is_batch = right.dtype.kind == "f" and right.ndim > 1 and len(right) > 1 and right[0].size >= FEWEST
         is_constant = is_batch and all(np.array_equal(row, found[name][0]) for row in found[name])
         if is_constant and _distance(np.roll(right, 1, 0), right).get("relative_error", 0) > DISTINCT:
-            return f"every row of {name} is the same, and those of the exact result differ"
+            return (
+                f"every row of {name} is the same, but the rows of the full-precision result differ, so it "
+                "seems to ignore its input"
+            )
     return None
 
 
@@ -177,7 +183,8 @@ def _other_fills(found: Evidence, expected: Evidence) -> str | None:
             )
             if not kept.all():
                 return (
-                    f"{name} has {mine[kept.argmin()]:g} where the exact result has {theirs[kept.argmin()]:g}"
+                    f"{name} has {mine[kept.argmin()]:g} where the full-precision result has "
+                    f"{theirs[kept.argmin()]:g}"
                 )
     return None
 

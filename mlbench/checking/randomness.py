@@ -63,7 +63,10 @@ def _test(what: str, mine: np.ndarray, theirs: np.ndarray, slack: float) -> Verd
     problem = None
     if apart > allowed:
         problem = f"{what} is {_range(mine)} over {count} calls, but its peer's is {_range(theirs)}"
-    scope = f"{len(STATISTICS)} statistics of each result over {count} calls, against peers"
+    scope = (
+        f"its results are random, so {len(STATISTICS)} statistics of each, over {count} calls, were "
+        "compared with its peers'"
+    )
     return Verdict("statistics", apart / count, allowed / count, scope, problem)
 
 

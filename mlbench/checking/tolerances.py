@@ -56,7 +56,10 @@ def for_single_gradients(dtype: str, own: float | None) -> float:
 
 def undecided(error: float) -> str:
     """The scope of a check that passed only under UNDECIDED_GRADIENTS."""
-    return f"gradients by size only: their direction is {error:.2f} off, as rounding alone can make it"
+    return (
+        f"gradients by size only: their direction is off by {error:.2f} of their norm, which rounding alone "
+        "can cause at this precision. A run in float32 checks them in full"
+    )
 
 
 def precision(settings: Settings) -> str:

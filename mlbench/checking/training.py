@@ -24,7 +24,7 @@ KINKED_SHARE = 0.9
 # How closely a step follows its formula, where the gradient is not in doubt. Hyperparameters are often
 # float32 whatever the weights are, which puts 1 - beta2 off by 1.3e-5.
 ARITHMETIC = 1e-4
-FORMULAS = "updates against the optimizer's formulas"
+FORMULAS = "updates checked against the optimizer's formulas"
 # Evidence from `mlbench.worker.parts.training` that only the formulas check: correct peers diverge in it.
 OWN = ("steps.", "losses", "looped", "epsilon_outside")
 
@@ -75,7 +75,10 @@ def follows(
         if key.startswith("steps.")
     }
     if not steps:
-        return Verdict("none", scope="it showed no steps of its optimizer")
+        return Verdict(
+            "none",
+            scope="updates not checked: the backend does not expose its optimizer's steps",
+        )
     allowed = tolerances.for_gradients(dtype, kinked, tolerance)
     # A gradient that vanishes, like that of a bias before a batch norm, is rounding noise of this size.
     noise = tolerances.VALUES[dtype] * np.max([_rms(sample[1]) for sample in steps.values()], axis=0)
@@ -111,7 +114,10 @@ def follows(
     if verdict.problem:
         return verdict
     if not seen:
-        return Verdict("none", scope=f"its updates are lost in the rounding of {dtype} weights")
+        return Verdict(
+            "none",
+            scope=f"updates not checked, being lost in the rounding of {dtype} weights; raise learning_rate",
+        )
     if optimizer.weight_decay and not decay_seen:
         return replace(verdict, scope=f"{FORMULAS}, but its weight decay is too small to see in {dtype}")
     return verdict
@@ -125,7 +131,9 @@ def _looped(found: Evidence, dtype: str) -> Iterator[Verdict]:
         allowed = tolerances.VALUES[dtype]
         scale = np.ptp(single) * tolerances.KINKED_GRADIENTS[dtype] / allowed
         verdict = differences.compare("the loop's losses", looped, single, allowed, scale)
-        problem = f"the loop's first losses are {looped}, but those of single steps {single}"
+        problem = (
+            f"with batches_per_step, the loop's first losses are {looped}, but single steps give {single}"
+        )
         yield replace(verdict, problem=verdict.problem and problem)
 
 
@@ -181,9 +189,13 @@ def agree(
 def step_scope(against: str, gradients: Verdict, followed: Verdict | None) -> str:
     """How far the check of a step went. `followed` is from `follows`, if the contender showed its steps."""
     if gradients.scope:
-        first = f"loss against {against}; {gradients.scope}"
+        first = f"compared the loss against {against}; {gradients.scope}"
     else:
-        first = f"loss and gradients against {against}" if followed else "loss and first update"
+        first = (
+            f"compared the loss and gradients against {against}"
+            if followed
+            else "compared the loss and first update"
+        )
     return f"{first}; {updates_scope(followed)}" if followed else first
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from mlbench.checking.verdict import Oracle
 from mlbench.core.workspace import Workspace
 
-NO_PEER = "no reference, and no other contender to compare with"
+NO_PEER = "there is no reference, and no other contender to compare with"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def note(own: Results, new: Collection[Results]) -> str | None:
     if not new:
         return None
     if later.would_pass(own, lambda _, array: np.broadcast_to(np.zeros((), array.dtype), array.shape)):
-        passing = "zeros would pass it"
+        passing = "a result of all zeros would pass it"
     elif all(_stands_in(own, other) for other in new):
         passing = "the results for other inputs would pass it too"
     else:
@@ -36,12 +36,13 @@ def _of_budget(own: Results, new: Collection[Results], budget: Budget) -> str | 
     given, names = quality.results(own.evidence), own.inspection.output_names
     if all(array.ndim > 1 and len(array) > 1 for array in given.values()):
         others = [{name: np.roll(array, 1, 0) for name, array in given.items()}]
-        passing = "each row's results are within the budget for the next row too"
+        passing = "swapping the results of different rows would also stay within the budget"
     else:
         others = [dict(each.evidence) for each in new]
         passing = "the results for other random inputs are within the budget too"
     if not others or any(quality.judge(other, given, names, budget).problem for other in others):
         return None
     return (
-        f"its quality proves little, since {passing}; give it real inputs that differ, or a tighter `quality`"
+        f"the quality check proves little, since {passing}; give it real inputs that differ, or a tighter "
+        "`quality`"
     )

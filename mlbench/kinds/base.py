@@ -15,7 +15,9 @@ from mlbench.worker import Backend, Job, Settings, Unsupported, values
 
 # In `Kind.applied_settings`: every value.
 ANY = None
-ANOTHER_WORKLOAD = "variants must compute the same. To compare other models or arguments, use a matrix axis"
+ANOTHER_WORKLOAD = (
+    "variants must compute the same result. To time other models or arguments, use a matrix axis"
+)
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,9 @@ class Kind:
                 yield name, _given(name, spec, dtype)
                 continue
             if dtype == "float16" and spec.range and max(map(abs, spec.range)) > np.finfo(dtype).max.item():
-                raise Unsupported(f"the range of {name} does not fit float16; narrow it, or use bfloat16")
+                raise Unsupported(
+                    f"the `range` of the input {name} does not fit float16; narrow it, or use dtype=bfloat16"
+                )
             yield name, values.draw(settings.seed, name, spec.shape, dtype, spec.range)
 
     def data(self, definition: Definition, settings: Settings) -> Collection[str]:
@@ -168,5 +172,5 @@ def _given(name: str, spec: Input, dtype: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         stored = np.array(values.rounded(array, dtype), order="C")
     if (np.isfinite(array) & ~np.isfinite(stored)).any():
-        raise Unsupported(f"the values of {name} do not fit {dtype}; use another dtype")
+        raise Unsupported(f"the values of the input {name} do not fit {dtype}; use a wider dtype")
     return stored

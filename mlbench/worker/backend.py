@@ -116,5 +116,5 @@ class Backend:
     def part(self, part: str) -> Any:
         """Import one of the plugin's optional modules. `mlbench.worker.parts` says what each holds."""
         if not self.has_part(part):
-            raise Unsupported(f"the {self.name} backend has no support for {part}")
+            raise Unsupported(f"the {self.name} backend has no support for {part}; use another backend")
         return importlib.import_module(f"{type(self).__module__}.{part}")

@@ -99,5 +99,5 @@ def needing_packages() -> Iterator[None]:
         yield
     except ImportError as error:
         install = f"{sys.executable} -m pip install {str(error.name).partition('.')[0]}"
-        advice = f". If it is missing: {install}" if error.name else ""
+        advice = f". If it is missing, install it with: {install}" if error.name else ""
         raise Unavailable(summary(error) + advice) from error

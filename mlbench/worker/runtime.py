@@ -55,7 +55,10 @@ class Runtime:
         if index >= found:
             raise Unavailable(f"there is no {device}: {name} finds {found} CUDA device(s), numbered from 0")
         if index + needed > found:
-            raise Unavailable(f"shards={needed}, but {name} finds {found - index} GPU(s) from {device} on")
+            raise Unavailable(
+                f"shards={needed} needs as many GPUs, but {name} finds {found - index} GPU(s) from {device} "
+                "on; lower `shards`"
+            )
         return index
 
     def check_tf32(self, capability: float) -> bool:
@@ -101,7 +104,9 @@ class Runtime:
 
     def autocast(self, function: Function) -> Function:
         """The user's `function` in the mixed precision of `settings.autocast`, which is set."""
-        raise Unsupported(f"{self.backend.name} has no autocast for your code; leave it at its default")
+        raise Unsupported(
+            f"{self.backend.name} has no autocast for your code; leave `autocast` at its default"
+        )
 
     def forward(self, function: Function) -> Function:
         """`function` compiled as `settings.compile` says, to be called with no gradient recorded."""
@@ -183,7 +188,9 @@ def _require_preloaded(libraries: str) -> None:
         try:
             ctypes.CDLL(library, os.RTLD_NOLOAD)
         except OSError as error:
-            raise Unavailable(f"LD_PRELOAD names {library}, which could not be loaded") from error
+            raise Unavailable(
+                f"LD_PRELOAD names {library}, which could not be loaded; check its path"
+            ) from error
 
 
 def fetch_outputs(runtime: Runtime, graph: Graph, result: Any) -> dict[str, np.ndarray]:
@@ -196,6 +203,7 @@ def fetch(runtime: Runtime, native: Any, tensor: Tensor) -> np.ndarray:
     """A result's values in the written layout, if it was computed in the dtype that was asked for."""
     if tensor.is_float and runtime.dtype(native) != tensor.dtype:
         raise Unsupported(
-            f"{runtime.backend.name} gave {runtime.dtype(native)} where {tensor.dtype} was asked for"
+            f"{runtime.backend.name} returned {runtime.dtype(native)} where {tensor.dtype} was asked for; "
+            "use another dtype or backend"
         )
     return layout.written(runtime.get(native), tensor)

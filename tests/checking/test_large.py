@@ -76,8 +76,8 @@ def test_one_value_of_ordinary_size_fails_alone(name, key):
 def test_the_reason_names_the_place_and_the_share_is_of_the_whole():
     local, found = results("tanh")
     judge, index = local.oracle(), unsampled(local, "out.0")
-    assert judge(found).scope.endswith("the rest of out.0 in blocks")
-    assert judge(found).scope.endswith("against a contender that passed in blocks")
+    assert judge(found).scope.endswith("the rest of out.0 was checked in full, block by block")
+    assert judge(found).scope.endswith("against a contender that passed a full check")
     verdict = judge(spoilt(found, "out.0", index, 2))
     assert verdict.problem.startswith(f"out.0[{index[0]}, {index[1]}] is 2,")
     assert verdict.share == pytest.approx(1 / 6300)
@@ -86,7 +86,7 @@ def test_the_reason_names_the_place_and_the_share_is_of_the_whole():
 def test_a_product_is_projected_and_says_so():
     local, found = results("fc", mode="grad")
     assert local.oracle()(found).scope.endswith(
-        "the rest of out.0, grad.x, grad.w, grad.b by a random projection"
+        "the rest of out.0, grad.x, grad.w, grad.b was checked by a random projection"
     )
 
 
@@ -96,7 +96,7 @@ def test_work_too_large_for_blocks_is_screened(monkeypatch, key, dtype):
     monkeypatch.setattr(graph_rest, "WHOLE_BUDGET", 0)
     local, found = results("tanh", mode="grad", dtype=dtype)
     judge, index = local.oracle(), unsampled(local, key)
-    assert judge(found).scope.endswith("only for huge values and lines of zeros")
+    assert judge(found).scope.endswith("only for huge values and for rows or columns of zeros")
     assert judge(spoilt(found, key, index, 1e30)).problem
     assert judge(spoilt(found, key, index[0], 0)).problem
     assert judge(spoilt(found, key, (slice(None), index[1]), 0)).problem is not None

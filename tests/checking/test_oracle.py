@@ -89,7 +89,7 @@ def test_a_wrong_output_fails(name, dtype):
     assert f"out.0{list(corner)} is nan" in problem(changed(right, corner, np.nan))
     assert "is inf" in problem(changed(right, corner, np.inf))
     assert "has the shape" in problem(right[None])
-    assert "one output too many" in judge({**found, "out.1": right}).problem
+    assert "too many outputs: out.1" in judge({**found, "out.1": right}).problem
 
 
 def test_float32_is_told_from_float16_unless_tf32_or_the_benchmark_allows_it():
@@ -145,7 +145,7 @@ def test_dropout_is_held_to_its_rate_its_scale_and_its_own_mask(dtype):
     x = Local(WORKLOADS["dropout"], dtype=dtype).arrays["x"]
     other = np.random.default_rng(0).random(x.shape)
     assert judge(found).against == "statistics"
-    assert "must be scaled by 1.25" in judge({**found, "out.0": found["out.0"] * 0.8}).problem
+    assert "values that it keeps by 1.25" in judge({**found, "out.0": found["out.0"] * 0.8}).problem
     assert "0.00% of" in judge({**found, "out.0": x * 1.25}).problem
     assert "the rate is 20.00%" in judge({**found, "out.0": x * 1.25 * (other > 0.25)}).problem
     assert "grad.x" in judge({**found, "out.0": x * 1.25 * (other > 0.2)}).problem

@@ -56,7 +56,7 @@ def test_a_gradient_that_rounding_may_have_turned_is_checked_by_size_and_says_so
     assert between(turned(apart / 2), right, dtype).scope is None
     verdict = between(turned(apart), right, dtype)
     assert verdict.problem is None
-    assert f"by size only: their direction is {apart:.2f} off" in verdict.scope
+    assert f"by size only: their direction is off by {apart:.2f}" in verdict.scope
     assert between(turned(apart * 1.6), right, dtype).problem
     assert between(right | {"grad.x": X * (1 + apart)}, right, dtype).problem
     assert between(turned(0.05), right, "float32").problem
@@ -65,7 +65,7 @@ def test_a_gradient_that_rounding_may_have_turned_is_checked_by_size_and_says_so
 def test_both_must_give_the_same_arrays():
     both = {"out.0": X, "grad.x": X}
     assert "grad.x is missing" in between({"out.0": X}, both).problem
-    assert "peer has no grad.x" in between(both, {"out.0": X}).problem
+    assert "grad.x, but its peer does not" in between(both, {"out.0": X}).problem
 
 
 def test_agreeing_on_nothing_is_no_check():
@@ -168,7 +168,10 @@ def vote(answers, codes=None):
 
 def test_the_odd_one_out_is_told_who_disagrees():
     assert vote("aab") == [None, None, "it disagrees with c0, c1: b is not a"]
-    assert vote("ab")[0] == "it disagrees with c1, and no majority says which is right: a is not b"
+    assert vote("ab")[0] == (
+        "it disagrees with c1, and no majority says which is right "
+        "(a reference or one more contender would decide): a is not b"
+    )
 
 
 @given(st.lists(st.sampled_from("abc"), min_size=2, max_size=7))

@@ -163,4 +163,4 @@ def test_a_calibration_file_that_changes_nothing_is_named(tmp_path):
     inputs = {"x": {"shape": (16, 64), "file": str(tmp_path / "batch.npz"), "key": "rows"}}
     written = saved(tmp_path / "m.onnx", inputs=inputs, options={"calibration": str(tmp_path / "batch.npz")})
     dynamic, static = records(written, [ORT | INT8, OPENVINO | INT8])
-    assert "is not used" in dynamic.notes["calibration"] and "the very x" in static.notes["calibration"]
+    assert "is not used" in dynamic.notes["calibration"] and "the same x" in static.notes["calibration"]

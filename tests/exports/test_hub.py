@@ -107,7 +107,7 @@ def test_a_damaged_folder_gets_a_message(file, content, words, hub_models, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("args", "words"), [({"sequence": 19}, "at most 18"), ({"image_size": 8}, "sizes none")]
+    ("args", "words"), [({"sequence": 19}, "at most 18"), ({"image_size": 8}, "does not apply")]
 )
 def test_a_size_that_the_model_cannot_take_is_refused(args, words, hub_models):
     outcome = check(hub(hub_models / "bert", **args), "torch")

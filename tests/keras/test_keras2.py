@@ -56,5 +56,5 @@ def test_it_computes_what_the_keras_3_file_does(keras_models, tmp_path, name):
 
 
 def test_its_lambdas_are_refused_too(keras_models, tmp_path):
-    with pytest.raises(Unsuitable, match="lambda, which is never run"):
+    with pytest.raises(Unsuitable, match="lambda, which mlbench does not run"):
         reading.read(rewritten(keras_models / "lambda.keras", tmp_path))

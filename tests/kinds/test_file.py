@@ -95,7 +95,7 @@ def test_the_evaluators_own_faults_condemn_nobody(node):
     outcome = check(written, "onnxruntime")
     assert outcome.status == "ok", outcome.reason
     # A later release of onnx may have mended it.
-    assert outcome.verdict.against == "reference" or "faults of its own" in outcome.verdict.scope
+    assert outcome.verdict.against == "reference" or "bugs of its own" in outcome.verdict.scope
 
 
 def test_the_evaluator_condemns_only_with_a_witness(tmp_path):
@@ -306,9 +306,9 @@ def test_keras_files(keras_models, tmp_path):
     assert refusal(found, settings) is None
     assert "Keras does not run on numpy" in refusal(found, Settings("numpy", compile="eager"))
     assert "use dtype=float16" in refusal(resolved(definition("half.keras", kind="file")), settings)
-    with pytest.raises(Invalid, match="lambda, which is never run"):
+    with pytest.raises(Invalid, match="lambda, which mlbench does not run"):
         resolved(definition("lambda.keras", kind="file"))
     with zipfile.ZipFile("odd.keras", "w") as archive:
         archive.writestr("config.json", "[]")
-    with pytest.raises(Invalid, match="no Keras 3 model"):
+    with pytest.raises(Invalid, match="not a Keras 3 model"):
         resolved(definition("odd.keras", kind="file"))

@@ -56,7 +56,7 @@ def test_an_architecture_that_a_runtime_lacks_is_unsupported_there_alone(languag
 def test_a_model_without_a_tokenizer_runs_on_random_ids_and_says_so(language_models):
     found = records(llm(language_models / "no_tokenizer"), on("onnxruntime", "ctranslate2", phase="decode"))
     assert statuses(found) == [("ok", None)] * 2
-    assert all("random ids" in record.notes["prompt"] for record in found)
+    assert all("random token ids" in record.notes["prompt"] for record in found)
 
 
 def test_compiled_decoding_runs_into_a_sliding_window(language_models):
@@ -165,7 +165,7 @@ def test_a_prompt_beyond_the_context_is_refused_before_any_weight_is_read(langua
 @pytest.mark.parametrize(
     ("name", "args", "reason"),
     [
-        ("bert", {}, "no causal language model"),
+        ("bert", {}, "not a causal language model"),
         ("headless", {}, "such as lm_head.weight"),
         ("no_tokenizer", {"prompt": "Hello"}, "has no tokenizer"),
         ("llama", {"prompt": "Hello"}, "the prompt has 5 tokens, and prompt_tokens is 12"),

@@ -44,8 +44,19 @@ def test_backends_are_not_held_against_each_other():
     outcomes = check_together(written, [{"backend": name} for name in entries])
     assert [(o.status, o.verdict.against) for o in outcomes] == [("ok", "none")] * 2
     for name, outcome in zip(entries, outcomes, strict=True):
-        assert f"across backends, and no other contender on {name} " in outcome.verdict.scope
+        assert outcome.verdict.scope == (
+            f"not checked: no other contender on {name} has the same weights, and factories are not "
+            f"compared across backends. To check it, run another variant or setting on {name}"
+        )
     assert [outcome.details["parameters"] for outcome in outcomes] == [56, 54]
+
+
+def test_a_lone_factory_in_training_says_how_to_have_it_checked():
+    written = definition({"torch": "torch.nn:Tanh"}, ROWS, "factory")
+    (outcome,) = check_together(written, [{"backend": "torch", "mode": "grad"}])
+    assert outcome.verdict.scope.endswith(
+        "another variant or setting on torch. If only one of the two uses dropout, they cannot be compared"
+    )
 
 
 def test_a_keras_layer_is_made_in_the_dtype_that_was_asked_for():

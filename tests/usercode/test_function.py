@@ -70,10 +70,11 @@ def test_without_a_reference_the_majority_decides():
         ("in_place", "numpy", {}, "mismatch", "changes its input x"),
         ("in_place", "torch", {"mode": "grad"}, "mismatch", "changes its input x"),
         ("donating", "jax", {"compile": "eager"}, "mismatch", "donates its input x"),
-        ("widening", "numpy", {}, "unsupported", "gave float64 where float32"),
-        ("number", "numpy", {}, "error", "gave float; it must give numpy tensors"),
-        ("nothing", "numpy", {}, "error", "gave NoneType"),
-        ("to_numpy", "torch", {}, "error", "numpy's ndarray"),
+        ("widening", "numpy", {}, "unsupported", "returned float64 where float32"),
+        ("number", "numpy", {}, "error", "returned an object of type float; it must return numpy"),
+        ("nothing", "numpy", {}, "error", "returned None; it must return numpy tensors"),
+        ("boxed", "numpy", {}, "error", "boxed returned an object of type functions.Box; it must"),
+        ("to_numpy", "torch", {}, "error", "an object of type numpy.ndarray; it must return torch"),
         ("one_thread", "torch", {}, "unsupported", "changes threads"),
         ("failing", "jax", {}, "error", ": return x.no_such_method())"),
         ("prodcut", "numpy", {}, "error", "Did you mean 'product'?"),
@@ -109,7 +110,11 @@ def test_a_file_that_does_not_import_shows_its_line(text, status, words, tmp_pat
 @pytest.mark.parametrize(("reference", "words"), [("failing", "no_such_method"), ("narrowing", "float64")])
 def test_a_broken_reference_is_blamed(reference, words):
     outcome = check(function("transposed", X, reference), "torch", mode="grad")
-    assert outcome.status == "error" and "the reference failed" in outcome.reason and words in outcome.reason
+    assert (
+        outcome.status == "error"
+        and "the `reference` function failed" in outcome.reason
+        and words in outcome.reason
+    )
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch", "paddle"])

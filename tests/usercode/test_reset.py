@@ -254,7 +254,7 @@ def test_honest_code_passes(written, kind, name, reset):
         ("micro", "silent", ":nothing", "unsupported", "return what it changes"),
         ("function", "sort", ":broken", "error", "no way back (at random.py:"),
         ("function", "sort", ":forgett", "error", "Did you mean 'forget'"),
-        ("function", "sort", ":of_inputs", "error", "It gets no inputs"),
+        ("function", "sort", ":of_inputs", "error", "it gets no inputs"),
         ("factory", "Cache", "rewnd", "error", "Did you mean 'rewind'"),
     ],
 )

@@ -42,7 +42,7 @@ class FunctionReference:
         try:
             answer = self._call(compute, workspace)
         except Failure as failure:
-            raise Failure(f"the reference failed: {failure}") from failure
+            raise Failure(f"the `reference` function failed: {failure}") from failure
         expected, slopes = load_arrays(answer.expected), []
         for name, (files, scale, vanishes, doubt) in answer.slopes.items():
             directions, values = load_arrays(files).values()

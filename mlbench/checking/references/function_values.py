@@ -147,10 +147,13 @@ def _forward(code: Code, differentiated: bool) -> Forward:
             raise errors.failure(error) from error
         outputs = [np.asarray(leaf) for leaf in leaves(result)]
         if not outputs or any(output.dtype.kind not in "fciub" for output in outputs):
-            raise Failure(f"{code} returned {type(result).__name__}; it must return arrays of numbers")
+            raise Failure(f"{code} returned {type(result).__name__}; it must return NumPy arrays of numbers")
         narrow = [output.dtype.name for output in outputs if output.dtype.name in ("float16", "float32")]
         if differentiated and narrow:
-            raise Failure(f"{code} returned {narrow[0]}; it must keep its inputs' float64 to check gradients")
+            raise Failure(
+                f"{code} returned {narrow[0]}; it must keep its inputs' float64, since gradients are "
+                "checked by finite differences"
+            )
         return [real(output) for output in outputs]
 
     return forward

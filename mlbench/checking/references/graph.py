@@ -12,7 +12,10 @@ from mlbench.graphs.builder import MixedDtypes
 from mlbench.graphs.reference import evaluate
 from mlbench.worker import Graph, Optimizer
 
-TOO_LARGE = "too large for the reference, and no other contender to compare with"
+TOO_LARGE = (
+    "too large for the reference, and no other contender ran to compare with; add a second backend, or use "
+    "smaller shapes"
+)
 # What goes wrong on harder inputs goes wrong all over a tensor, so a small sample shows it.
 HARDER_BUDGET = 1e6
 

@@ -29,7 +29,7 @@ Arrays = Mapping[str, np.ndarray]
 def oracle(graph: Graph, arrays: Arrays, settings: Settings, tolerance: float | None = None) -> Oracle | None:
     """The judge of `mode=infer` or `grad` on these inputs, or None if the reference would take too long."""
     if hidden := hazards.hidden_choice(graph):
-        unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
+        unchecked = Verdict("none", scope=f"checked only for shapes and finite values, since {hidden}")
         return lambda found: unsound(graph, settings, found) or unchecked
 
     sample = sampling.choose(graph, OUTPUT_BUDGET, settings.seed)
@@ -82,7 +82,7 @@ class _Judge(OracleWithRivals):
         verdict = unsound(self.graph, self.outputs.settings, found) or closeness.worst(verdicts())
         if verdict.against == "none":
             return verdict
-        rests = (f"the rest of {', '.join(names)} {how}" for how, names in methods.items())
+        rests = (f"the rest of {', '.join(names)} was checked {how}" for how, names in methods.items())
         scope = "; ".join([f"sampled: {self.sampled}", *rests]) if self.sampled else None
         random = any(node.op == "dropout" for node in self.graph.nodes)
         return replace(verdict, against="statistics" if random else "reference", scope=scope)

@@ -35,10 +35,12 @@ FINE = ("float32", "float64")
 MOST_RIVALS = 2
 
 PROJECTED = "by a random projection"
-WHOLE = "in blocks"
-PASSED = "against a contender that passed in blocks"
-SCREENED = "only for huge values and lines of zeros"
-DISPUTED = "only for huge values, lines of zeros and the largest difference from other contenders"
+WHOLE = "in full, block by block"
+PASSED = "against a contender that passed a full check"
+SCREENED = "only for huge values and for rows or columns of zeros"
+DISPUTED = (
+    "only for huge values, for rows or columns of zeros, and where it differs most from other contenders"
+)
 
 Rivals = Sequence[Callable[[], Evidence]]
 

@@ -36,7 +36,7 @@ def oracle(
 ) -> Oracle | None:
     """The judge of `mode=train` on a graph that ends in its loss, if the reference is affordable."""
     if hidden := hazards.hidden_choice(graph):
-        unchecked = Verdict("none", scope=f"only shapes and finiteness: {hidden}")
+        unchecked = Verdict("none", scope=f"checked only for shapes and finite values, since {hidden}")
         return lambda found: unsound(graph, found) or unchecked
     if sampling.choose(graph, math.inf, settings.seed).cost > MOST_AT_ONCE:
         return None
@@ -95,7 +95,8 @@ class _Judge:
             shown = {n: widened(found[f"update.{n}"]) / -self.optimizer.learning_rate for n in self.names}
         else:
             problem = (
-                f"it shows no gradients, without which a step of {self.optimizer.name} cannot be checked"
+                f"the backend does not expose its gradients, so a step of {self.optimizer.name} cannot be "
+                "checked; use optimizer=sgd"
             )
             return Verdict("reference", problem=problem)
         gradient = Verdict("reference")
@@ -108,7 +109,11 @@ class _Judge:
         probes = (not from_update and self.probes) or self._probes(shown, self._norms(shown, from_update))
         errors = [probe.error(shown) for probe in probes]
         if not np.isfinite(errors).all():
-            return Verdict("reference", problem="the reference is not finite near these weights")
+            return Verdict(
+                "reference",
+                problem="the reference gives NaN or infinity near these weights, so the gradient cannot be "
+                "checked; give the inputs a narrower `range`",
+            )
         if max(errors) <= self.allowed:
             self.probes = self.probes if from_update else probes
             return Verdict("reference", max(errors), self.allowed)
@@ -123,8 +128,9 @@ class _Judge:
                 return Verdict("reference", size, self.allowed, scope=tolerances.undecided(error))
         name, given, expected = self._culprit(shown, probes[errors.index(max(errors))])
         problem = (
-            f"the {'first update' if from_update else 'gradient'} is wrong, above all that of {name}: "
-            f"one direction has the slope {given:.5g}, and the reference {expected:.5g}"
+            f"the {'first update' if from_update else 'gradient'} is wrong, above all that of {name}: along "
+            f"a test direction it gives the slope {given:.5g}, but finite differences of the reference give "
+            f"{expected:.5g}"
         )
         return Verdict("reference", max(errors), self.allowed, problem=problem)
 

@@ -75,9 +75,9 @@ def hidden_choice(graph: Graph) -> str | None:
     for node in graph.nodes:
         x, last = node.inputs[0], node.outputs[-1]
         if node.op == "dropout" and node.args["rate"] and last.name in consumed:
-            return "the random mask of a dropout inside the graph cannot be seen"
+            return "later nodes use the result of a dropout, whose random mask is unknown"
         if node.op == "topk" and last.name in consumed:
-            return "the graph goes on with topk's indices, which ties and rounding leave open"
+            return "later nodes use topk's indices, which ties and rounding can change"
         if node.op == "cast" and x.is_float and not last.is_float and x.name in computed:
             return "a computed value is cast to an integer, which rounding can change by one"
     return None

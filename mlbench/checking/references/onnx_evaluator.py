@@ -48,7 +48,7 @@ class OnnxReference:
             files = workspace.call(save_outputs, request, "onnx.reference")
         except Failure as failure:
             # The evaluator lacks operators that a runtime has, which is no fault of the contender's.
-            return Peers(f"{NO_PEER} ({EVALUATOR} gave up: {failure})")
+            return Peers(f"{NO_PEER} ({EVALUATOR} could not run the file: {failure})")
         return _Judge(load_arrays(files), workspace, request, tolerance)
 
 
@@ -64,7 +64,7 @@ class _Judge(OracleWithRivals):
         verdict = closeness.between_peers(found, self.expected, dtypes, self.tolerance)
         if verdict.against == "none":
             return verdict
-        scope = f"{EVALUATOR}, in the file's own dtypes"
+        scope = f"the reference is {EVALUATOR}, in the file's own dtypes"
         if not verdict.problem:
             return replace(verdict, against="reference", scope=scope)
         if nan := closeness.unchecked(found, scope).problem:
@@ -84,10 +84,13 @@ class _Judge(OracleWithRivals):
                 # A witness between the two, within the tolerance of both, takes no side.
                 sides = fault.problem and not apart(name, witness, self.expected).problem
                 if sides and apart(name, found, witness).problem:
-                    problem = f"against {EVALUATOR}, with which {who} agrees: {fault.problem}"
+                    problem = f"it differs from {EVALUATOR}, with which {who} agrees: {fault.problem}"
                     return replace(fault, against="reference", scope=scope, problem=problem)
         where = verdict.problem.replace("its peer", "the evaluator")
-        scope = f"{EVALUATOR} disagrees ({where}), but it has faults of its own and nothing else bears it out"
+        scope = (
+            f"not checked: {EVALUATOR} disagrees ({where}), but it has bugs of its own and no other result "
+            "confirms it; add another backend to decide"
+        )
         return Verdict("none", scope=scope, undecided=True)
 
     def _witnesses(self, rivals: Sequence[Callable[[], Evidence]]) -> Iterator[tuple[str, Evidence]]:

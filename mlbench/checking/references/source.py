@@ -15,7 +15,7 @@ from mlbench.worker import HALVES, Failure
 from mlbench.worker.building import Evaluated
 from mlbench.worker.messages import PeerGroup, load_arrays
 
-RANDOM = "not checked: the source model's outputs are random"
+RANDOM = "not checked: the source model's outputs are random, so there is nothing fixed to compare with"
 # A contender may be this many times as far from the source as rounding alone moves the source itself.
 PER_ROUNDING = 4
 # A model that is more sensitive than this gets no allowance, since real faults would pass as well.

@@ -100,7 +100,13 @@ class TaskOracle:
         rows = len(mistakes)
         right = rows - np.count_nonzero(mistakes.reshape(rows, -1).sum(axis=1))
         if scores.max() != right / rows:
-            return f"it claims an accuracy of {scores.max():.6g}, but has {right} of {rows} rows right"
+            return (
+                f"it claims an accuracy of {scores.max():.6g}, but its own logits get {right} of {rows} "
+                "rows right"
+            )
         if (scores[:-1] >= self.target).any():
-            return f"it trained on after epoch {np.argmax(scores >= self.target) + 1}, which met the target"
+            return (
+                f"it trained on after epoch {np.argmax(scores >= self.target) + 1}, which had already met "
+                "the target"
+            )
         return None

@@ -17,7 +17,10 @@ from mlbench.worker.user.calls import Calls, CodeSpec
 from mlbench.worker.user.programs import Programs
 from mlbench.worker.user.resets import Reset
 
-RANDOM = PeerGroup(None, unchecked="not checked: its outputs are random, and no eval mode turns that off")
+RANDOM = PeerGroup(
+    None,
+    unchecked="not checked: its outputs are random even in eval mode; turn that off, or seed it in a `reset`",
+)
 
 
 def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
@@ -80,8 +83,8 @@ def _require_layout(calls: Calls, adapter: type[Module]) -> None:
     layout = calls.runtime.settings.layout
     if layout not in adapter.layouts:
         raise Unsupported(
-            f"what {calls.code} returns takes its inputs as they are written and has no layout={layout}; "
-            "use layout=native"
+            f"layout={layout} does not apply to what {calls.code} returns, which takes its inputs as they "
+            "are written; use layout=native"
         )
 
 
@@ -91,16 +94,18 @@ def _require_dtype(calls: Calls) -> None:
     carried = (*calls.dtypes.values(), *calls.code.args.values(), Settings.dtype)
     if settings.dtype not in carried:
         raise Unsupported(
-            f"what {calls.code} returns is no module, and no input follows dtype={settings.dtype}"
+            f"dtype={settings.dtype} would change nothing: {calls.code} returns a plain callable with no "
+            "weights to cast, and no input follows that setting. Leave `dtype` out of a float input, or "
+            "use dtype=float32"
         )
 
 
 def _same_weights(runtime: Runtime, weights: str, as_written: bool, dropout_off: bool = False) -> PeerGroup:
     """Each framework holds its weights in its own order and layout, so a group has one backend."""
     backend = runtime.backend.name
-    mode = "; in eval mode, to turn its randomness off" if dropout_off else ""
-    key, scope = f"{backend} {weights}{mode}", f"within {backend}, not across backends{mode}"
-    return PeerGroup(key, scope, as_written=as_written and not dropout_off)
+    mode = "; checked in eval mode, to turn its randomness off" if dropout_off else ""
+    scope = f"compared within {backend}, not across backends, which order their weights differently{mode}"
+    return PeerGroup(f"{backend} {weights}{mode}", scope, as_written=as_written and not dropout_off)
 
 
 def _keras(calls: Calls, layer: Any) -> Program:
@@ -110,13 +115,13 @@ def _keras(calls: Calls, layer: Any) -> Program:
     _require_layout(calls, Module)
     if calls.calling.keywords or calls.calling.outputs or calls.gives_loss or runtime.settings.autocast:
         raise Unsupported(
-            f"{calls.code} returns a Keras model, which Keras calls and trains in its own way: "
-            "`keywords`, `outputs`, `loss` and autocast do not apply to it"
+            f"{calls.code} returns a Keras model, which Keras calls and trains in its own way: `keywords`, "
+            "`outputs`, `loss` and autocast do not apply to it, so leave them out"
         )
     if calls.reset:
-        raise Unsupported(f"{calls.code} returns a Keras model, whose state Keras holds; it takes no `reset`")
+        raise Unsupported(f"{calls.code} returns a Keras model, whose state Keras manages; remove `reset`")
     if runtime.settings.compile_options and runtime.settings.mode == "train":
-        raise Unsupported("Keras compiles its own steps, and takes no compile_options")
+        raise Unsupported("Keras compiles its own steps, and takes no compile_options; leave them out")
     program = keras_models.prepare(runtime, layer, calls.dtypes, keep_weights=keep)
     shapes = [(tuple(weight.shape), weight.trainable) for weight in layer.weights]
     weights = "own" if keep and runtime.settings.mode == "infer" else f"keras {keep} {shapes}"
@@ -160,7 +165,8 @@ class _Native:
             program.details["parameters"] = sum(math.prod(map(int, w.shape)) for w in self.weights.values())
         elif self.training:
             program.notes.append(
-                "it is no module and shows no weights, so only its inputs are differentiated"
+                "the factory returns a plain callable, whose weights mlbench cannot see, so only its "
+                "inputs are differentiated; return a module to include the weights"
             )
         return program
 

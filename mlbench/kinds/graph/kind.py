@@ -29,7 +29,7 @@ class WrittenGraph(GraphKind):
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if not isinstance(written.target, list | tuple) or not written.target:
-            raise Invalid("graph", f"{written.target!r} is no list of nodes, such as [{EXAMPLE}]")
+            raise Invalid("graph", f"expected a list of nodes, such as [{EXAMPLE}], not {written.target!r}")
         if written.args:
             raise Invalid("args", "a graph takes no arguments of its own; put them in a node's args")
         nodes = []
@@ -50,7 +50,11 @@ class WrittenGraph(GraphKind):
                 for name in node["in"]:
                     if name not in builder.tensors:
                         problem = unknown("tensor", name, builder.tensors)
-                        raise Invalid("in", f"{problem} A node takes inputs and what earlier nodes give.")
+                        raise Invalid(
+                            "in",
+                            f"{problem} A node can take only the benchmark's inputs and the outputs of "
+                            "earlier nodes.",
+                        )
                 builder.add(
                     node["op"], [builder.tensors[name] for name in node["in"]], node["args"], node["out"]
                 )
@@ -69,7 +73,7 @@ def _at(number: int) -> Iterator[None]:
 
 def _read(node: object) -> WrittenNode:
     if not isinstance(node, dict):
-        raise Invalid("", f"{node!r} is no node, such as {EXAMPLE}")
+        raise Invalid("", f"expected a node, such as {EXAMPLE}, not {node!r}")
     only_known(node, WrittenNode.__annotations__)
     for key in ("op", "in", "out"):
         if key not in node:
@@ -83,7 +87,7 @@ def _read(node: object) -> WrittenNode:
     }
     if node.get("shard") is not None:
         if type(node["shard"]) is not int or node["shard"] < 0:
-            raise Invalid("shard", f"{node['shard']!r} will not do; give a whole number of 0 or more")
+            raise Invalid("shard", f"expected a whole number of 0 or more, not {node['shard']!r}")
         found["shard"] = node["shard"]
     return found
 
@@ -91,7 +95,7 @@ def _read(node: object) -> WrittenNode:
 def _names(node: dict[str, Any], key: str) -> list[str]:
     names = list(node[key]) if isinstance(node[key], list | tuple) else [node[key]]
     if not all(isinstance(name, str) and name for name in names):
-        raise Invalid(key, f"{node[key]!r} will not do; give a tensor's name, or a list of names")
+        raise Invalid(key, f"expected a tensor's name or a list of names, not {node[key]!r}")
     return names
 
 

@@ -43,7 +43,9 @@ def snapshot(request: Request) -> str:
         if request.with_weights and not weights(Path(folder)):
             folder = snapshot_download(name, revision=os.path.basename(folder), allow_patterns=CHECKPOINTS)
     except HFValidationError as error:
-        raise Failure(f"{name} is neither a folder here nor an id such as microsoft/resnet-50") from error
+        raise Failure(
+            f"{name} is neither an existing folder nor a Hugging Face id such as microsoft/resnet-50"
+        ) from error
     except Exception as error:
         raise _explained(request, error) from error
     return folder
@@ -55,7 +57,7 @@ def _explained(request: Request, error: BaseException) -> Failure:
 
     name, cause = request.name, error.__cause__ or error
     if isinstance(error, RevisionNotFoundError):
-        return Failure(f"{name} has no revision {request.revision}")
+        return Failure(f"{name} has no revision {request.revision}; give a commit, branch or tag that it has")
     name += f" at the revision {request.revision}" if request.revision else ""
     answers = (getattr(each, "response", None) for each in (error, cause))
     status = next((each.status_code for each in answers if each is not None), None)
@@ -69,4 +71,7 @@ def _explained(request: Request, error: BaseException) -> Failure:
             f"cannot write {name} to the cache in {constants.HF_HUB_CACHE}: {error.strerror}. "
             "Make room there, or set HF_HUB_CACHE to another folder"
         )
-    return Unavailable(f"{name} is not in the cache, and the hub cannot be reached ({errors.summary(cause)})")
+    return Unavailable(
+        f"{name} is not in the cache, and the hub cannot be reached ({errors.summary(cause)}). Check the "
+        "network and HF_HUB_OFFLINE, or name a local folder"
+    )

@@ -45,7 +45,8 @@ def complete(
         sized = [name for name in mains if SIZED_BY.get(name) == argument and name not in written]
         if not sized:
             raise Unsupported(
-                f"args.{argument} sizes none of this model's inputs ({', '.join(mains)}); leave it out"
+                f"args.{argument} does not apply to any of this model's inputs ({', '.join(mains)}); leave "
+                "it out"
             )
     batch = next((spec.shape[0] for spec in written.values() if spec.shape), batch)
     made: dict[str, Input] = {}
@@ -65,11 +66,11 @@ def complete(
                 shape=(batch, config["num_mel_bins"], 2 * config["max_source_positions"]), range=(-1, 1)
             )
         elif not written:
-            raise Failure(f"its config does not say what {name} looks like; give it under `inputs`")
+            raise Failure(f"the model's config does not give the shape of {name}; give it under `inputs`")
     for name in written.keys() & PER_TOKEN if "input_ids" in made else ():
         if len(written[name].shape) == 2 and written[name].shape != made["input_ids"].shape:
             shapes = f"{list(written[name].shape)}, and input_ids {list(made['input_ids'].shape)}"
-            raise Failure(f"inputs: {name} has the shape {shapes}; give them one")
+            raise Failure(f"inputs: {name} has the shape {shapes}; give them the same shape")
     return made | {name: _over(made.get(name), spec) for name, spec in written.items()}
 
 

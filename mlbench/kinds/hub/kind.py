@@ -69,7 +69,8 @@ class Hub(SourceModel, repository.Repository):
             return self.export_refusal(settings) or calling.refusal(definition, settings)
         if backend.name != SOURCE:
             return (
-                f"a hub model runs on {SOURCE}, and as an export on runtimes such as onnxruntime and openvino"
+                f"a hub model does not run on {backend.name}; use {SOURCE}, or a runtime that runs its ONNX "
+                "export, such as onnxruntime or openvino"
             )
         return calling.refusal(definition, settings)
 

@@ -110,12 +110,13 @@ def _from_transformers(model: Model) -> tuple[Any, str, dict[str, str]]:
         return _from_transformers(replace(model, architecture="AutoModel"))
     if missing:
         notes["missing_weights"] = (
-            f"its files lack {len(missing)} of its weights, such as {missing[0]}; those are random"
+            f"the model's files lack {len(missing)} of its weights, such as {missing[0]}, so those were set "
+            "at random. If that is not meant, choose another class with args.architecture"
         )
     takes = inspect.signature(module.forward).parameters
     if module.config.is_encoder_decoder and "decoder_input_ids" in takes:
         module = module.get_encoder()
-        notes["encoder"] = "it has an encoder and a decoder, and only the encoder runs"
+        notes["encoder"] = "the model has an encoder and a decoder, and only the encoder is timed"
     return module, loader, notes
 
 
@@ -129,7 +130,10 @@ def _class(model: Model) -> str:
         found = getattr(transformers, model.architecture, None)
         is_model = isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
         if not (is_model or (found and model.architecture.startswith("AutoModel"))):
-            raise Failure(f"args.architecture: transformers has no model class {model.architecture}")
+            raise Failure(
+                f"args.architecture: transformers has no model class {model.architecture}; name one such as "
+                "AutoModel"
+            )
         name = model.architecture
     else:
         saved = (config.get("architectures") or ["AutoModel"])[0]

@@ -29,7 +29,9 @@ class Repository(Kind):
             raise Invalid("revision", f"expected a commit, branch or tag in quotes, not {revision!r}")
         if (folder := Path(name).expanduser()).is_dir():
             if revision:
-                raise Invalid("revision", f"{name} is a folder, which has no revisions")
+                raise Invalid(
+                    "revision", f"{name} is a local folder, which has no revisions; remove `revision`"
+                )
             files = (*download.matching(folder, self._patterns(options)), *download.weights(folder))
             options = options | {"files": list(map(str, files))}
         return written.model_copy(
@@ -81,7 +83,9 @@ def read_json(path: Path, name: str) -> dict[str, Any] | None:
     try:
         found = json.loads(path.read_bytes()) if path.is_file() else None
     except ValueError as error:
-        raise Failure(f"the {path.name} of {name} is corrupt ({error}); it is in {path.parent}") from error
+        raise Failure(
+            f"the {path.name} of {name} is corrupt ({error}); replace it in {path.parent}"
+        ) from error
     return found if isinstance(found, dict) else None
 
 
@@ -90,5 +94,8 @@ def config(folder: Path, name: str, weights: bool = True) -> dict[str, Any]:
     found = read_json(folder / download.CONFIG, name)
     if found is None or (weights and not download.weights(folder)):
         lacking = download.CONFIG if found is None else "model.safetensors or pytorch_model.bin"
-        raise Failure(f"{name} has no {lacking}, so it is no model of transformers or timm")
+        raise Failure(
+            f"{name} has no {lacking}, so it is not a transformers or timm model; use `file` for an ONNX or "
+            "Keras file, or `factory` for your own code"
+        )
     return found

@@ -19,11 +19,12 @@ class SavedKeras(SourceModel, SavedModel, keras_objects.KerasKind):
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not self.is_exported(definition, backend):
             unmixed = (
-                settings.autocast and "Keras has no autocast; save the model under a mixed policy instead"
+                settings.autocast
+                and "Keras has no autocast; save the model under a mixed-precision dtype policy instead"
             )
             return super().refusal(definition, settings, backend) or unmixed
         if settings.mode != "infer":
-            return "the export of a Keras model has no loss; use mode=infer"
+            return "the ONNX export of a Keras model has no loss; use mode=infer"
         return self.export_refusal(settings) or other_precision(definition, settings)
 
     def full_precision(self, definition: Definition, settings: Settings) -> str:

@@ -24,12 +24,15 @@ def read(path: Path) -> Signature:
         inputs = _inputs(model)
         precisions = Counter(_compute_dtype(part["config"]) for part in parts if _is_layer(part))
     except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Unsuitable(f"is corrupt, or is no Keras 3 model ({error!r}). Save it again.") from error
+        raise Unsuitable(f"is corrupt, or is not a Keras 3 model ({error!r}). Save it again.") from error
     if not has_weights:
         raise Unsuitable("holds no weights. Save it again with model.save().")
     for part in parts:
         if code := CODE.get("__lambda__" if _is_old_lambda(part) else part["class_name"]):
-            raise Unsuitable(f"holds {code}, which is never run. Build the model in a `factory` instead.")
+            raise Unsuitable(
+                f"holds {code}, which mlbench does not run from a file. Build the model in a `factory` "
+                "instead."
+            )
     for name, port in inputs.items():
         if port.dtype not in DTYPES:
             raise Unsuitable(f"has the input {name!r} ({port.dtype}). Only tensors of numbers can be used.")

@@ -34,7 +34,10 @@ class Layer(keras_objects.KerasKind):
         further = signature.called_with[1:] if signature and signature.called_with else None
         one_argument = further is not None and (not further or further[0] in NOT_DATA)
         if len(written.inputs) > 1 and one_argument and not as_list:
-            problem = f"{written.target} is called with one argument. If that is a list, add `as_list: true`."
+            problem = (
+                f"{written.target} takes one input. If it should get your inputs as one list, add `as_list: "
+                "true`."
+            )
             raise Invalid("inputs", problem)
         inputs = {name: _as_indices(spec, written) for name, spec in written.inputs.items()}
         return written.model_copy(update={"inputs": inputs, "options": {"as_list": True} if as_list else {}})
@@ -92,7 +95,10 @@ def _as_indices(spec: Input, written: Definition) -> Input:
         return spec
     low, high = spec.range or (0, rows)
     if low < 0 or high > rows:
-        raise Invalid("inputs", f"the range [{low:g}, {high:g}) does not lie within the table's {rows} rows.")
+        raise Invalid(
+            "inputs",
+            f"the range [{low:g}, {high:g}) has indices outside the embedding's {rows} rows. Narrow it.",
+        )
     return spec.model_copy(update={"dtype": spec.dtype or "int32", "range": (low, high)})
 
 

@@ -28,7 +28,11 @@ def make(name: str, args: dict[str, Any], notes: list[str]) -> Any:
     if name not in classes:
         raise Failure(unknown("Keras layer", name, classes))
     given = {key: _value(value, notes) for key, value in args.items()}
-    notes += [f"the weights are seeded, whatever {key} says" for key in args if key.endswith("_initializer")]
+    notes += [
+        f"{key} is ignored: mlbench gives every backend the same seeded weights"
+        for key in args
+        if key.endswith("_initializer")
+    ]
     # The weights are overwritten anyway, and JAX takes longer to compile a random initializer than a step.
     own = inspect.signature(classes[name].__init__).parameters
     blank = {key: "zeros" for key in own if key.endswith("_initializer")}

@@ -28,7 +28,10 @@ LENGTHS = {"prompt_tokens": 128, "new_tokens": 32}
 # The most mean KL divergence from the source, in nats, by `quantize`. That of `none` is for half precision.
 # Each is about twice the worst row of an honest contender in docs/reference/language-models.md.
 MOST_KL = {"none": 0.05, "int8": 0.25, "int4": 1.0}
-RANDOM_PROMPT = "it has no tokenizer, so its prompt is random ids, and its quality says little about text"
+RANDOM_PROMPT = (
+    "the model has no tokenizer, so its prompt is random token ids, and its quality figures say little "
+    "about real text"
+)
 
 
 class Llm(Repository):
@@ -47,7 +50,9 @@ class Llm(Repository):
 
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if written.inputs:
-            raise Invalid("inputs", "a language model makes its own; give it a `prompt` or `prompt_tokens`")
+            raise Invalid(
+                "inputs", "a language model takes no `inputs`; give it a `prompt` or `args.prompt_tokens`"
+            )
         if written.items:
             raise Invalid("items", "a language model counts its own tokens; leave it out")
         only_known(written.args, self.arguments, "args", "argument")
@@ -70,7 +75,7 @@ class Llm(Repository):
 
     def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
         if rival.kind != self.key:
-            return "a language model's variants must all be `llm`"
+            return "a language model's variants must all be `llm`; put the others in a benchmark of their own"
         return ANOTHER_WORKLOAD if rival.args != definition.args else None
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
@@ -142,7 +147,9 @@ class Llm(Repository):
             try:
                 folder, converted = workspace.apply(converting.convert, job, model)
             except Failure as failure:
-                raise type(failure)(f"converting it for {settings.backend}: {failure}") from failure
+                raise type(failure)(
+                    f"converting the model for {settings.backend} failed: {failure}"
+                ) from failure
             return Path(folder), asdict(converted)
 
         recipe = [

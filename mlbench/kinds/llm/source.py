@@ -90,7 +90,10 @@ def prompt(runtime: Runtime, wanted: Wanted) -> Prompt:
             raise Failure("`prompt` is text, and the model has no tokenizer; save one in its folder")
     room = _require_room(text, len(ids), wanted.new_tokens)
     if max(ids) >= text.vocab_size:
-        raise Failure(f"its tokenizer gives the id {max(ids)}, and the model has {text.vocab_size} tokens")
+        raise Failure(
+            f"its tokenizer gives the id {max(ids)}, but the model has only {text.vocab_size} tokens; save "
+            "the model's own tokenizer in its folder"
+        )
     experts = [count for key, count in text.to_dict().items() if key.endswith("experts") and count]
     name = (config.architectures or [config.model_type])[0]
     return Prompt(
@@ -113,11 +116,13 @@ def _causal_config(transformers: Any, model: Checkpoint, options: dict[str, bool
     # transformers has a causal head for BERT too, which sees the later tokens unless it is a decoder.
     is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not written.get("is_decoder")
     if not is_known or is_encoder or config.is_encoder_decoder:
-        raise Failure(f"a {config.model_type} model is no causal language model; time it with `hub`")
+        raise Failure(
+            f"a {config.model_type} model is not a causal language model; time it with `hub` instead of `llm`"
+        )
     if written.get("quantization_config"):
         raise Unsupported(
-            "its weights are quantised already, so there is no exact model to check against; "
-            "name the model that it was made from, and use `quantize`"
+            "its weights are quantised already, so there is no full-precision model to check against; name "
+            "the model that it was made from, and use `quantize`"
         )
     return config
 
@@ -139,7 +144,9 @@ def _tokenised(tokenizer: Any, wanted: Wanted) -> list[int]:
     ids = tokenizer(text, verbose=False)["input_ids"]
     count = wanted.prompt_tokens or len(ids)
     if not ids:
-        raise Failure("its tokenizer makes no tokens of the prompt; a file of it may be missing")
+        raise Failure(
+            "its tokenizer turns the prompt into no tokens; check that no tokenizer file is missing"
+        )
     if wanted.text is not None and count > len(ids):
         raise Failure(
             f"the prompt has {len(ids)} tokens, and prompt_tokens is {count}; "
@@ -166,7 +173,10 @@ def continuation(runtime: Runtime, request: ToContinue) -> str:
         result = model(input_ids=fed, **{keyword: cache}, **options)
         logits, cache = result.logits[:, -1].numpy().copy(), result.get(keyword)
         if cache is None:
-            raise Unsupported(f"a {type(model).__name__} keeps no cache between steps")
+            raise Unsupported(
+                f"a {type(model).__name__} keeps no cache between steps, so `llm` cannot time its decoding; "
+                "time a forward pass with `hub`"
+            )
         logits[:, ends[ends < logits.shape[1]]] = -np.inf
         # The largest of logits plus Gumbel noise is a sample of their softmax.
         tokens.append((logits + [each.gumbel(size=logits.shape[1]) for each in seeds]).argmax(1))

@@ -27,7 +27,11 @@ class Micro(UserCode):
         definition = super().resolve(written, settings)
         for args in (definition.args, *(entry["args"] for entry in targets.entries(definition).values())):
             for name in sorted(args.keys() & SETTINGS):
-                raise Invalid("args", f"`{name}` is a setting, which the set-up function gets if it takes it")
+                raise Invalid(
+                    "args",
+                    f"`{name}` is a setting, not an argument; set it as `{name}=...`, and the set-up "
+                    "function gets it if it has a parameter of that name",
+                )
         return definition.model_copy(update={"options": resetting.options(written)})
 
     def work(self, definition: Definition, settings: Settings) -> Work:

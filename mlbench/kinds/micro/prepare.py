@@ -40,11 +40,15 @@ def prepare(runtime: Runtime, spec: CodeSpec) -> Program:
                 calls.require_dtype(dtype)
             elif "float" in dtype and runtime.settings.dtype not in dtypes:
                 program.settings["dtype"] = dtype
-        runtime.peers = PeerGroup() if numbers else PeerGroup(None, unchecked="it returns no values")
+        runtime.peers = (
+            PeerGroup()
+            if numbers
+            else PeerGroup(None, unchecked="not checked: it returns no values to compare")
+        )
         if not numbers and calls.reset:
             raise Unsupported(
-                f"what {calls.code} returned gives no values, so nothing would show whether its `reset` "
-                "works; make it return what it changes"
+                f"the callable from {calls.code} returns no values, so mlbench cannot check that its "
+                "`reset` works; make it return what it changes"
             )
         if not numbers:
             program.read = None
@@ -72,7 +76,8 @@ def _require_applied(calls: Calls, applied: dict[str, Any]) -> None:
         asked = getattr(runtime.settings, key)
         if asked not in (getattr(plain, key), applied.get(key)):
             raise Unsupported(
-                f"{calls.code} is timed as it is; give it a parameter `{key}` to apply {key}={asked}"
+                f"mlbench cannot apply {key}={asked} to the micro benchmark {calls.code}; give it a "
+                f"parameter `{key}` and apply the value there, or leave {key} at its default"
             )
 
 

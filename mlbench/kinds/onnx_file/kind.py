@@ -31,7 +31,7 @@ class SavedOnnx(SavedModel):
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not parts.has(backend, OnnxFilePart):
-            return f"{backend.name} does not run .onnx files"
+            return f"{backend.name} does not run .onnx files; use a runtime such as onnxruntime or openvino"
         if settings.quantize != "none" and self.is_quantised(definition):
             return "the file is quantised already; use quantize=none"
         return super().refusal(definition, settings, backend)
@@ -56,7 +56,7 @@ class SavedOnnx(SavedModel):
         self, definition: Definition, workspace: Workspace, dtype: str | None
     ) -> building.Evaluated:
         if dtype:
-            raise Unsupported("a file runs only in the dtype that it was saved in")
+            raise Unsupported("an ONNX file runs only in the dtype that it was saved in")
         plain = replace(workspace, settings=replace(workspace.settings, quantize="none", autocast=None))
         return plain.apply(
             building.evaluate, plain.job("onnx_file", spec=self._model(definition, plain)), None
@@ -66,11 +66,13 @@ class SavedOnnx(SavedModel):
         why_not = facts_of(definition).no_reference
         if settings.variant is not None:
             # Each would pass against its own file, though they computed different things.
-            why_not = "variants are held against each other"
+            why_not = "variants are checked against each other"
         elif sum(math.prod(spec.shape) for spec in definition.inputs.values()) > MOST_REFERENCE_INPUTS:
             why_not = f"its inputs have over {MOST_REFERENCE_INPUTS:,} values"
         return (
-            Peers(f"{NO_PEER} ({why_not})")
+            Peers(
+                f"{NO_PEER} (the ONNX reference evaluator is not used, since {why_not}); add another backend"
+            )
             if why_not
             else OnnxReference(functools.partial(self._path, definition))
         )

@@ -12,5 +12,8 @@ def prepare(runtime: Runtime, spec: OnnxFile) -> Program:
     runtime.peers = spec.peers
     if spec.random:
         program.read = None
-        runtime.peers = PeerGroup(None, unchecked="not checked: the model's outputs are random")
+        runtime.peers = PeerGroup(
+            None,
+            unchecked="not checked: the model's outputs are random, so there is nothing fixed to compare",
+        )
     return program

@@ -40,10 +40,10 @@ def read(path: Path) -> Signature:
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError as error:
-        raise Unsuitable("is corrupt, or is no ONNX model. Export or copy it again.") from error
+        raise Unsuitable("is corrupt, or is not an ONNX model. Export or copy it again.") from error
     graph = model.graph
     if not (graph.node and graph.output and model.opset_import):
-        raise Unsuitable("is incomplete, or is no ONNX model. Export or copy it again.")
+        raise Unsuitable("is incomplete, or is not an ONNX model. Export or copy it again.")
 
     graphs = [graph, *_subgraphs([graph, *model.functions])]
     nodes = [node for owner in (*graphs, *model.functions) for node in owner.node]
@@ -55,7 +55,9 @@ def read(path: Path) -> Signature:
     held = {tensor.name for tensor in graph.initializer}
     inputs = {value.name: _port(value) for value in graph.input if value.name not in held}
     if not inputs:
-        raise Unsuitable("takes no inputs, so it would be computed once, as it loads. Export it with some.")
+        raise Unsuitable(
+            "takes no inputs, so a runtime would compute it once, as it loads. Export it with inputs."
+        )
     outputs = [_output_dtype(value) for value in graph.output if value.HasField("type")]
     ends = [*(port.dtype for port in inputs.values()), *outputs]
     made = [_dtype(attribute.i) for attribute in attributes if attribute.name in ("to", "dtype")]
@@ -104,7 +106,10 @@ def _output_dtype(value: Any) -> str:
         inner = inner.map_type.value_type if kind == "map_type" else getattr(inner, kind).elem_type
     dtype = _dtype(inner.tensor_type.elem_type) if kind == "tensor_type" else kind
     if dtype not in (*DTYPES, "string"):
-        raise Unsuitable(f"has the output {value.name!r} ({dtype}), whose values cannot be compared.")
+        raise Unsuitable(
+            f"has the output {value.name!r} ({dtype}), whose values cannot be compared. Export it without "
+            "that output."
+        )
     return dtype
 
 
@@ -134,7 +139,10 @@ def _data_files(tensors: list[Any], folder: Path) -> tuple[str, ...]:
                 [fields.get(key, "0") for key in ("offset", "length")],
             )
             if not all(number.isdecimal() for number in extent):
-                raise Unsuitable(f"is corrupt: {tensor.name!r} has no valid place in {location!r}.")
+                raise Unsuitable(
+                    f"is corrupt: the offset or length of {tensor.name!r} in {location!r} is not valid. "
+                    "Export it again."
+                )
             needed[location] = max(needed.get(location, 0), sum(map(int, extent)))
     for location, size in needed.items():
         file, relative = folder / location, PurePosixPath(location)

@@ -78,7 +78,10 @@ class GraphKind(Kind):
 
     def clash(self, definition: Definition, rival: Definition, settings: Settings) -> str | None:
         if settings.mode == "train" and not isinstance(kind_of(rival), GraphKind):
-            return f"in mode=train it updates its inputs, and a {rival.kind} does not. Use mode=grad"
+            return (
+                f"in mode=train it updates its inputs, but a `{rival.kind}` does not, so they do different "
+                "work. Use mode=grad"
+            )
         return None
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
@@ -88,7 +91,10 @@ class GraphKind(Kind):
             return f"with dtype={settings.dtype}, {mixed.problem}"
         dtypes = {tensor.dtype for node in graph.nodes for tensor in (*node.inputs, *node.outputs)}
         if settings.dtype not in (*dtypes, Settings.dtype):
-            return f"no input follows dtype={settings.dtype}: each has a dtype of its own"
+            return (
+                f"no input follows dtype={settings.dtype}: each has a dtype of its own. Leave `dtype` out "
+                "of a float input, or use dtype=float32"
+            )
         if lacking := lacking_operators(graph, backend):
             return lacking
         if settings.mode == "eval" and not any(tensor.is_float for tensor in graph.outputs):
@@ -97,9 +103,15 @@ class GraphKind(Kind):
         if sources and not sources(graph):
             return "there is nothing to differentiate: no float input leads to a float output; use mode=infer"
         if settings.cache == "cold" and settings.batches_per_step > 1:
-            return "the batches of a step share their inputs; use cache=warm or batches_per_step=1"
+            return (
+                "the batches of a step share their inputs, so those cannot be cold; use cache=warm or "
+                "batches_per_step=1"
+            )
         if settings.cache == "cold" and settings.weights == "constant":
-            return "constant weights cannot be rotated out of the cache; use cache=warm or weights=inputs"
+            return (
+                "cache=cold rotates through copies of the inputs, but constant weights cannot be rotated; "
+                "use cache=warm or weights=inputs"
+            )
         return placement.refusal(graph, settings.shards) or rnn_impl.refusal(graph, settings, backend)
 
     def work(self, definition: Definition, settings: Settings) -> Work:

@@ -26,13 +26,13 @@ class KerasKind(Kind):
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if not (backend.keras and parts.has(backend, KerasStepsPart)):
-            return f"Keras does not run on {backend.name}"
+            return f"Keras does not run on {backend.name}; use tf, jax or torch"
         if settings.compile_options and (settings.loop == "keras" or settings.mode == "train"):
-            return "Keras compiles its own steps, and takes no compile_options"
+            return "Keras compiles its own steps, and takes no compile_options; leave them out"
         if settings.loop == "keras" and settings.mode == "grad":
             return "loop=keras times predict or fit; use mode=infer or train"
         if settings.loop == "keras" and settings.cache == "cold":
-            return "loop=keras goes through its own samples; use cache=warm"
+            return "loop=keras iterates over its own samples, so cache=cold does not apply; use cache=warm"
         return None
 
 

@@ -14,7 +14,10 @@ from mlbench.worker import Failure
 from mlbench.worker.user.live import Live
 
 PREFIX = "<live "
-GONE = "stands for a callable that was given to mlbench.benchmark, and exists only during that call"
+GONE = (
+    "stands for a callable that was given to mlbench.benchmark, and exists only during that call; call "
+    "mlbench.benchmark again, or put the code in a file"
+)
 
 
 @dataclass(frozen=True)

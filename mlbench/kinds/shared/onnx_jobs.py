@@ -64,7 +64,7 @@ def _on_calibration(
 ) -> str | None:
     if not used:
         return (
-            "its recipe needs no samples, so `calibration` is not used"
+            "this `quantize` recipe needs no samples, so `calibration` is not used"
             if definition.options.get("calibration")
             else None
         )
@@ -80,7 +80,7 @@ def _on_calibration(
     if not same:
         return None
     return (
-        f"it was calibrated on the very {' and '.join(same)} that it is checked on, so its quality may be "
+        f"it was calibrated on the same {' and '.join(same)} that it is checked on, so its quality may look "
         "too good; give `calibration` a file with other samples under the same names"
     )
 
@@ -110,7 +110,10 @@ def _from_file(definition: Definition, workspace: Workspace, path: str) -> Itera
             continue
         if not spec.shape or array.shape[1:] != spec.shape[1:] or not 0 < spec.shape[0] <= len(array):
             shapes = f"{list(array.shape)}, and a batch is {list(spec.shape)}"
-            raise Failure(f"calibration: the samples of {name} have the shape {shapes}")
+            raise Failure(
+                f"calibration: the samples of {name} have the shape {shapes}; give at least one batch of "
+                "rows, with the other axes the same"
+            )
         rows = spec.shape[0]
         batches[name] = [array[start : start + rows] for start in range(0, len(array) - rows + 1, rows)]
     if not batches:

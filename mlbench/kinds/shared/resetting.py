@@ -27,7 +27,11 @@ def options(written: Definition) -> dict[str, Any]:
 
 def _one(value: Any, key: str, written: Definition) -> str | bool:
     if value is True and not written.inputs:
-        raise Invalid(key, "`true` puts the inputs back, and there are none; name the code that resets it")
+        raise Invalid(
+            key,
+            "`true` restores the inputs, but there are none; name the code that resets the state, as in "
+            "file.py:name",
+        )
     if isinstance(value, bool):
         return value
     if isinstance(value, str) and ":" in value:
@@ -66,7 +70,9 @@ def refusal(definition: Definition, settings: Settings) -> str | None:
     if not (reset := written_for(definition, settings.backend)):
         return None
     if settings.mode not in ("infer", "eval"):
-        return f"a `reset` is not applied in mode={settings.mode}, whose checks make calls of their own"
+        return (
+            f"a `reset` is not supported in mode={settings.mode}; use mode=infer or eval, or remove `reset`"
+        )
     if settings.cache == "cold":
         return "a `reset` writes the inputs just before each call, so they cannot be cold; use cache=warm"
     is_traced = definition.kind != "micro" and settings.compile != "eager"

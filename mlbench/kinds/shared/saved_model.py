@@ -51,7 +51,10 @@ class SavedModel(Kind):
         signature = _signature(self, written.name)
         filled = fill(signature, written.inputs, settings.batch_size or 1)
         if not any(math.prod(spec.shape) for spec in filled.inputs.values()):
-            raise Invalid("inputs", "every input has a size of 0, so there is nothing to compute")
+            raise Invalid(
+                "inputs",
+                "every input has a size of 0, so there is nothing to compute; give sizes under `inputs`",
+            )
         own = {"unnamed": not written.inputs, **onnx_jobs.calibration_option(written)}
         facts = Facts.model_validate(vars(signature) | vars(filled) | own)
         return written.model_copy(update={"inputs": filled.inputs, "options": facts.model_dump(mode="json")})
@@ -69,7 +72,7 @@ class SavedModel(Kind):
         ours, theirs = ({name: spec.shape for name, spec in d.inputs.items()} for d in (definition, rival))
         if ours == theirs or (len(ours) == 1 and list(ours.values()) == list(theirs.values())):
             return None
-        return f"its inputs are {ours}, and the other's {theirs}. Variants must take the same"
+        return f"its inputs are {ours}, and the other's {theirs}. Variants must take the same inputs"
 
     def arrays(self, definition: Definition, settings: Settings) -> Iterator[tuple[str, np.ndarray]]:
         if settings.variant is not None and facts_of(definition).unnamed and len(definition.inputs) == 1:
@@ -94,8 +97,9 @@ class SavedModel(Kind):
         ]
         if guessed:
             workspace.findings.notes["guessed"] = (
-                f"{', '.join(guessed)} got random zeros and ones. A length, a shape or a mask decides how "
-                "much work is done, so give each a `value`, a `file` or a `range` under `inputs`"
+                f"{', '.join(guessed)} got random zeros and ones, since no values were given. If an input "
+                "is a length, a shape or a mask, it decides how much work is done, so give it a `value`, a "
+                "`file` or a `range` under `inputs`"
             )
 
     def work(self, definition: Definition, settings: Settings) -> Work:

@@ -90,7 +90,7 @@ def _match(name: str, port: Port, spec: Input, axes: dict[str, int]) -> None:
     """Hold a written input against the file's, and note the sizes that it gives to named axes."""
     key = f"inputs.{name}"
     if spec.is_given and spec.dtype in (None, *FLOATS) and port.dtype not in FLOATS and 0 not in spec.shape:
-        raise Invalid(key, f"the model takes {port.dtype}, and these values are floats.")
+        raise Invalid(key, f"the model takes {port.dtype}, but these values are floats.")
     if spec.dtype not in (None, port.dtype) and not spec.is_given:
         raise Invalid(key, f"the model takes {port.dtype}, not {spec.dtype}. Leave dtype out.")
     if spec.range and port.dtype not in FLOATS:
@@ -105,7 +105,11 @@ def _match(name: str, port: Port, spec: Input, axes: dict[str, int]) -> None:
         raise Invalid(key, f"the model takes the shape {port.describe()}, not {list(spec.shape)}.")
     for axis, size in pairs:
         if isinstance(axis, str) and axes.setdefault(axis, size) != size:
-            raise Invalid(key, f"the axis {axis!r} is {size} here and {axes[axis]} before. Give it one size.")
+            raise Invalid(
+                key,
+                f"the axis {axis!r} is {size} here, but was {axes[axis]} in an earlier place. Give it one "
+                "size.",
+            )
 
 
 def _sized(name: str, port: Port, axes: Mapping[str, int], batch_size: int) -> tuple[int, ...]:
@@ -113,6 +117,8 @@ def _sized(name: str, port: Port, axes: Mapping[str, int], batch_size: int) -> t
     if sizes and sizes[0] is None:
         sizes[0] = batch_size
     if port.shape is None or None in sizes:
-        problem = f"the model leaves its shape open: {port.describe()}. Give the shape under `inputs`."
+        problem = (
+            f"the model leaves this input's shape open: {port.describe()}. Give the shape under `inputs`."
+        )
         raise Invalid(f"inputs.{name}", problem)
     return tuple(size for size in sizes if size is not None)

@@ -39,7 +39,7 @@ class SourceModel(Kind):
     def export_refusal(self, settings: Settings) -> str | None:
         if settings.layout == "nhwc" or settings.loop == "keras":
             key = "layout" if settings.layout == "nhwc" else "loop"
-            return f"an export has no {key}={getattr(settings, key)}; leave it at its default"
+            return f"{key}={getattr(settings, key)} does not apply to an ONNX export; leave it at its default"
         return None
 
     def job(self, definition: Definition, workspace: Workspace) -> Job:

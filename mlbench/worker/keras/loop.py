@@ -52,14 +52,16 @@ def prepare(steps: Steps) -> Program:
     asked = settings.num_samples or DEFAULT_SAMPLES
     batches = asked // size
     if batches < 2:
-        raise Unsupported(f"the first batch is not timed, so num_samples must be {2 * size} or more")
+        raise Unsupported(
+            f"loop=keras does not time the first batch, so num_samples must be {2 * size} or more"
+        )
 
     program = (_fit if settings.mode == "train" else _predict)(steps, size, batches)
     program.clock = lambda result: result[0].seconds()
     program.batches_per_call = batches - 1
     program.settings["num_samples"] = batches * size
     if asked % size:
-        program.notes.append(f"the last {asked % size} samples make no whole batch and were left out")
+        program.notes.append(f"the last {asked % size} samples do not fill a batch and were left out")
     return program
 
 

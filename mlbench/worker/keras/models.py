@@ -28,7 +28,10 @@ def start(runtime: Runtime) -> None:
     """Apply the job's settings to Keras, whatever keras.json says. Call it before making a layer."""
     dtype = runtime.settings.dtype
     if keras.backend.backend() != runtime.backend.keras:
-        raise Unsupported(f"Keras runs on {keras.backend.backend()} here, not on {runtime.backend.name}")
+        raise Unsupported(
+            f"Keras runs on {keras.backend.backend()} in this worker, not on {runtime.backend.name}; check "
+            "that your code does not set KERAS_BACKEND"
+        )
     keras.config.set_image_data_format("channels_last")
     # Losses and learning rates are held in this.
     keras.config.set_floatx("float64" if dtype == "float64" else "float32")
@@ -52,13 +55,18 @@ def prepare(
     """
     settings = runtime.settings
     if settings.mode not in STEPS or (settings.loop == "keras" and settings.mode == "grad"):
-        raise Unsupported(f"Keras has no mode={settings.mode} with loop={settings.loop}; use infer or train")
+        raise Unsupported(
+            f"Keras has no mode={settings.mode} with loop={settings.loop}; use mode=infer or train"
+        )
     start(runtime)
     subject = Subject(runtime, layer, dtypes, as_list)
     if not keep_weights:
         subject.seed_weights()
     if settings.mode != "infer" and not (subject.float_outputs and (subject.floats or subject.trainable)):
-        raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
+        raise Unsupported(
+            "there is nothing to differentiate: that takes a float input or weight, and a float output; "
+            "use mode=infer"
+        )
     notes = _allow_jit(subject) if settings.compile == "jit" else []
 
     steps = parts.load(runtime.backend, KerasStepsPart).steps(subject)
@@ -96,7 +104,10 @@ def _allow_jit(subject: Subject) -> list[str]:
 
     # Compilation may fail as late as the first call, which is timed and so cannot be wrapped.
     runtime.explain = explain_forced  # type: ignore[method-assign]
-    return [f"Keras would not jit-compile {names} by itself; it was made to"]
+    return [
+        f"Keras would not jit-compile {names} by itself (supports_jit=False); mlbench forced it for "
+        "compile=jit"
+    ]
 
 
 def _runs_eagerly(subject: Subject) -> bool:

@@ -91,7 +91,11 @@ class Training:
         self._input_gradients = None if subject.trainable else steps.differentiate_inputs(model)
         self.call = steps.train(model)
         updater = f"keras.optimizers.{type(model.optimizer).__name__}"
-        self.details = {"optimizer": updater if subject.trainable else "none: it differentiates its inputs"}
+        self.details = {
+            "optimizer": updater
+            if subject.trainable
+            else "none: it has no trainable weights, so only its inputs are differentiated"
+        }
 
     def place(self) -> tuple[Any, ...]:
         subject = self.subject

@@ -32,5 +32,7 @@ def load(backend: Backend, part: type[Part]) -> Part:
     found = backend.part(name(part))
     declared = {**vars(part), **getattr(part, "__annotations__", {})}
     if lacking := [member for member in declared if not (member.startswith("_") or hasattr(found, member))]:
-        raise Failure(f"{module(backend, part)} is no {part.__name__}: it lacks {', '.join(lacking)}")
+        raise Failure(
+            f"{module(backend, part)} does not implement {part.__name__}: it lacks {', '.join(lacking)}"
+        )
     return found

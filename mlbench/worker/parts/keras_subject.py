@@ -94,7 +94,10 @@ class Subject:
         for dtype in dtypes:
             if dtype in FLOATS and dtype not in allowed:
                 name = self.runtime.backend.name
-                raise Unsupported(f"Keras on {name} gave {dtype} where {asked} was asked for")
+                raise Unsupported(
+                    f"Keras on {name} returned {dtype} where {asked} was asked for; use another dtype or "
+                    "backend"
+                )
 
     def fetch_outputs(self, result: Any) -> dict[str, np.ndarray]:
         outputs = leaves(result)

@@ -36,8 +36,8 @@ class Checkpoint:
         )
         if missing := sorted(report["missing_keys"]):
             raise Failure(
-                f"its files lack {len(missing)} of the weights of a {type(model).__name__}, such as "
-                f"{missing[0]}, so each runtime would make up its own"
+                f"the model's files lack {len(missing)} of the weights of a {type(model).__name__}, such as "
+                f"{missing[0]}, so each runtime would fill in different ones; use a complete checkpoint"
             )
         return model
 

@@ -45,7 +45,7 @@ def device_loop_obstacle(runtime: Runtime) -> str | None:
     if not parts.has(runtime.backend, LoopsPart):
         return f"the {runtime.backend.name} backend has no device loop"
     if runtime.settings.compile == "eager":
-        return "compile=eager compiles none"
+        return "compile=eager cannot compile a loop"
     return "the shards are on several devices" if runtime.settings.shards > 1 else None
 
 

@@ -16,7 +16,10 @@ from mlbench.worker.runtime import Function, Runtime
 
 __all__ = ["Schedule", "Shards", "ShardsPart", "names", "parts"]
 
-SHARED_CORES = "its shards are logical CPU devices, which share the same cores and memory"
+SHARED_CORES = (
+    "its shards are logical CPU devices, which share the same cores and memory, so the time says little "
+    "about separate devices"
+)
 
 
 class Schedule:

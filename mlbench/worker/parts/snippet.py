@@ -64,19 +64,19 @@ class Writer:
 
     def call(self, function: str, arguments: str) -> list[str]:
         """Compile the callable in the variable `function`, as `Runtime.forward` does, and call it."""
-        raise Unsupported("it runs no Python code")
+        raise Unsupported("this backend cannot run Python code")
 
     def keras(self, arguments: str) -> list[str]:
         """`call` for the built Keras layer in `model`, as the part `keras_steps` does it."""
-        raise Unsupported("it runs no Keras models")
+        raise Unsupported("this backend cannot run Keras models")
 
     def onnx_file(self, path: str, axes: Mapping[str, int] | None) -> list[str]:
         """Run the file. `axes` are those of `OnnxFile`, or None for an export, whose shapes are fixed."""
-        raise Unsupported("it runs no ONNX files")
+        raise Unsupported("this backend cannot run ONNX files")
 
     def llm(self, model: LanguageModel) -> list[str]:
         """Continue `inputs['prompt']` with the likeliest tokens. `outputs` has their ids, row by row."""
-        raise Unsupported("it runs no language models")
+        raise Unsupported("this backend cannot run language models")
 
 
 class SnippetPart(Protocol):
@@ -90,7 +90,7 @@ def literal(value: Any) -> str:
     try:
         ast.literal_eval(repr(value))
     except (SyntaxError, ValueError) as error:
-        raise Unsupported(f"{value!r} cannot be written as a literal") from error
+        raise Unsupported(f"{value!r} cannot be written as a Python literal") from error
     return repr(value)
 
 

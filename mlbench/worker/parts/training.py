@@ -41,7 +41,10 @@ class Trainer:
     def notes(self) -> list[str]:
         """For the record: where its formulas differ from the other backends'."""
         if self.epsilon_outside:
-            return ["its RMSprop adds epsilon after the square root, where the others add it before"]
+            return [
+                "this backend's RMSprop adds epsilon after the square root, and the others add it before; "
+                "the check allows for that"
+            ]
         return []
 
     def weights(self) -> Sequence[Any]:

@@ -80,9 +80,9 @@ def require_recomputed(caller: Caller, dtypes: Mapping[str, str]) -> None:
         if cleared >= MOST_TRIALS / 2:
             return
     raise Mismatch(
-        f"it remembers its result: a call on new values takes {new / again:.3g} times as long as a later "
-        "call on them, and only such repeats would be timed. Turn the cache off, or prepare weights in a "
-        "`factory`"
+        f"it remembers its result: a call on new values takes {new / again:.3g} times as long as a repeat "
+        "of that call, so the timing would measure a cache. Turn the cache off; if it holds prepared "
+        "weights, prepare them in a `factory`"
     )
 
 

@@ -53,8 +53,8 @@ class Calling:
         if not (spare and unfilled):
             return None
         return (
-            f"the model has no parameter called {' or '.join(spare)}, so that goes to the loss or the metric "
-            f"only; if it is meant for {' or '.join(unfilled)}, give it that name"
+            f"the model has no parameter called {' or '.join(spare)}, so that input goes only to the loss "
+            f"or the metric; if it is meant for {' or '.join(unfilled)}, give it that name under `inputs`"
         )
 
     def _routes(

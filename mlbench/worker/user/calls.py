@@ -19,7 +19,9 @@ from mlbench.worker.user.live import Live
 from mlbench.worker.user.loading import Code
 
 PARTS_OF_COMPLEX = {"complex64": "float32", "complex128": "float64"}
-VIEW_NOTE = "its output is its input or a view of it, so no data is moved"
+VIEW_NOTE = (
+    "its output is its input or a view of it, so no data is moved and the time is only the call's overhead"
+)
 
 
 def real(array: np.ndarray) -> np.ndarray:
@@ -86,8 +88,8 @@ class Calls:
                 )
             if not np.array_equal(self.runtime.get(tensor), self.runtime.job.array(name), equal_nan=True):
                 raise Mismatch(
-                    f"{self.code} changes its input {name}, so later calls do other work; "
-                    "make it work on a copy, or add `reset: true` to have it put back before each call"
+                    f"{self.code} changes its input {name}, so later calls would get other values; make it "
+                    "work on a copy, or add `reset: true` to have the input restored before each call"
                 )
 
     def tensors(self, result: Any) -> list[Any]:
@@ -112,11 +114,10 @@ class Calls:
             if self.is_tensor(leaf):
                 self.require_dtype(self.runtime.dtype(leaf))
             elif not (self.is_model and _is_number(leaf)):
-                package = type(leaf).__module__.partition(".")[0]
-                what = type(leaf).__name__ if package == "builtins" else f"{package}'s {type(leaf).__name__}"
                 raise Failure(
-                    f"{self.calling.loss if self.gives_loss else self.code} gave {what}; it must give "
-                    f"{self.runtime.backend.name} tensors, alone or in a tuple, list, dict or dataclass"
+                    f"{self.calling.loss if self.gives_loss else self.code} returned {_described(leaf)}; "
+                    f"it must return {self.runtime.backend.name} tensors, alone or in a tuple, list, dict "
+                    "or dataclass"
                 )
         return found
 
@@ -155,7 +156,7 @@ class Calls:
                 self._found["dtype"] = dtype
                 return
             raise Unsupported(
-                f"{self.code} gave {dtype} where {asked} was asked for; make it keep its inputs' dtype"
+                f"{self.code} returned {dtype} where {asked} was asked for; make it keep its inputs' dtype"
             )
 
     def host(self, tensor: Any) -> np.ndarray:
@@ -229,8 +230,8 @@ class Calls:
             program.settings.update(self._found)
             if self._ignored:
                 program.caveats["ignored"] = (
-                    f"its result holds a {' and a '.join(sorted(self._ignored))}, which is not checked; "
-                    "`outputs` chooses what counts"
+                    f"its result holds a {' and a '.join(sorted(self._ignored))}, which is not checked, "
+                    "unlike its tensors; list the parts to check under `outputs` to silence this note"
                 )
             return found
 
@@ -243,9 +244,15 @@ class Calls:
         for key in ("threads", "device", "tf32", "onednn"):
             if now.get(key) not in (self._settings.get(key), getattr(self.runtime.settings, key)):
                 raise Unsupported(
-                    f"{self.code} changes {key} from {self._settings.get(key)} to {now.get(key)}; "
-                    f"leave that to the {key} setting"
+                    f"{self.code} changes {key} from {self._settings.get(key)} to {now.get(key)}; remove "
+                    f"that from the code, and use mlbench's `{key}` setting"
                 )
+
+
+def _described(value: Any) -> str:
+    package = type(value).__module__.partition(".")[0]
+    name = f"{package}.{type(value).__name__}".replace("builtins.", "")
+    return "None" if value is None else f"an object of type {name}"
 
 
 def _is_number(leaf: Any) -> bool:

@@ -62,8 +62,8 @@ class Leftovers:
             self._write(tensor, left, kept)
             if any(key not in found or _differs(found[key], each).any() for key, each in expected.items()):
                 raise Mismatch(
-                    f"its reset does not put `{name}` back as it was before the first call, and the call "
-                    "reads it, so later calls do other work; restore it from a copy"
+                    f"its `reset` does not put `{name}` back as it was before the first call, so later "
+                    "calls start from other values; restore it from a copy"
                 )
 
     def _host(self, tensor: Any) -> np.ndarray:

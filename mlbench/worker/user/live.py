@@ -78,19 +78,22 @@ class Live(Code):
             ours = outline(sys.modules[name])
             for key, digest in theirs.functions.items():
                 if key not in ours.functions:
-                    changed.append(f"{name}.{key} is a function only in the caller")
+                    changed.append(f"{name}.{key} is a function in the caller but not there")
                 elif ours.functions[key] != digest:
                     raise Failure(
                         f"{name}.{key} is not the same in a worker, which imports {name} afresh. If its file "
                         "was edited, reload the module; if it was patched, pass the new function itself"
                     )
             changed += [
-                f"{name}.{key} is {ours.values.get(key, 'something else')} there and {value} in the caller"
+                (f"{name}.{key} is {ours.values.get(key, 'something else')} there and {value} in the caller")
                 for key, value in theirs.values.items()
                 if ours.values.get(key) != value
             ]
         if changed:
-            program.caveats["reimported"] = f"workers import your modules afresh, so {'; '.join(changed[:3])}"
+            program.caveats["reimported"] = (
+                f"workers import your modules afresh, so {'; '.join(changed[:3])}. If your code needs such "
+                "a value, pass it as an argument"
+            )
 
 
 @functools.lru_cache(maxsize=None)

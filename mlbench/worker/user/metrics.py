@@ -50,5 +50,5 @@ def measure(request: Request) -> float | None:
         or np.asarray(value).dtype.kind not in "biuf"
         or not math.isfinite(np.asarray(value).item())
     ):
-        raise Failure(f"{request.code} must give one finite number, not {value!r}")
+        raise Failure(f"the metric {request.code} must return one finite number, not {value!r}")
     return float(np.asarray(value).item())

@@ -47,11 +47,17 @@ class Programs:
         for index, output in enumerate(filter(self.calls.is_tensor, self.calls.tensors(result))):
             dtype = self.runtime.dtype(output)
             if dtype in PARTS_OF_COMPLEX:
-                raise Unsupported(f"{self.calls.code} gives {dtype}, and only floats are differentiated")
+                raise Unsupported(
+                    f"{self.calls.code} returns {dtype}, and only real floats are differentiated; return "
+                    "the real and imaginary parts, or use mode=infer"
+                )
             if dtype in FLOATS:
                 self._outputs[index] = tuple(output.shape), dtype
         if not (self._outputs and (self.calls.floats or self.weights)):
-            raise Unsupported("there is nothing to differentiate: no float leads to a float; use mode=infer")
+            raise Unsupported(
+                "there is nothing to differentiate: that takes a float input or weight, and a float "
+                "output; use mode=infer"
+            )
 
     def _require_one_loss(self, result: Any) -> None:
         if self.calls.gives_loss and (shape := tuple(getattr(result, "shape", ()))):
@@ -81,8 +87,8 @@ class Programs:
             program.details["passed"] = passed
         if mode == "train" and self.weights and self._may_return_its_loss():
             program.caveats["loss"] = (
-                "it returns a single number, and is trained on that number's squared distance from a random "
-                "target; if that is its loss, name it with `loss`"
+                "it returns a single number, which is trained towards a random target by squared error; if "
+                "that number is already the loss, name it with `loss` (`loss: 0` is the first output)"
             )
         return self.calls.guard(program)
 
@@ -170,7 +176,10 @@ class Programs:
     def _train_without_weights(self) -> Program:
         settings, loss = self.runtime.settings, self._loss(0)
         if settings.optimizer != Settings.optimizer or settings.learning_rate:
-            raise Unsupported(f"{self.calls.code} has no weights for {settings.optimizer} to update")
+            raise Unsupported(
+                f"{self.calls.code} has no weights for {settings.optimizer} to update; leave optimizer and "
+                "learning_rate at their defaults, or return a module from a `factory`"
+            )
         # A sum of losses has the widest of their dtypes.
         dtypes = {dtype for _, dtype in self._outputs.values()}
         dtype = "float64" if "float64" in dtypes else "float32" if len(dtypes) > 1 else min(dtypes)
@@ -188,7 +197,7 @@ class Programs:
             evidence=evidence,
             read=lambda result, _: evidence(result),
             fresh_args=lambda: build()[1],
-            details={"optimizer": "none: it differentiates its inputs"},
+            details={"optimizer": "none: it has no trainable weights, so only its inputs are differentiated"},
         )
 
     def _loss(self, skipped: int) -> Function:

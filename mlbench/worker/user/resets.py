@@ -100,8 +100,8 @@ def _own(calls: Calls, made: Any) -> Callable[[], Any] | None:
         return functools.partial(function, *args)
     raise Failure(
         f"the reset {reset} takes {signature}, but is called with "
-        f"{f'what {calls.code} returned' if takes_made else 'no arguments'}. "
-        "It gets no inputs: mlbench puts those back itself"
+        f"{f'what {calls.code} returned' if takes_made else 'no arguments'}. Change its parameters; it gets "
+        "no inputs, since mlbench restores those itself"
     )
 
 

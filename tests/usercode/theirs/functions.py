@@ -61,6 +61,14 @@ def number(x):
     return float(x.sum())
 
 
+class Box:
+    pass
+
+
+def boxed(x):
+    return Box()
+
+
 def nothing(x):
     pass
 
