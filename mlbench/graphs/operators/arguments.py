@@ -22,6 +22,15 @@ class Argument:
     read: Reader
     # As a user would write it. None stands for a default that depends on the shapes.
     default: Any = REQUIRED
+    # For the manual: the values to choose from, or what a default of None stands for.
+    note: str = ""
+
+    @property
+    def assignment(self) -> str:
+        """What follows its name in a signature, such as "=1". Nothing if it must be given."""
+        if self.default is REQUIRED:
+            return ""
+        return f"={self.default if isinstance(self.default, str) else json.dumps(self.default)}"
 
 
 class WithArguments:
@@ -33,7 +42,7 @@ class WithArguments:
 
     @functools.cached_property
     def signature(self) -> str:
-        arguments = (name + _default(each.default) for name, each in self.arguments.items())
+        arguments = (name + each.assignment for name, each in self.arguments.items())
         parts = (", ".join(self.inputs), ", ".join(arguments))
         return f"{self.name}({'; '.join(filter(None, parts))})"
 
@@ -53,13 +62,9 @@ class WithArguments:
                 wish = str(error)
                 problem = wish if wish.startswith("unknown") else f"{value!r} will not do; {wish}"
                 if isinstance(value, list) and any(isinstance(item, str) for item in value):
-                    problem += '. Outside a shape, a name is written "${name}"'
+                    problem += '. Only shapes take bare names: here, write the name as "${name}"'
                 raise Invalid(f"args.{name}", problem) from None
         return found
-
-
-def _default(value: Any) -> str:
-    return "" if value is REQUIRED else f"={value if isinstance(value, str) else json.dumps(value)}"
 
 
 def one_spelling(value: Any) -> Any:
@@ -146,7 +151,15 @@ def count(default: int = REQUIRED, least: int = 1) -> Argument:
 
 
 def choice(default: str, *others: str) -> Argument:
-    return Argument(word(default, *others), default)
+    return Argument(word(default, *others), default, f"or {_quoted(others)}")
+
+
+def required_choice(*choices: str) -> Argument:
+    return Argument(word(*choices), note=f"one of {_quoted(choices)}")
+
+
+def _quoted(words: tuple[str, ...]) -> str:
+    return ", ".join(f"`{each}`" for each in words)
 
 
 flag = reader(lambda value: isinstance(value, bool), "give true or false")

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mlbench.graphs.operators.arguments import Argument, choice, count, flag, padding, pair
 from mlbench.graphs.operators.record import Lane, Operator, always, lanes_except, size
-from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_divisor, need_shape
 from mlbench.worker import Node
 
 Pair = tuple[int, ...]
@@ -30,7 +30,8 @@ def _slide(image: Pair, reach: Pair, stride: Pair, padding: Any) -> tuple[Pair, 
     padded = [image[i] + sum(padding[i]) for i in (0, 1)]
     need(
         all(padded[i] >= reach[i] for i in (0, 1)),
-        f"a window of {list(reach)} does not fit the image, which is {padded} with its padding",
+        f"a window of {list(reach)} does not fit the image, which is {padded} with its padding; "
+        "use a larger image, more padding or a smaller window",
     )
     return tuple((padded[i] - reach[i]) // stride[i] + 1 for i in (0, 1)), padding
 
@@ -45,7 +46,7 @@ def _fit_conv(
         f"x {list(x)} has {x[1]} channels, but w {list(w)} with groups={groups} takes {w[1] * groups}; "
         "images are written NCHW and filters OIHW",
     )
-    need(w[0] % groups == 0, f"{groups} does not divide the {w[0]} filters of w", "args.groups")
+    need_divisor(groups, w[0], "filters of w", "args.groups")
     need_shape("b", b, w[:1])
     image, padding = _slide(x[2:], _reach(w[2:], dilation), stride, padding)
     return [(x[0], w[0], *image)], {"padding": padding}
@@ -104,16 +105,21 @@ def _fit_transposed(
         f"x {list(x)} has {x[1]} channels, but w {list(w)} takes {w[0]}; "
         "images are written NCHW and these filters IOHW",
     )
-    need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
+    need_divisor(groups, x[1], "channels of x", "args.groups")
     need_shape("b", b, (w[1] * groups,))
     reach = _reach(w[2:], dilation)
     fitted = {}
     if any(output_padding):
         key = "args.output_padding"
-        need(padding != "same", "padding=same fixes the output's size; give the padding as numbers", key)
+        need(
+            padding != "same",
+            "padding=same fixes the output's size; give padding as numbers, or no output_padding",
+            key,
+        )
         need(
             all(output_padding[i] < max(stride[i], dilation[i]) for i in (0, 1)),
-            f"it must be less than the stride {list(stride)} or the dilation {list(dilation)}",
+            f"{list(output_padding)} must be less than the stride {list(stride)} "
+            f"or the dilation {list(dilation)}",
             key,
         )
         padding = tuple((padding[i][0], padding[i][1] - output_padding[i]) for i in (0, 1))
@@ -123,7 +129,11 @@ def _fit_transposed(
         padding = tuple((max(total, 0) // 2, total - max(total, 0) // 2) for total in spare)
     full = [(x[2 + i] - 1) * stride[i] + reach[i] for i in (0, 1)]
     image = [full[i] - sum(padding[i]) for i in (0, 1)]
-    need(min(image) > 0, f"it crops away the whole output, which is {full}", "args.padding")
+    need(
+        min(image) > 0,
+        f"the padding crops away the whole output, which is {full} before cropping; use less padding",
+        "args.padding",
+    )
     return [(x[0], w[1] * groups, *image)], {"padding": padding, **fitted}
 
 
@@ -161,7 +171,7 @@ def _fit_pool(x: Shape, *, kernel: Pair, stride: Pair | None, padding: Any, ceil
     image, padding = _slide(x[2:], kernel, stride, padding)
     need(
         all(max(padding[i]) < kernel[i] for i in (0, 1)),
-        f"it must be less than the kernel {list(kernel)}, or a window would hold nothing else",
+        f"the padding must be less than the kernel {list(kernel)}, or a window would cover only padding",
         "args.padding",
     )
     return [(*x[:2], *image)], {"stride": stride, "padding": padding, **fitted}
@@ -181,7 +191,7 @@ def _pool(x: np.ndarray, *, type: str, kernel: Pair, stride: Pair, padding: Padd
 
 
 def _convolution(
-    name: str, fit: Callable[..., Fit], convolve: Callable[..., np.ndarray], **folded: Argument
+    name: str, fit: Callable[..., Fit], convolve: Callable[..., np.ndarray], summary: str, **folded: Argument
 ) -> Operator:
     def biased(x: np.ndarray, w: np.ndarray, b: np.ndarray | None = None, **args: Any) -> np.ndarray:
         images = convolve(x, w, **args)
@@ -206,15 +216,23 @@ def _convolution(
         multiplies=True,
         weights=("w", "b"),
         folded=tuple(folded),
+        summary=summary,
     )
 
 
 OPERATORS = (
-    _convolution("conv2d", _fit_conv, _conv),
+    _convolution(
+        "conv2d",
+        _fit_conv,
+        _conv,
+        "A 2-D convolution, plus the bias `b`. `w` is [out, in / groups, height, width].",
+    ),
     _convolution(
         "conv2d_transpose",
         _fit_transposed,
         _transposed,
+        "A transposed 2-D convolution, plus the bias `b`. `w` is [in, out / groups, height, width]. "
+        "`padding` is cropped from the output, and `same` makes the output `stride` times the input's size.",
         output_padding=Argument(lambda value: pair(value, 0), 0),
     ),
     Operator(
@@ -225,7 +243,7 @@ OPERATORS = (
         {
             "type": choice("max", "avg"),
             "kernel": Argument(pair),
-            "stride": Argument(pair, None),
+            "stride": Argument(pair, None, "the kernel"),
             "padding": Argument(padding, 0),
             "ceil_mode": Argument(flag, False),
         },
@@ -234,5 +252,7 @@ OPERATORS = (
         kinked=lambda node: node.args["type"] == "max",
         linear=lambda node: node.args["type"] == "avg",
         folded=("ceil_mode",),
+        summary="The maximum or the average of each window. Neither counts the padding, "
+        "which must be less than the kernel.",
     ),
 )

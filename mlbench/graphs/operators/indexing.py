@@ -59,6 +59,7 @@ OPERATORS = (
         index_limit=lambda node: node.inputs[0].shape[node.args["axis"]],
         moves=True,
         picks=True,
+        summary="The slices of `x` along `axis` that `index` names, as `np.take`.",
     ),
     Operator(
         "embedding",
@@ -70,6 +71,7 @@ OPERATORS = (
         picks=True,
         linear=always,
         weights=("table",),
+        summary="The rows of `table` that `index` names. `table` is [rows, width].",
     ),
     Operator(
         "one_hot",
@@ -79,6 +81,7 @@ OPERATORS = (
         {"depth": count()},
         lanes=lanes_except([]),
         index_limit=lambda node: node.args["depth"],
+        summary="One-hot vectors along a new last axis of size `depth`, in the case's `dtype`.",
     ),
     Operator(
         "topk",
@@ -90,5 +93,6 @@ OPERATORS = (
         lanes=lanes_except([-1]),
         dtypes=lambda data, args: (data, "int32"),
         kinked=always,
+        summary="Two outputs: the `k` largest values along the last axis, largest first, and their indices.",
     ),
 )

@@ -54,7 +54,11 @@ def _fit_split(x: Shape, *, sizes: int | Numbers, axis: int) -> Fit:
     axis = one_axis(axis, len(x))
     values = f"the {x[axis]} values along axis {axis} of x {list(x)}"
     if isinstance(sizes, int):
-        need(sizes <= MOST_PARTS, f"{sizes:,} parts are over the limit of {MOST_PARTS:,}", "args.sizes")
+        need(
+            sizes <= MOST_PARTS,
+            f"{sizes:,} parts are over the limit of {MOST_PARTS:,}; use fewer",
+            "args.sizes",
+        )
         need(x[axis] % sizes == 0, f"{values} do not make {sizes} equal parts", "args.sizes")
         sizes = (x[axis] // sizes,) * sizes
     need(sum(sizes) == x[axis], f"{list(sizes)} does not add up to {values}", "args.sizes")
@@ -70,7 +74,7 @@ def _axes_for(x: Shape, axes: Numbers | None, **lists: Numbers) -> Numbers:
     axes = tuple(range(max(map(len, lists.values())))) if axes is None else axes
     need(bool(axes), "name at least one axis", "args.axes")
     for key, numbers in lists.items():
-        problem = f"{list(numbers)} needs one entry for each of {list(axes)}"
+        problem = f"{list(numbers)} needs one entry for each of the axes {list(axes)}"
         need(len(numbers) == len(axes), problem, f"args.{key}")
     return many_axes(axes, len(x), "axes")
 
@@ -80,7 +84,11 @@ def _fit_slice(x: Shape, *, axes: Numbers | None, starts: Numbers, ends: Numbers
     shape, spans = x, []
     for axis, start, end in zip(axes, starts, ends, strict=True):
         span = range(x[axis])[start:end]
-        need(len(span) > 0, f"{start}:{end} takes nothing from axis {axis} of x {list(x)}", "args.ends")
+        need(
+            len(span) > 0,
+            f"{start}:{end} takes nothing from axis {axis} of x {list(x)}; a slice needs at least one value",
+            "args.ends",
+        )
         shape = _with(shape, axis, len(span))
         spans.append((span.start, span.stop))
     starts, ends = zip(*spans, strict=True)
@@ -113,7 +121,11 @@ def _fit_transpose(x: Shape, *, perm: Numbers | None) -> Fit:
 
 
 def _fit_reshape(x: Shape, *, shape: Numbers) -> Fit:
-    need(0 not in shape and shape.count(-1) < 2, f"{list(shape)} may hold one -1, and no 0", "args.shape")
+    need(
+        0 not in shape and shape.count(-1) < 2,
+        f"{list(shape)} is not a valid shape; sizes must be 1 or more, and at most one may be -1",
+        "args.shape",
+    )
     count = math.prod(x)
     found = tuple(count // -math.prod(shape) if length == -1 else length for length in shape)
     problem = f"{list(shape)} cannot hold the {count} values of x {list(x)}"
@@ -124,7 +136,7 @@ def _fit_reshape(x: Shape, *, shape: Numbers) -> Fit:
 def _fit_squeeze(x: Shape, *, axis: Numbers | None) -> Fit:
     axes = many_axes(axis, len(x)) if axis else [i for i, length in enumerate(x) if length == 1]
     for i in axes:
-        need(x[i] == 1, f"axis {i} of x {list(x)} is not of size 1", "args.axis")
+        need(x[i] == 1, f"axis {i} of x {list(x)} is not of size 1, so it cannot be removed", "args.axis")
     return [tuple(length for i, length in enumerate(x) if i not in axes)], {"axis": tuple(sorted(axes))}
 
 
@@ -135,7 +147,9 @@ def _fit_expand(x: Shape, *, repeats: Numbers) -> Fit:
     return [tuple(length * times for length, times in zip(x, repeats, strict=True))], {"repeats": repeats}
 
 
-def _joining(name: str, fit: Callable[..., Fit], join: Callable[..., np.ndarray], lanes: Lanes) -> Operator:
+def _joining(
+    name: str, fit: Callable[..., Fit], join: Callable[..., np.ndarray], lanes: Lanes, summary: str
+) -> Operator:
     return Operator(
         name,
         ("x...",),
@@ -145,6 +159,7 @@ def _joining(name: str, fit: Callable[..., Fit], join: Callable[..., np.ndarray]
         lanes=lanes,
         moves=True,
         views=lambda node: len(node.inputs) == 1,
+        summary=summary,
     )
 
 
@@ -154,22 +169,51 @@ def _moving(name: str, fit: Callable[..., Fit], reference: Any, arguments: Any, 
 
 _view = functools.partial(_moving, views=always)
 _AXIS = {"axis": Argument(whole(), 0)}
-_AXES = Argument(wholes(), None)
+_AXES = Argument(wholes(), None, "the leading axes")
 _SPANS = {"axes": _AXES, "starts": Argument(wholes()), "ends": Argument(wholes())}
 _MARGINS = {"axes": _AXES, "before": Argument(wholes(0)), "after": Argument(wholes(0))}
 
 OPERATORS = (
-    _joining("concat", _fit_concat, np.concatenate, lanes_except("axis")),
-    _joining("stack", _fit_stack, np.stack, _stack_lanes),
-    _view("split", _fit_split, _split, {"sizes": Argument(_sizes), **_AXIS}, lanes=lanes_except("axis")),
-    _view("slice", _fit_slice, _slice, _SPANS, lanes=lanes_except("axes"), picks=True),
-    _moving("pad", _fit_pad, _pad, _MARGINS, lanes=lanes_except("axes")),
+    _joining(
+        "concat",
+        _fit_concat,
+        np.concatenate,
+        lanes_except("axis"),
+        "The inputs, joined along an axis that they have.",
+    ),
+    _joining("stack", _fit_stack, np.stack, _stack_lanes, "The inputs, joined along a new axis."),
+    _view(
+        "split",
+        _fit_split,
+        _split,
+        {"sizes": Argument(_sizes), **_AXIS},
+        lanes=lanes_except("axis"),
+        summary="One output for each part of `x`. `sizes` is a list of sizes, or a count of equal parts.",
+    ),
+    _view(
+        "slice",
+        _fit_slice,
+        _slice,
+        _SPANS,
+        lanes=lanes_except("axes"),
+        picks=True,
+        summary="Python's `start:end` on each axis in `axes`. The result may not be empty.",
+    ),
+    _moving(
+        "pad",
+        _fit_pad,
+        _pad,
+        _MARGINS,
+        lanes=lanes_except("axes"),
+        summary="`x`, padded with zeros. `before` and `after` have one count for each axis in `axes`.",
+    ),
     _view(
         "transpose",
         _fit_transpose,
         lambda x, perm: x.transpose(perm),
-        {"perm": _AXES},
+        {"perm": Argument(wholes(), None, "the axes reversed")},
         lanes=lambda node: [Lane((axis,), place) for place, axis in enumerate(node.args["perm"])],
+        summary="`x`, with its axes in the order `perm`.",
     ),
     _view(
         "reshape",
@@ -179,8 +223,16 @@ OPERATORS = (
         lanes=lambda node: (
             [Lane((0,), 0)] if node.inputs[0].shape[:1] == node.args["shape"][:1] != () else []
         ),
+        summary="`x` in a new shape, in which one size may be -1.",
     ),
-    _view("squeeze", _fit_squeeze, np.squeeze, {"axis": _AXES}, lanes=remaining_lanes),
+    _view(
+        "squeeze",
+        _fit_squeeze,
+        np.squeeze,
+        {"axis": Argument(wholes(), None, "every axis of size 1")},
+        lanes=remaining_lanes,
+        summary="`x` without the given axes, which must be of size 1.",
+    ),
     _moving(
         "expand",
         _fit_expand,
@@ -188,5 +240,6 @@ OPERATORS = (
         {"repeats": Argument(wholes(1))},
         lanes=lambda node: [Lane((i,), i) for i, times in enumerate(node.args["repeats"]) if times == 1],
         views=lambda node: math.prod(node.args["repeats"]) == 1,
+        summary="`x`, repeated along each axis, as `np.tile`.",
     ),
 )

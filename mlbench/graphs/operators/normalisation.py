@@ -7,7 +7,7 @@ import numpy as np
 
 from mlbench.graphs.operators.arguments import Argument, count, positive
 from mlbench.graphs.operators.record import Lane, Operator, per_input
-from mlbench.graphs.operators.shapes import Fit, Shape, need, need_rank, need_shape
+from mlbench.graphs.operators.shapes import Fit, Shape, need, need_divisor, need_rank, need_shape
 from mlbench.worker import Node
 
 _EPSILON = {"epsilon": Argument(positive, 1e-5)}
@@ -43,7 +43,7 @@ def _batch_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, *, epsilon: 
 
 def _fit_group(x: Shape, scale: Shape, bias: Shape, *, groups: int, **_: Any) -> Fit:
     need_rank("x", x, 3)
-    need(x[1] % groups == 0, f"{groups} does not divide the {x[1]} channels of x", "args.groups")
+    need_divisor(groups, x[1], "channels of x", "args.groups")
     return _fit_batch(x, scale, bias)
 
 
@@ -81,7 +81,14 @@ _norm = functools.partial(
 )
 
 OPERATORS = (
-    _norm("batch_norm", _AFFINE, _fit_batch, _batch_norm, lanes=lambda node: [Lane((1, 0, 0), 1)]),
+    _norm(
+        "batch_norm",
+        _AFFINE,
+        _fit_batch,
+        _batch_norm,
+        lanes=lambda node: [Lane((1, 0, 0), 1)],
+        summary="Normalises each channel (axis 1) with the batch's own statistics. It keeps no running ones.",
+    ),
     _norm(
         "group_norm",
         _AFFINE,
@@ -89,7 +96,23 @@ OPERATORS = (
         _group_norm,
         arguments={"groups": count(), **_EPSILON},
         lanes=lambda node: [Lane((0, None, None), 0)],
+        summary="Normalises each sample within groups of channels (axis 1).",
     ),
-    _norm("layer_norm", _AFFINE, _fit_trailing, _layer_norm, lanes=_leading_lanes),
-    _norm("rms_norm", ("x", "scale"), _fit_trailing, _rms_norm, flops=per_input(4), lanes=_leading_lanes),
+    _norm(
+        "layer_norm",
+        _AFFINE,
+        _fit_trailing,
+        _layer_norm,
+        lanes=_leading_lanes,
+        summary="Normalises over the last axes of `x`, as many as `scale` has.",
+    ),
+    _norm(
+        "rms_norm",
+        ("x", "scale"),
+        _fit_trailing,
+        _rms_norm,
+        flops=per_input(4),
+        lanes=_leading_lanes,
+        summary="Divides by the root mean square over the last axes of `x`, as many as `scale` has.",
+    ),
 )

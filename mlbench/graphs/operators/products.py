@@ -62,7 +62,11 @@ def _fit_attention(q: Shape, k: Shape, v: Shape, *, causal: bool, scale: float |
         f"q {list(q)}, k {list(k)} and v {list(v)} do not fit: q is [batch, heads, queries, depth], "
         "and k and v are [batch, heads, keys, depth]",
     )
-    need(not causal or q[2] == k[2], f"it needs as many queries ({q[2]}) as keys ({k[2]})", "args.causal")
+    need(
+        not causal or q[2] == k[2],
+        f"causal attention needs as many queries as keys, but q has {q[2]} and k has {k[2]}",
+        "args.causal",
+    )
     return [q], {"scale": scale or q[3] ** -0.5}
 
 
@@ -96,6 +100,7 @@ OPERATORS = (
         linear=always,
         multiplies=True,
         weights=("y",),
+        summary="The matrix product over the last two axes. Any axes before them broadcast.",
     ),
     Operator(
         "fc",
@@ -107,15 +112,18 @@ OPERATORS = (
         linear=always,
         multiplies=True,
         weights=("w", "b"),
+        summary="A dense layer, `x @ w + b`. `w` is [in, out].",
     ),
     Operator(
         "attention",
         ("q", "k", "v"),
         _fit_attention,
         _attention,
-        {"causal": Argument(flag, False), "scale": Argument(positive, None)},
+        {"causal": Argument(flag, False), "scale": Argument(positive, None, "1 / sqrt(depth)")},
         flops=_attention_flops,
         backward=2,
         lanes=lambda node: [Lane((axis, axis, axis), axis) for axis in (0, 1)],
+        summary="Scaled dot-product attention. Each input is [batch, heads, time, depth]. "
+        "`causal` needs as many queries as keys.",
     ),
 )

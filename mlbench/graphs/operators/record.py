@@ -63,6 +63,8 @@ class Operator(WithArguments):
     # Arguments that `fit` works into the others, so that a backend that does not know them is right anyway.
     # A node has one only if `fit` gives it back, for a framework that has it too.
     folded: tuple[str, ...] = ()
+    # What it computes, and its conventions. `make docs` puts this Markdown in the manual's table.
+    summary: str = field(kw_only=True)
 
     @property
     def variadic(self) -> bool:

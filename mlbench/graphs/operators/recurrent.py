@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from mlbench.graphs.operators.arguments import Argument, choice, word
+from mlbench.graphs.operators.arguments import choice, required_choice
 from mlbench.graphs.operators.record import Lane, Operator, per_input
 from mlbench.graphs.operators.shapes import Fit, Shape, need, need_axes, need_shape
 from mlbench.worker import Node
@@ -112,7 +112,7 @@ def _length_limit(node: Node) -> int:
 
 _layer = functools.partial(
     Operator,
-    arguments={"cell": Argument(word(*GATES)), "direction": choice("forward", "reverse", "bidirectional")},
+    arguments={"cell": required_choice(*GATES), "direction": choice("forward", "reverse", "bidirectional")},
     flops=_flops,
     lanes=_lanes,
     kinked=lambda node: node.args["cell"] == "rnn_relu",
@@ -121,8 +121,22 @@ _layer = functools.partial(
 _INPUTS = ("x", "w", "r", "b", "h0?")
 
 OPERATORS = (
-    _layer("recurrent", _INPUTS, _fit, _unmasked),
-    _layer("masked_recurrent", (*_INPUTS, "lengths"), _fit_masked, _masked, index_limit=_length_limit),
+    _layer(
+        "recurrent",
+        _INPUTS,
+        _fit,
+        _unmasked,
+        summary="One [recurrent layer](recurrent.md#the-operators). "
+        "It has two outputs: the sequence and the final state.",
+    ),
+    _layer(
+        "masked_recurrent",
+        (*_INPUTS, "lengths"),
+        _fit_masked,
+        _masked,
+        index_limit=_length_limit,
+        summary="`recurrent`, for sequences of different lengths.",
+    ),
     Operator(
         "sequence_mean",
         ("x", "lengths"),
@@ -131,5 +145,6 @@ OPERATORS = (
         flops=per_input(1),
         lanes=lambda node: [Lane((1, 0), 0), Lane((2, None), 1)],
         index_limit=_length_limit,
+        summary="Each sequence's mean over its own length. `x` is [steps, batch, width].",
     ),
 )

@@ -23,10 +23,18 @@ def _fit_reduction(x: Shape, *, axis: tuple[int, ...] | None, keepdims: bool) ->
     return [shape], {"axis": tuple(axes)}
 
 
-def _reduction(name: str, reference: Callable[..., Any]) -> Operator:
-    arguments = {"axis": Argument(wholes(), None), "keepdims": Argument(flag, False)}
+def _reduction(name: str, reference: Callable[..., Any], result: str) -> Operator:
+    arguments = {"axis": Argument(wholes(), None, "every axis"), "keepdims": Argument(flag, False)}
     return Operator(
-        name, ("x",), _fit_reduction, reference, arguments, per_input(1), lanes=remaining_lanes, linear=always
+        name,
+        ("x",),
+        _fit_reduction,
+        reference,
+        arguments,
+        per_input(1),
+        lanes=remaining_lanes,
+        linear=always,
+        summary=f"The {result} over one axis or a list of axes.",
     )
 
 
@@ -45,8 +53,8 @@ def _cross_entropy(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 OPERATORS = (
-    _reduction("reduce_sum", np.sum),
-    _reduction("reduce_mean", np.mean),
+    _reduction("reduce_sum", np.sum, "sum"),
+    _reduction("reduce_mean", np.mean, "mean"),
     Operator(
         "softmax",
         ("x",),
@@ -55,6 +63,7 @@ OPERATORS = (
         {"axis": Argument(whole(), -1)},
         flops=per_input(5),
         lanes=lanes_except("axis"),
+        summary="The softmax along one axis.",
     ),
     Operator(
         "softmax_with_cross_entropy",
@@ -64,5 +73,7 @@ OPERATORS = (
         flops=per_input(4),
         lanes=lanes_except([-1]),
         index_limit=lambda node: node.inputs[0].shape[-1],
+        summary="The cross-entropy loss of each row. "
+        "`labels` has the shape of `logits` without its last axis.",
     ),
 )

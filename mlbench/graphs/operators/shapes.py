@@ -34,10 +34,22 @@ def need_shape(name: str, shape: Shape | None, wanted: Shape) -> None:
     need(shape in (None, wanted), f"{name} has the shape {list(shape or ())}, but needs {list(wanted)}")
 
 
+def need_divisor(divisor: int, count: int, things: str, key: str) -> None:
+    need(
+        count % divisor == 0,
+        f"{divisor} does not divide the {count} {things}; choose a number that does",
+        key,
+    )
+
+
 def broadcast(x: Shape, y: Shape, what: str) -> Shape:
     rank = max(len(x), len(y))
     pairs = list(zip((1,) * (rank - len(x)) + x, (1,) * (rank - len(y)) + y, strict=True))
-    need(all(a == b or 1 in (a, b) for a, b in pairs), f"{what} {list(x)} and {list(y)} do not broadcast")
+    need(
+        all(a == b or 1 in (a, b) for a, b in pairs),
+        f"{what} {list(x)} and {list(y)} do not broadcast; "
+        "from the last axis backwards, the two sizes must be equal or one of them 1",
+    )
     return tuple(map(max, pairs))
 
 
@@ -49,5 +61,7 @@ def one_axis(axis: int, rank: int, key: str = "axis") -> int:
 
 def many_axes(axes: Sequence[int], rank: int, key: str = "axis") -> tuple[int, ...]:
     found = tuple(one_axis(axis, rank, key) for axis in axes)
-    need(len(set(found)) == len(found), f"{list(axes)} names an axis twice", f"args.{key}")
+    need(
+        len(set(found)) == len(found), f"{list(axes)} names an axis twice; give each axis once", f"args.{key}"
+    )
     return found
