@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mlbench.kinds.task.table import Table, shown
+from mlbench.kinds.task.table import NUMBER, Table, shown
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
-NUMBER = re.compile(r"[+\-\u2212]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 # Ambiguous, like 1,234: the mark may separate decimals or thousands.
 GROUPED = re.compile(r"[+\-\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 # What pandas, R and databases call a column that identifies rows.

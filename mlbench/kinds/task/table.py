@@ -2,13 +2,16 @@
 
 import csv
 import io
+import itertools
 import json
 import logging
 import re
+import statistics
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mlbench.errors import Invalid, unknown
 
@@ -19,6 +22,9 @@ DECLARED = re.compile(r"\"?sep=([,;\t])\"?[ ]*(?=[\r\n])", re.IGNORECASE)
 INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
 # Enough to recognise a cell by.
 LONGEST_SHOWN = 40
+# The header is looked for in so many rows. Exports put a few lines above it, and instruments a few dozen.
+SEARCHED_ROWS = 200
+NUMBER = re.compile(r"[+\-\u2212]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 Row = tuple[int, list[str]]
 
@@ -56,12 +62,12 @@ def shown(text: str) -> str:
 
 
 def read(path: Path, name: str, label: str) -> Table:
-    """The header is the first row that is not blank. The separator is the one that finds `label` in it."""
+    """The header is the row that names the `label` column, which also shows the separator."""
     text, separators = _text(path, name), list(SEPARATORS)
     if declared := DECLARED.match(text):
         text, separators = text[declared.end() :], [declared[1]]
-    separator = _separator(text, name, label, separators)
-    (_, header), *rows = _rows(text, name, separator)
+    *_, first, separator = _find_header(text, name, label, separators)
+    (_, header), *rows = _rows(text, name, separator, first)
     if not rows:
         raise Invalid("args.data", f"{name} has a header, but no rows below it")
     for number, cells in rows:
@@ -92,17 +98,23 @@ def _text(path: Path, name: str) -> str:
     return unicodedata.normalize("NFC", INVISIBLE.sub("", text)).removesuffix("\x1a")
 
 
-def _rows(text: str, name: str, separator: str, strict: bool = True) -> Iterator[Row]:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _rows(text: str, name: str, separator: str, first: int = 1, strict: bool = True) -> Iterator[Row]:
+    """Those that are not blank, from the row `first` on. A title above it may use quotes as it likes."""
     lines = io.StringIO(text, newline="")
+    above = itertools.islice(_reader(lines, separator), first - 1)
     number = 0
     try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        for number, cells in enumerate(reader, 1):
-            if any(stripped := [cell.strip() for cell in cells]):
+        for number, cells in enumerate(itertools.chain(above, _reader(lines, separator, strict)), 1):
+            if number >= first and any(stripped := [cell.strip() for cell in cells]):
                 yield number, stripped
     except csv.Error as error:
         problem = f'its quotes do not pair up ({error}). Quote whole cells, and write a quote in one as ""'
-        raise Invalid("args.data", f"{name}, row {number + 1}: {problem}") from None
+        if strict:
+            raise Invalid("args.data", f"{name}, row {number + 1}: {problem}") from None
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -114,35 +126,70 @@ def _positions(header: list[str], column: str) -> list[int]:
     return [position for position, name in enumerate(_names(header)) if name == wanted]
 
 
-def _separator(text: str, name: str, label: str, separators: list[str]) -> str:
-    firsts = {each: next(_rows(text, name, each, strict=False), (0, [])) for each in separators}
-    if not all(header for _, header in firsts.values()):
-        raise Invalid("args.data", f"{name} is empty")
-    fitting = [each for each, (_, header) in firsts.items() if len(header) > 1 and _positions(header, label)]
-    if len(fitting) == 1:
-        return fitting[0]
-    number, header = max(firsts.values(), key=lambda first: len(first[1]))
-    if fitting:
-        ways = " or by ".join(SEPARATORS[each] for each in fitting)
-        raise Invalid("args.data", f"{name}, row {number}: it may be separated by {ways}; quote its names")
-    if sum(map(bool, header)) < 2:
-        problem = (
-            f"{shown(max(header))} is no header. The first row must name two or more columns, separated by "
-            "commas, semicolons or tabs; delete any title or comment above it"
-        )
-        raise Invalid("args.data", f"{name}, row {number}: {problem}")
+def _width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return max(position for position, cell in enumerate(cells, 1) if cell)
+
+
+class _Candidate(NamedTuple):
+    """A row that names the label column. The least is the header: a comment may mention the label too."""
+
+    is_narrower_than_data: bool
+    is_comment: bool
+    number: int
+    separator: str
+
+
+def _candidates(rows: list[Row], label: str, separator: str) -> Iterator[_Candidate]:
+    widths = [_width(cells) for _, cells in rows]
+    for index, (number, cells) in enumerate(rows):
+        if len(cells) < 2 or not _positions(cells, label):
+            continue
+        # A class or a value may be spelt like the label. To take its row would lose the rows above it.
+        continues = index and widths[index - 1] == widths[index] and not rows[index - 1][1][0].startswith("#")
+        if not (continues and any(map(NUMBER.fullmatch, cells))):
+            fits = 1 < statistics.median_low(widths[index:]) <= widths[index]
+            yield _Candidate(not fits, cells[0].startswith("#"), number, separator)
+
+
+def _find_header(text: str, name: str, label: str, separators: list[str]) -> _Candidate:
+    starts = {
+        each: list(itertools.islice(_rows(text, name, each, strict=False), SEARCHED_ROWS))
+        for each in separators
+    }
+    found = sorted(each for separator, rows in starts.items() for each in _candidates(rows, label, separator))
+    if not found:
+        raise _no_header(list(starts.values()), name, label)
+    best = found[0]
+    ways = [SEPARATORS[each.separator] for each in found if each._replace(separator=best.separator) == best]
+    if len(ways) > 1:
+        problem = f"it may be separated by {' or by '.join(ways)}; put quotes around each column's name"
+        raise Invalid("args.data", f"{name}, row {best.number}: {problem}")
+    return best
+
+
+def _no_header(starts: list[list[Row]], name: str, label: str) -> Invalid:
+    """`starts` has the file's first rows as each separator splits them."""
+    if not any(starts):
+        return Invalid("args.data", f"{name} is empty")
+    widths = [(statistics.median_low(_width(row) for _, row in rows), rows) for rows in starts if rows]
+    usual, rows = max(widths, key=lambda each: each[0])
+    if usual < 2:
+        problem = "has only one column. It needs two or more, separated by commas, semicolons or tabs"
+        return Invalid("args.data", f"{name} {problem}")
+    wide = [(number, cells) for number, cells in rows if _width(cells) >= usual]
+    number, header = min(wide, key=lambda row: row[1][0].startswith("# "))
     problem = unknown("column", label, (cell[:LONGEST_SHOWN] for cell in header if cell))
-    raise Invalid("args.label", f"{name}, row {number}, which must be the header: {problem}")
+    return Invalid("args.label", f"{name}, row {number}, which seems to be the header: {problem}")
 
 
 def _squared(header: list[str], rows: list[Row], name: str, separator: str) -> tuple[list[str], list[Row]]:
     """The header and the rows at one width. Empty cells at the end of a row may be there or not."""
-    while not header[-1]:
-        header = header[:-1]
-    width = len(header)
+    width = _width(header)
+    header = header[:width]
     for number, cells in rows:
         if len(cells) < width or any(cells[width:]):
-            count = max(position for position, cell in enumerate(cells, 1) if cell)
+            count = _width(cells)
             problem = f"the header names {width} columns, but this row has {count}"
             if count > width:
                 problem += f". Name every column, and quote a cell that holds {SEPARATORS[separator]}"
