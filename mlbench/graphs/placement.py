@@ -44,14 +44,14 @@ def balanced(costs: list[int], count: int) -> list[int]:
     if count == 1:
         return [0] * len(costs)
     totals = np.cumsum([0, *costs], dtype=np.float64)
-    spans = totals[None, :] - totals[:, None]
-    squares = np.where(np.tri(len(totals), dtype=bool), np.inf, spans**2)
     # best[j] is the minimum for the first j costs, with the number of runs so far.
-    best, starts = squares[0], []
+    best, starts = np.array([np.inf, *totals[1:] ** 2]), []
     for _ in range(count - 1):
-        options = best[:, None] + squares
-        best = options.min(axis=0)
-        starts.append(options.argmin(axis=0))
+        # One end at a time, since a table of all starts and ends takes gigabytes for a deep model.
+        ends = range(1, len(totals))
+        start = np.array([0, *(np.argmin(best[:j] + (totals[j] - totals[:j]) ** 2) for j in ends)])
+        best = best[start] + (totals - totals[start]) ** 2
+        starts.append(start)
     cuts = [len(costs)]
     for start in reversed(starts):
         cuts.insert(0, int(start[cuts[0]]))

@@ -62,6 +62,9 @@ def test_resnet_norms_and_shortcuts():
         (model("resnet", image_size=32), "args.image_size", "one value per channel"),
         (model("transformer", heads=3), "args.heads", "does not divide"),
         (model("multi_shard", depth=0), "args.depth", "1 or more"),
+        (model("multi_shard", depth=10**8), "args.depth", "10000 or fewer"),
+        (model("mlp", layers=10**8), "args.layers", "10000 or fewer"),
+        (model("lstm", layers=10**8), "args.layers", "10000 or fewer"),
         (definition("mlp", {"x": (1, 2)}, kind="model"), "inputs", "makes its own inputs"),
     ],
 )

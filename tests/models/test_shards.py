@@ -1,6 +1,7 @@
 """Consecutive parts of a graph on several devices."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -33,6 +34,16 @@ def test_no_other_cuts_are_better_balanced(costs, data):
     every = itertools.combinations(range(1, len(costs)), count - 1)
     least = min(sum(int(piece.sum()) ** 2 for piece in np.split(np.array(costs), cuts)) for cuts in every)
     assert np.square(np.bincount(parts, costs)).sum() == least
+
+
+def test_cutting_a_deep_model_takes_little_memory():
+    tracemalloc.start()
+    try:
+        parts = placement.balanced([1] * 4000, 2)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+    assert np.bincount(parts).tolist() == [2000, 2000]
 
 
 def test_equal_layers_are_shared_equally_and_written_shards_are_kept():

@@ -111,6 +111,7 @@ def test_a_backend_that_cannot_train_is_unsupported():
     [
         ({"model": "mpl"}, "Did you mean 'mlp'"),
         ({"target": 95}, "such as 0.95"),
+        ({"layers": 100_000_000}, "10000 or fewer"),
         ({"model": "encoder_decoder", "layers": 3}, "unknown encoder_decoder argument"),
         ({"label": "class"}, "args.data names none"),
         ({"data": "absent.csv"}, "there is no file absent.csv"),

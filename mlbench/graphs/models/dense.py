@@ -1,7 +1,7 @@
 """Models made of dense layers."""
 
 from mlbench.graphs.models.network import RELU_GAIN, Network, cross_entropy
-from mlbench.graphs.models.record import Model
+from mlbench.graphs.models.record import Model, layer_count
 from mlbench.graphs.operators.arguments import count
 from mlbench.worker import Tensor
 
@@ -28,7 +28,7 @@ MODELS = (
         {
             "input_size": count(784),
             "hidden_size": count(512),
-            "layers": count(2),
+            "layers": layer_count(2),
             "classes": count(10, least=2),
         },
         _mlp,
@@ -38,7 +38,7 @@ MODELS = (
     Model(
         "multi_shard",
         "A chain of equal dense layers with no activation, to be split with shards=N.",
-        {"hidden_size": count(128, least=2), "depth": count(4)},
+        {"hidden_size": count(128, least=2), "depth": layer_count(4)},
         _chain,
         cross_entropy,
     ),

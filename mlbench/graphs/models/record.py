@@ -4,8 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from mlbench.graphs.models.network import Network
-from mlbench.graphs.operators.arguments import Argument, WithArguments
+from mlbench.graphs.operators.arguments import Argument, WithArguments, reader, whole
 from mlbench.worker import Tensor
+
+# Planning builds every layer, several times over. This many take it seconds.
+MOST_LAYERS = 10_000
+
+
+def layer_count(default: int) -> Argument:
+    few = reader(lambda value: value <= MOST_LAYERS, f"give {MOST_LAYERS} or fewer")
+    return Argument(lambda value: few(whole(1)(value)), default)
 
 
 @dataclass(frozen=True)

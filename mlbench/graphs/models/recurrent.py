@@ -5,7 +5,7 @@ import math
 from mlbench.errors import Invalid
 from mlbench.graphs import losses
 from mlbench.graphs.models.network import BIAS_SCALE, Network
-from mlbench.graphs.models.record import Model
+from mlbench.graphs.models.record import Model, layer_count
 from mlbench.graphs.operators.arguments import choice, count
 from mlbench.worker import Tensor
 from mlbench.worker.recurrence import GATES
@@ -70,7 +70,12 @@ MODELS = (
     Model(
         "lstm",
         "Stacked LSTM layers, whose last state feeds one dense unit.",
-        {"timesteps": count(25), "input_size": count(16), "hidden_size": count(256), "layers": count(2)},
+        {
+            "timesteps": count(25),
+            "input_size": count(16),
+            "hidden_size": count(256),
+            "layers": layer_count(2),
+        },
         _lstm,
         losses.mean_squared_error,
     ),

@@ -16,6 +16,7 @@ from mlbench.core.plan import Definition, Frozen
 from mlbench.core.workspace import Workspace
 from mlbench.errors import Invalid, unknown
 from mlbench.graphs import rnn_impl, work
+from mlbench.graphs.models.network import Draw
 from mlbench.kinds.base import ANOTHER_WORKLOAD, ANY, Kind, Work
 from mlbench.kinds.shared.graph_kind import lacking_operators
 from mlbench.kinds.task import TaskSpec, table
@@ -47,12 +48,13 @@ class Training:
         self.counts = split_sizes(self.facts.rows)
         self.batch_size = settings.batch_size or min(BATCH_SIZE, self.counts["train"])
         self.settings = replace(settings, mode="train")
-        self.loss, self.draws = self.learner.graph(
-            self.args, self.facts.sizes, self.batch_size, settings.dtype, loss=True
-        )
+        self.loss, self.draws = self._graph(self.batch_size, loss=True)
 
     def logits(self, rows: int) -> Graph:
-        return self.learner.graph(self.args, self.facts.sizes, rows, self.settings.dtype, loss=False)[0]
+        return self._graph(rows, loss=False)[0]
+
+    def _graph(self, rows: int, loss: bool) -> tuple[Graph, Mapping[str, Draw]]:
+        return _built(json.dumps([self.args, self.facts.sizes]), rows, self.settings.dtype, loss)
 
     @property
     def learning_rate(self) -> float:
@@ -163,6 +165,13 @@ class Task(Kind):
         return TaskReference(
             training.loss, training.logits, training.batch_size, optimizer, training.args["target"]
         )
+
+
+@functools.lru_cache(maxsize=16)
+def _built(args_and_sizes: str, rows: int, dtype: str, loss: bool) -> tuple[Graph, Mapping[str, Draw]]:
+    """Planning asks for a graph many times."""
+    args, sizes = json.loads(args_and_sizes)
+    return LEARNERS[args["model"]].graph(args, sizes, rows, dtype, loss)
 
 
 def _learner(args: Mapping[str, Any]) -> Learner:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mlbench.graphs.models import MODELS, recurrent
 from mlbench.graphs.models.network import Draw, Network, cross_entropy
-from mlbench.graphs.models.record import Model
+from mlbench.graphs.models.record import Model, layer_count
 from mlbench.graphs.operators.arguments import Argument, choice, count, listed, positive, reader, word
 from mlbench.kinds.task import datasets
 from mlbench.kinds.task.columns import DECIMAL_MARKS
@@ -98,7 +98,7 @@ _MLP = Model(
     "Classifies rows of numbers.",
     {
         **COMMON,
-        "layers": count(2),
+        "layers": layer_count(2),
         "label": Argument(_column, "label"),
         "ignore": Argument(lambda value: tuple(map(_column, listed(value))), ()),
         "decimal": Argument(word(*DECIMAL_MARKS), None),
