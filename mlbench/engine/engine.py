@@ -21,6 +21,7 @@ from mlbench.engine.recording import records
 from mlbench.engine.replicates import DoNotFit, Replicates, StopRule
 from mlbench.engine.run import Run, live
 from mlbench.engine.staging import Stage
+from mlbench.engine.workers import logs
 from mlbench.engine.workers.pool import Pool
 from mlbench.kinds.registry import kind_of
 from mlbench.planning import ids
@@ -51,11 +52,11 @@ class Engine:
     def run(
         self,
         comparison: Comparison,
-        waiting: Callable[[], None] = lambda: None,
+        waiting: Callable[[str], None] = lambda _: None,
         calibrate: bool = True,
         stop: StopRule | None = None,
     ) -> list[Record]:
-        """Check and time it. `waiting` is called if another mlbench process has the CPUs or the GPU."""
+        """Check and time it. `waiting` is told if another mlbench process has the CPUs or the GPU."""
         with locks.holding(locks.needs(comparison), waiting):
             return self._records(comparison, calibrate, stop)
 
@@ -75,6 +76,7 @@ class Engine:
         comparison, failed = self.fetched(comparison)
         if race:
             comparison = comparison.model_copy(update={"cases": tuple(race.entrants(comparison.cases))})
+        printed = {case.id: logs.written(self.pool.log(case.id)) for case in comparison.cases}
         while True:
             with self.staged(comparison, failed, builds_later=bool(race and race.is_screening)) as runs:
                 replicates = Replicates(comparison, runs, interleaved, stop, race)
@@ -100,6 +102,8 @@ class Engine:
                         run.notes["alternated"] = (
                             "the contenders did not fit in memory together, so whole processes alternated"
                         )
+                    if note := logs.note(logs.written(run.log) - printed[run.case.id]):
+                        run.notes["log"] = note
                     if calibrate:
                         self._calibration.apply(run, comparison)
                     if comparison.profile and run.failure is None:

@@ -48,7 +48,7 @@ class Running:
 
 
 def run_spread(
-    engine: Engine, comparisons: Sequence[Comparison], progress: Progress, waiting: Callable[[], None]
+    engine: Engine, comparisons: Sequence[Comparison], progress: Progress, waiting: Callable[[str], None]
 ) -> Generator[list[Record], None, None]:
     """Each comparison's records, in the given order, as soon as it and those before it have ended."""
     due = deque(comparisons)

@@ -11,7 +11,7 @@ import sys
 import threading
 from typing import Any, Sequence
 
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 # The most that glibc raises its mmap threshold to by itself.
 SETTLED_MMAP_THRESHOLD = 32 << 20
@@ -34,8 +34,13 @@ def die_with(parent: int, how: str = "SIGKILL") -> None:
             os._exit(1)
 
 
+def adopt_orphans() -> None:
+    """Become the parent of each descendant whose own parent ends."""
+    _call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def kill_group(pid: int) -> None:
-    """End a worker and the processes that it started."""
+    """End a worker and the processes in its group."""
     if hasattr(os, "killpg"):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)

@@ -1,8 +1,10 @@
 import signal
+import tempfile
 
 import psutil
 import pytest
 
+from mlbench.engine.workers.pool import Pool
 from tests.user import User, by_tag, eventually
 
 SCRIPTED = ("backend=scripted", "measure.processes=2", "measure.seconds=0.1")
@@ -78,12 +80,24 @@ def test_a_hang_times_out_and_its_suspended_rival_does_not(user):
     eventually(lambda: all(map(gone, processes(user))), seconds=10)
 
 
-def test_fifty_megabytes_of_noise_go_to_the_log(user):
-    (record,) = user.sweeps("+experiment=tiny", "backend=scripted", "tag=chatty", "measure=quick")
-    assert record["status"] == "ok"
-    assert (user.folder / "out/logs" / f"{record['id']}.log").stat().st_size > 50 << 20
+def test_a_log_keeps_its_start_and_a_crashs_last_words(user):
+    records = by_tag(user.sweeps("+experiment=tiny", *SCRIPTED, "tag=fine,chatty,rants", status=1))
+    assert [tag for tag, record in records.items() if "log" in record["notes"]] == ["chatty"]
+    chatty, rants = (
+        (user.folder / "out/logs" / f"{records[tag]['id']}.log").read_text() for tag in ("chatty", "rants")
+    )
+    assert max(len(chatty), len(rants)) < 1_000_000
+    assert chatty.startswith("first words\n") and chatty.endswith("chatter\n")
+    assert "Segmentation fault" in rants and "misbehave" in rants
     assert "chatter" not in user.printed
     assert len(user.printed) < 5000
+
+
+def test_a_daemon_lives_as_long_as_its_worker_and_no_longer(user):
+    records = user.sweeps("+experiment=tiny", *SCRIPTED, "tag=detaches,abandons", status=1)
+    assert [record["status"] for record in records] == ["ok", "crash"]
+    assert len(user.events("detached")) == 3
+    assert all(map(gone, processes(user)))
 
 
 def test_contenders_that_do_not_fit_together_alternate(user):
@@ -106,7 +120,7 @@ def test_a_slow_case_keeps_the_processes_that_its_timeout_allows(user):
     ("how", "start"),
     [(signal.SIGINT, "fork"), (signal.SIGTERM, "fork"), (signal.SIGKILL, "fork"), (signal.SIGKILL, "spawn")],
 )
-def test_no_process_outlives_the_controller(user, how, start):
+def test_no_process_outlives_the_controller(user, how, start, monkeypatch):
     user.variables |= {"MLBENCH_START": start, "TMPDIR": str(user.folder)}
     controller = user.start(
         "+experiment=tiny",
@@ -127,7 +141,12 @@ def test_no_process_outlives_the_controller(user, how, start):
     if how != signal.SIGKILL:
         assert controller.returncode == 130
         assert "mlbench resume out" in printed
-        assert not list(user.folder.glob("mlbench-*"))
+    else:
+        assert list(user.folder.glob("mlbench-*"))
+        monkeypatch.setattr(tempfile, "tempdir", str(user.folder))
+        with Pool(user.folder / "logs"):
+            pass
+    assert not list(user.folder.glob("mlbench-*"))
 
 
 def test_a_missing_framework_says_how_to_install_it(user):

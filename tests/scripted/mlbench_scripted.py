@@ -46,6 +46,12 @@ def earlier_workers():
         return {json.loads(line)["pid"] for line in file} - {os.getpid()}
 
 
+def daemon():
+    """A process in a session of its own, whose parent has exited."""
+    command = "sleep 600 >/dev/null & echo $!"
+    return int(subprocess.run(command, shell=True, start_new_session=True, stdout=subprocess.PIPE).stdout)
+
+
 class ScriptedRuntime(Runtime):
     operators = {"relu": lambda node: lambda x: np.maximum(x, 0)}
 
@@ -145,8 +151,20 @@ class ScriptedRuntime(Runtime):
         if script == "crowded" and self.calls == 30 and any(map(state, earlier_workers())):
             raise MemoryError
         if script == "chatty" and self.calls == 1:
-            sys.stderr.write("x" * (50 << 20))
+            print("first words")
+            os.write(2, b"x" * (50 << 20))
             print("chatter")
+        if script == "rants":
+            os.write(1, b"x" * 100_000)
+            if self.calls == 20:
+                os.kill(os.getpid(), signal.SIGSEGV)
+        if script in ("detaches", "abandons") and self.calls == 1:
+            self.child = daemon()
+            tell(event="detached", child=self.child)
+        if script == "abandons" and self.calls == 20:
+            os._exit(7)
+        if script == "detaches" and state(self.child) in (None, "Z"):
+            raise ValueError("its daemon was ended while it needed it")
         if script.startswith("watches") and self.calls % 10 == 0 and self.calls > 40:
             tell(event="call", tag=script, others=[settled_state(pid) for pid in earlier_workers()])
         if script == "flaky" and os.path.exists("broken"):
@@ -156,6 +174,7 @@ class ScriptedRuntime(Runtime):
             script == "stalls" and size > 4 and os.path.exists("stall")
         ):
             child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            tell(event="detached", child=daemon())
             tell(event="hanging", child=child.pid)
             time.sleep(600)
 

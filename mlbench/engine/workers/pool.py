@@ -1,16 +1,16 @@
 """The servers of one sweep: one per interpreter, set of preloaded modules and environment."""
 
+import contextlib
 import functools
 import os
 import pkgutil
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import mlbench
-from mlbench.core import backends
+from mlbench.core import backends, scratch
 from mlbench.core.origins import Checkout
 from mlbench.core.plan import Case
 from mlbench.engine.workers import variables
@@ -31,8 +31,8 @@ class Pool:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         logs.mkdir(exist_ok=True)
-        self._scratch = tempfile.TemporaryDirectory(prefix="mlbench-", ignore_cleanup_errors=True)
-        self.scratch = Path(self._scratch.name)
+        self._stack = contextlib.ExitStack()
+        self.scratch = self._stack.enter_context(scratch.folder())
         self.checkouts = self.scratch / "checkouts"
         self.checkouts.mkdir()
         self._listener = Listener(self.scratch)
@@ -48,7 +48,7 @@ class Pool:
         for server in self._servers.values():
             server.close()
         self._listener.close()
-        self._scratch.cleanup()
+        self._stack.close()
 
     def log(self, name: str) -> Path:
         return self.logs / f"{name}.log"

@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import psutil
 
+from mlbench.engine.workers import logs
 from mlbench.engine.workers.listener import Listener
 from mlbench.results.tuning import NOT_TRIED
 from mlbench.worker import system
@@ -88,7 +89,7 @@ class Server:
         self._channel = listener.accept(token, lambda: self.alive)
         if self._channel is None:
             self.failure = Unavailable(
-                f"{python} cannot run a worker ({last_line(log)}). It must be Python 3.8 or later, "
+                f"{python} cannot run a worker ({logs.last_line(log)}). It must be Python 3.8 or later, "
                 f"with NumPy: {python} -m pip install numpy"
             )
 
@@ -132,6 +133,7 @@ class Server:
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
+        logs.cut(self.log)
 
 
 class Worker:
@@ -197,6 +199,7 @@ class Worker:
             finally:
                 # A controller stopped with Ctrl-Z must not charge that time to the worker.
                 self.seconds_left -= min(time.monotonic() - start, POLL_SECONDS)
+                logs.cut(self.log, logs.MOST_BYTES_WHILE_RUNNING)
         if "answer" not in reply:
             raise BY_STATUS[reply["status"]](reply["reason"])
         return reply["answer"]
@@ -229,6 +232,7 @@ class Worker:
             self._ended = True
             if hasattr(self, "_channel"):
                 self._channel.close()
+            logs.cut(self.log)
 
     def _signal(self, name: str, portably: Any) -> None:
         # A worker that has died shows as such at the next request.
@@ -257,10 +261,3 @@ class Worker:
                 "use smaller shapes or a smaller batch_size"
             )
         return Crash(f"the worker died of signal {-code} ({signal.strsignal(-code)}); {see}")
-
-
-def last_line(log: Path) -> str:
-    with open(log, "rb") as file:
-        file.seek(max(0, log.stat().st_size - 2000))
-        lines = file.read().decode(errors="replace").strip().splitlines()
-    return lines[-1] if lines else "it printed nothing"

@@ -20,7 +20,7 @@ import traceback
 from typing import Any, NoReturn
 
 from mlbench.worker import errors, system
-from mlbench.worker.process import session
+from mlbench.worker.process import orphans, session
 from mlbench.worker.process.channel import Channel
 
 
@@ -56,6 +56,7 @@ def _import(modules: list[str]) -> dict[str, Any]:
 def _work(channel: Channel, preload: list[str]) -> NoReturn:
     try:
         system.volunteer_for_oom()
+        system.adopt_orphans()
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):
                 stream.reconfigure(line_buffering=True, errors="backslashreplace")
@@ -75,8 +76,11 @@ class Server:
         self.orders = orders
         # Spawned workers have a Popen, forked ones only their id.
         self.workers: dict[int, subprocess.Popen[bytes] | None] = {}
+        # Processes that the import started may serve every worker.
+        self.helpers = orphans.children()
 
     def serve(self) -> NoReturn:
+        system.adopt_orphans()
         signal.signal(signal.SIGTERM, lambda *_: self.leave())
         system.die_with(self.orders["parent"], "SIGTERM")
         try:
@@ -96,6 +100,7 @@ class Server:
         for pid in self.workers:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
+        orphans.end()
         os._exit(0)
 
     def start(self, token: str, log: str) -> int:
@@ -108,7 +113,7 @@ class Server:
         return child.pid
 
     def stop(self, pid: int, grace: float) -> int | None:
-        """End a worker. Returns its exit code if it ends by itself within `grace` seconds."""
+        """End a worker and all that it started. Returns its exit code if it exits within `grace` seconds."""
         deadline = time.monotonic() + grace
         code = self._exit_code(pid)
         while code is None and time.monotonic() < deadline:
@@ -118,6 +123,7 @@ class Server:
         if code is None:
             self._exit_code(pid, block=True)
         del self.workers[pid]
+        orphans.end(spared={*self.workers, *self.helpers})
         return code
 
     def _exit_code(self, pid: int, block: bool = False) -> int | None:
