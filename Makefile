@@ -27,6 +27,8 @@ lint: .venv/test.installed
 
 docs: .venv/test.installed
 	$(BIN)/python docs/tables.py
+	$(BIN)/python docs/operators.py
+	$(BIN)/python docs/commands.py
 
 bench: .venv/test.installed
 	$(INSTALL) pyperf

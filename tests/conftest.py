@@ -30,6 +30,7 @@ settings.load_profile("seeded")
 SLOW = (
     *("keras/test_layers", "models/test_loops", "models/test_recurrent", "models/test_shards"),
     *("models/test_training", "tasks/test_task", "usercode/", "profiles/test_frameworks", "test_docs"),
+    "test_guide",
     *(f"backends/test_{name}." for name in harness.SHARED),
     *("running/test_doctor", "running/test_launchers", "running/test_surviving", "archives/"),
     *("popart/test_commands", "popart/test_python38", "popart/test_backend", "reporting/test_report"),
@@ -49,7 +50,7 @@ TOGETHER = (
     # They share the servers with Keras, transformers or oneDNN, and the saved models and their exports.
     (
         *("keras/", "exports/", "llm/", "settings/test_every_setting", "kinds/test_file.py"),
-        *("usercode/test_factory", "backends/test_tf", "test_docs"),
+        *("usercode/test_factory", "backends/test_tf", "test_docs", "test_guide"),
     ),
     # Their files with a few long tests would come last, and leave the other process idle.
     ("running/",),
