@@ -3,7 +3,6 @@
 import inspect
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from mlbench.api import pickling, running, subjects
 from mlbench.api.archives import Archive
 from mlbench.config.expanding.benchmarks import COMMON_KEYS
 from mlbench.config.sweep import Sweep
-from mlbench.core import backends
+from mlbench.core import backends, scratch
 from mlbench.errors import ConfigError, mapping, unknown
 from mlbench.kinds import common, registry
 from mlbench.kinds.shared import live
@@ -50,8 +49,8 @@ def benchmark(
         raise ConfigError(f"inputs: expected a mapping, as in {{'x': array}}, not a {type(inputs).__name__}")
     for key in settings.keys() & {"python", "install", "rev", "hydra", "defaults"}:
         raise ConfigError(f"{key}: {ELSEWHERE}")
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
-        draft = Draft(Path(scratch), named, subjects.saved(inputs or {}, Path(scratch)), settings)
+    with scratch.folder() as temporary:
+        draft = Draft(temporary, named, subjects.saved(inputs or {}, temporary), settings)
         inline = running.experiment(name, draft.experiment(name, backend))
         with live.holding(draft.held):
             return running.carry_out(_begin(running.planned([], inline)), None, progress)
@@ -90,7 +89,10 @@ class Draft:
 
     def experiment(self, name: str, backend: Any) -> dict[str, Any]:
         for key in self.settings.keys() & {"benchmarks", *registry.by_key()}:
-            raise ConfigError(f"{key}: the callables are what is measured here; give this to mlbench.run")
+            raise ConfigError(
+                f"{key}: mlbench.benchmark measures only the callables that it is given. For this key, "
+                "use mlbench.run"
+            )
         variants = {variant: self._variant(variant) for variant in self.callables}
         chosen = self._backends(backend)
         for variant, written in variants.items():
@@ -126,8 +128,8 @@ class Draft:
         function, args, arrays = self.callables[variant], self.keys.get("args", {}), self.inputs.written
         if args and variant in self.modules:
             raise ConfigError(
-                f"{next(iter(args))}: the module {variant} takes tensors only; make it one, or wrap the "
-                "module in a lambda"
+                f"{next(iter(args))}: the module {variant} takes tensors only. Pass this input as a tensor, "
+                "or wrap the module in a lambda"
             )
         if arrays and (not args or self.keys.get("keywords")):
             return
@@ -138,9 +140,12 @@ class Draft:
         try:
             (signature.bind_partial if arrays else signature.bind)(*arrays, **args)
         except TypeError:
-            advice = "give them, as in inputs={'x': array}"
+            advice = "give its inputs, as in inputs={'x': array}"
             if args:
-                advice = f"arrays go to it first, and then {', '.join(args)} by name"
+                advice = (
+                    "it is called with the arrays first, in their order, "
+                    f"and then with {', '.join(args)} by name"
+                )
             raise ConfigError(f"inputs: {variant} takes {signature}; {advice}") from None
 
     def _hold(self, label: str, callables: Mapping[str, Any]) -> dict[str, str]:
@@ -163,7 +168,7 @@ class Draft:
                 if self.inputs.written
                 else "a call without `inputs`"
             )
-            raise ConfigError(f"{key}: it does not apply to {what}")
+            raise ConfigError(f"{key}: it does not apply to {what}. Leave it out")
         if callable(reference := keys.get("reference")):
             keys |= self._hold("reference", {"reference": reference})
         if isinstance(quality := keys.get("quality"), Mapping) and callable(metric := quality.get("metric")):

@@ -17,7 +17,6 @@ from mlbench.reporting.text import printable
 from mlbench.results.records import Record
 from mlbench.sweeps.execution import Assignment, Watcher
 
-WAITING = "Waiting for another mlbench process that is using these CPUs or this GPU."
 # The table gives each failure in full. While the sweep runs, this many characters say whether to stop it.
 BRIEF_REASON = 50
 
@@ -33,7 +32,6 @@ class Display(Watcher):
     def __init__(self, assignment: Assignment) -> None:
         self.cases = cases = sum(len(comparison.cases) for comparison, _ in assignment.comparisons)
         self.done, self.started = 0, time.monotonic()
-        self.has_waited = False
         # How many cases' worth is done of each comparison that is running, by experiment and workload.
         self.partly: dict[tuple[str, str], float] = {}
         self.console = console(stderr=True)
@@ -58,10 +56,8 @@ class Display(Watcher):
         if not self.bar.disable:
             self.bar.stop()
 
-    def waiting(self) -> None:
-        if not self.has_waited:
-            self.console.print(WAITING)
-        self.has_waited = True
+    def waiting(self, message: str) -> None:
+        self.console.print(Text(printable(message)), soft_wrap=True)
 
     def building(self, text: str) -> None:
         self.console.print(Text(printable(text)), soft_wrap=True)

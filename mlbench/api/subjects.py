@@ -116,8 +116,8 @@ def backend(inputs: Inputs, callables: Mapping[str, Held]) -> str:
     each = {name: min(own, default=NUMPY) for name, own in used.items()}
     apart = f", or one for each, as in backend={each}" if len(set(each.values())) > 1 else ""
     raise ConfigError(
-        "backend: it is not clear from the callables and the inputs. Name one, as in "
-        f"backend={min(every)!r} or {NUMPY!r}{apart}"
+        "backend: it is not clear from the callables and the inputs which framework they use. Name one, "
+        f"as in backend={min(every)!r} or {NUMPY!r}{apart}"
     )
 
 

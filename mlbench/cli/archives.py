@@ -4,13 +4,15 @@ import gc
 import sys
 from argparse import Namespace
 
+from mlbench.cli.process import ended_like_ctrl_c
 from mlbench.cli.terminal import console
-from mlbench.errors import ConfigError
+from mlbench.errors import ConfigError, MlbenchError
 from mlbench.reporting import exports, files, findings, page, verdicts
 from mlbench.reporting.console import show
 from mlbench.reporting.text import plain
 from mlbench.results import gate
-from mlbench.results.archive import load
+from mlbench.results.archive import Archive, load
+from mlbench.results.bisection import Bisection
 from mlbench.results.packing import pack
 
 
@@ -28,10 +30,24 @@ def report_command(options: Namespace) -> int:
     archive = load(options.archive)
     source = archive.path
     target = options.output or (source / "report.html" if source.is_dir() else source.with_suffix(".html"))
+    files.check_page(target)
     files.check(target, source, options.force or page.is_report_of(target, archive))
-    files.write(target, page.render(archive).encode())
+    files.write(target, page.render(archive, _bisection(archive)).encode())
     print(f"Wrote {plain(target)}")
     return 0
+
+
+def _bisection(archive: Archive) -> Bisection | None:
+    """What it found, if the archive is of a bisection that has finished."""
+    # This imports the engine, which `show` and `compare` do without.
+    from mlbench.cli.plot import OnlyReading
+    from mlbench.sweeps.bisection import running
+
+    try:
+        return running.run(archive.path, OnlyReading(archive.path)) if running.is_bisection(archive) else None
+    except MlbenchError as error:
+        print(f"The report will not say what the bisection found. {plain(error)}", file=sys.stderr)
+        return None
 
 
 def export_command(options: Namespace) -> int:
@@ -71,5 +87,7 @@ def compare_command(options: Namespace) -> int:
 
 
 def pack_command(options: Namespace) -> int:
-    console().print(str(pack(load(options.archive), options.output)), soft_wrap=True)
+    with ended_like_ctrl_c():
+        packed = pack(load(options.archive), options.output)
+    console().print(str(packed), soft_wrap=True)
     return 0

@@ -17,6 +17,8 @@ CACHE_ACTIONS = ("list", "clear")
 METRICS = gate_options.METRICS
 CONFIG_PARTS = ("job", "hydra", "all")
 ARCHIVE = "a sweep's folder, or the file that `mlbench pack` made of it"
+WHAT_TO_RUN = "what to run (+experiment=NAME, a model or functions), and any settings"
+THRESHOLD = "the smallest change that matters (default: 5%%)"
 USAGE = """%(prog)s +experiment=NAME [KEY=VALUE,VALUE ...]    run a sweep
        %(prog)s MODEL [KEY=VALUE,VALUE ...]               FILE.onnx, FILE.keras,
                                                          hub:NAME or llm:NAME
@@ -25,40 +27,54 @@ USAGE = """%(prog)s +experiment=NAME [KEY=VALUE,VALUE ...]    run a sweep
 ABOUT = """Benchmark machine-learning frameworks against each other, with checked outputs.
 
 example: mlbench +experiment=conv_sweep backend=tf,jax -m"""
-OVERRIDES = """overrides, in Hydra's syntax (--cfg prints every setting):
-  backend=tf,jax   contenders; so are compile, dtype, device, threads, layout,
-                   python, install, rev, tag and variant. The first value is
-                   the baseline
-  mode=infer,grad  workloads; so are batch_size, args.NAME and your own names
-  only='conv*'     pick benchmarks; max_flops=1e10 leaves out the large ones
-  measure=quick    how long to time
-  out=FOLDER       where the archive goes"""
+OVERRIDES = """settings, as KEY=VALUE in Hydra's syntax (--cfg prints them all):
+  backend=tf,jax   compare these, with the first as the baseline. The same goes
+                   for compile, dtype, device, threads, layout, python,
+                   install, rev, tag and variant
+  mode=infer,grad  make a comparison for each value. The same goes for
+                   batch_size, args.NAME and the names in your matrix
+  only='conv*'     run only the benchmarks with such a name
+  max_flops=1e10   leave out larger workloads
+  measure=quick    time briefly, without intervals; or measure=thorough
+  out=FOLDER       where the results go (default: a new folder in outputs/)"""
 COMPARE_STATUS = """exit status:
   0  no regression was shown
-  2  nothing matches, or there are no intervals, memory figures or p99 to judge by
+  2  it cannot judge: no cases match, or they lack intervals, memory or p99
   3  a case is slower or larger, or worked and now fails or is gone
   4  with --strict, a regression cannot be ruled out"""
 BISECT = """examples:
   mlbench bisect +experiment=mine install=numpy@2.0..2.4
   mlbench bisect +experiment=mine rev=v1.0..HEAD
-  mlbench bisect ARCHIVE --format markdown    finish one, or print it again
+  mlbench bisect ARCHIVE --format markdown    finish a search, or print it again
 
 exit status:
   0  no slowdown was found
   1  nothing could be compared
-  3  a step made it slower, or made its result wrong or different"""
+  3  a release or commit made it slower, or changed its result"""
 TUNE = """examples:
   mlbench tune hub:sentence-transformers/all-MiniLM-L6-v2 --budget 4m
   mlbench tune model.onnx --goal throughput batch_size=1,8,32 --max-p99 50ms
   mlbench tune +experiment=mine backend=torch,jax threads=1,2,4
 
-It searches the settings that you give several values. If there are none, it
-searches runtime, compiler, threads, layout, precision and quantisation, except
-those that you give one value.
+If you give several values for some settings, it searches only those. Otherwise
+it searches runtime, compiler, threads, layout, precision and quantisation. Give
+a setting one value to keep it fixed.
 
 exit status:
   0  every workload has a winner
-  1  one has none: the budget was too small, or nothing was right and in limits"""
+  1  a workload has no winner: the budget was too small, or no contender was
+     both correct and within the limits"""
+# The rest of Hydra's flags, and what to do instead.
+HYDRA_FLAGS = {
+    ("--config-name", "-cn"): "Put the file in conf/experiment/, and write +experiment=NAME.",
+    ("--config-path", "-cp"): "Add a folder of configs with --config-dir FOLDER.",
+    ("--run", "-r"): "Leave it out: every run is a sweep, of one case or more.",
+    ("--resolve",): "`mlbench plan` lists the cases with their values filled in.",
+    ("--info", "-i"): "Use --cfg to print the config, or `mlbench plan` to list the cases.",
+    ("--hydra-help",): "Use --help, or --cfg hydra to print Hydra's own config.",
+    ("--shell-completion", "-sc"): "See `mlbench completion --help`.",
+    ("--experimental-rerun",): "Use `mlbench replay ARCHIVE`.",
+}
 GOALS = ("time", "throughput")
 SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600}
 BYTES = {
@@ -76,14 +92,21 @@ def sweep_flags() -> argparse.ArgumentParser:
     """The flags that go with overrides. Unlike Hydra's own, they may stand anywhere among them."""
     parser = argparse.ArgumentParser("mlbench", add_help=False, allow_abbrev=False)
     parser.add_argument(
-        "-m", "--multirun", action="store_true", help="accepted for Hydra's sake: every run is a sweep"
+        "-m", "--multirun", action="store_true", help="optional: every run is a sweep, with or without it"
     )
     _config_dir(parser)
     parser.add_argument(
-        "-c", "--cfg", nargs="?", const="job", help="print the job, hydra or all config, and stop"
+        "-c",
+        "--cfg",
+        nargs="?",
+        const="job",
+        metavar="|".join(CONFIG_PARTS),
+        help="print the config and run nothing: mlbench's (job, the default), Hydra's or both",
     )
     parser.add_argument("-p", "--package", metavar="KEY", help="with --cfg, print this key only")
-    parser.add_argument("--version", action="version", version=f"mlbench {__version__}")
+    parser.add_argument(
+        "--version", action="version", version=f"mlbench {__version__}", help="print mlbench's version"
+    )
     return parser
 
 
@@ -101,23 +124,25 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         return parser
 
     for name, help in (
-        ("run", "run a sweep, as overrides without a command do"),
+        ("run", "run a sweep; the word run may be left out"),
         ("plan", "validate a sweep and list its cases, running nothing"),
     ):
         sweep = command(name, "sweeps", help, parents=[sweep_flags()], epilog=OVERRIDES, allow_abbrev=False)
-        sweep.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+        sweep.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=WHAT_TO_RUN)
 
     parser = command("list", "list", "show the experiments, operators, models or backends")
-    parser.add_argument("topic", nargs="?", metavar="|".join(TOPICS))
+    parser.add_argument(
+        "topic", nargs="?", metavar="|".join(TOPICS), help="default: experiments and backends"
+    )
     _config_dir(parser)
 
     parser = command("new", "new", "write conf/experiment/NAME.yaml, an experiment to start from")
-    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("name", metavar="NAME", help="letters, digits, _ and -")
 
     parser = command("doctor", "doctor", "check the backends, the devices and this machine's noise")
-    parser.add_argument("backend", nargs="*", help="the backends to try (default: all)")
+    parser.add_argument("backend", nargs="*", metavar="BACKEND", help="the backends to try (default: all)")
 
-    command("show", "archives", "print an archive's table").add_argument("archive", help=ARCHIVE)
+    _archive(command("show", "archives", "print an archive's table"))
 
     parser = command("report", "archives", "write an archive as one offline HTML file")
     _archive_to_file(parser, "report.html in the archive's folder")
@@ -127,7 +152,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser.add_argument(
         "--format",
         choices=["csv", "markdown", "parquet", "github-action-benchmark"],
-        help="default: from the file's suffix, else csv",
+        help="default: from FILE's suffix, or csv without a FILE",
     )
 
     parser = command("plot", "plot", "draw an archive's ratios, scaling curve or history as PNG or SVG")
@@ -138,10 +163,18 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser.add_argument("--x", metavar="KEY", help="a scaling curve's axis, such as batch_size or threads")
     parser.add_argument("--y", choices=["time", "throughput"], help="what a scaling curve shows")
     parser.add_argument(
-        "--only", metavar="GLOB", action="append", default=[], help="pick benchmarks or experiments"
+        "--only",
+        metavar="GLOB",
+        action="append",
+        default=[],
+        help="draw only these benchmarks or experiments",
     )
     parser.add_argument(
-        "--where", metavar="KEY=VALUE", action="append", default=[], help="pick by an axis: batch_size=1,8"
+        "--where",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="draw only the cases with these values, as in batch_size=1,8",
     )
 
     usage = "%(prog)s (OLD NEW | ARCHIVE --by KEY) [--metric time,memory,p99] [--threshold 5%%]\n"
@@ -156,17 +189,20 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser.add_argument("archive", metavar="OLD", help="the earlier archive, or with --by the only one")
     parser.add_argument("new", metavar="NEW", nargs="?", help="the later archive")
     parser.add_argument(
-        "--by", metavar="KEY", help="judge contenders that differ only in KEY against its first value"
+        "--by",
+        metavar="KEY",
+        help="compare within one archive: each value of the setting KEY against its first, as in --by rev",
     )
     parser.add_argument(
         "--metric",
         type=_metrics,
         action="extend",
-        help="what is gated: any of time (the default), memory and p99",
+        metavar="NAMES",
+        help="what to judge: any of time (the default), memory and p99, joined by commas",
     )
-    parser.add_argument("--threshold", type=_share, help="the smallest change that matters (default: 5%%)")
+    parser.add_argument("--threshold", type=_share, metavar="PERCENT", help=THRESHOLD)
     parser.add_argument("--strict", action="store_true", help="fail unless a regression is ruled out")
-    parser.add_argument("--format", choices=["table", "markdown", "json"], default="table")
+    _format(parser, "markdown", "json")
 
     parser = command(
         "bisect",
@@ -177,9 +213,14 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         epilog=BISECT,
         allow_abbrev=False,
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="a sweep with one range")
-    parser.add_argument("--threshold", type=_share, help="the smallest change that matters (default: 5%%)")
-    parser.add_argument("--format", choices=["table", "markdown", "json"], default="table")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="as for run, with one range in install= or rev=; or an ARCHIVE",
+    )
+    parser.add_argument("--threshold", type=_share, metavar="PERCENT", help=THRESHOLD)
+    _format(parser, "markdown", "json")
 
     parser = command(
         "tune",
@@ -190,44 +231,69 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         epilog=TUNE,
         allow_abbrev=False,
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for a sweep")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=WHAT_TO_RUN)
     parser.add_argument(
         "--budget",
         type=_amount(SECONDS | {"": 1}, "90s or 5m"),
         default=300.0,
         metavar="TIME",
-        help="for the whole command (default: 5m)",
+        help="how long the whole command may take (default: 5m)",
     )
     parser.add_argument(
-        "--goal", choices=GOALS, default="time", help="throughput also searches batch_size (default: time)"
+        "--goal",
+        choices=GOALS,
+        default="time",
+        help="the least time (the default), or the most items a second, which also searches batch_size",
     )
     parser.add_argument(
-        "--max-p99", type=_amount(SECONDS, "50ms"), metavar="TIME", help="a limit on the p99 of a call"
+        "--max-p99",
+        type=_amount(SECONDS, "50ms"),
+        metavar="TIME",
+        help="the winner's 99th percentile of a call must be within this, as in 50ms",
     )
     parser.add_argument(
-        "--max-memory", type=_amount(BYTES, "500MB or 2GiB"), metavar="SIZE", help="a limit on peak memory"
+        "--max-memory",
+        type=_amount(BYTES, "500MB or 2GiB"),
+        metavar="SIZE",
+        help="the winner's peak memory must be within this, as in 500MB",
     )
-    parser.add_argument("--format", choices=["table", "json"], default="table")
+    _format(parser, "json")
     # The budget covers the imports that follow.
     parser.set_defaults(started=time.monotonic())
 
-    parser = command("resume", "reruns", "run the comparisons that an archive lacks")
-    parser.add_argument("archive", help=ARCHIVE)
-    parser.add_argument("--failed", action="store_true", help="also run again those in which a case failed")
-    parser.add_argument("overrides", nargs="*", help="a launcher; out=DIR, to unpack a packed archive into")
+    parser = command("resume", "reruns", "finish a sweep that was interrupted")
+    _archive(parser)
+    parser.add_argument(
+        "--failed", action="store_true", help="also repeat the comparisons in which a case failed"
+    )
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="hydra/launcher=NAME; out=DIR, where a packed archive is unpacked",
+    )
 
     parser = command("replay", "reruns", "run an archive's cases again, on the same inputs")
-    parser.add_argument("archive", help=ARCHIVE)
-    parser.add_argument("overrides", nargs="*", help="out=DIR, for the new archive; a launcher")
+    _archive(parser)
+    parser.add_argument(
+        "overrides", nargs="*", metavar="KEY=VALUE", help="hydra/launcher=NAME; out=DIR, for the new archive"
+    )
 
-    parser = command("pack", "archives", "make one file of an archive's folder")
-    parser.add_argument("archive")
-    parser.add_argument("-o", "--output", type=Path, help="the file to write (default: ARCHIVE.mlbench.zip)")
+    parser = command("pack", "archives", "zip an archive's folder, to share it")
+    parser.add_argument("archive", metavar="ARCHIVE", help="a sweep's folder")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the file to write (default: ARCHIVE.mlbench.zip)"
+    )
 
     parser = command("cache", "cache", "list or clear the environments, packages and exports that were built")
-    parser.add_argument("action", nargs="?", default="list", metavar="|".join(CACHE_ACTIONS))
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="a name in the list, or words that describe it"
+        "action", nargs="?", default="list", metavar="|".join(CACHE_ACTIONS), help="default: list"
+    )
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="only the entries with this name, or with this text in their description",
     )
 
     command("schema", "config", "print the JSON Schema of experiment files, for editors")
@@ -235,7 +301,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser = command(
         "completion", "completion", "print the completion script for a shell", epilog=COMPLETION_SETUP
     )
-    parser.add_argument("shell", nargs="?", choices=SHELLS)
+    parser.add_argument("shell", nargs="?", choices=SHELLS, help="the shell that you use")
     parser.add_argument("--line", help=argparse.SUPPRESS)
     return top, dict(commands.choices)
 
@@ -246,13 +312,29 @@ def flags(parser: argparse.ArgumentParser) -> list[str]:
 
 def _config_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-cd", "--config-dir", action="append", type=Path, default=[], help="search it before ./conf"
+        "-cd",
+        "--config-dir",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FOLDER",
+        help="look for experiments and presets here before ./conf",
     )
 
 
+def _format(parser: argparse.ArgumentParser, *others: str) -> None:
+    parser.add_argument("--format", choices=["table", *others], default="table", help="default: table")
+
+
+def _archive(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("archive", metavar="ARCHIVE", help=ARCHIVE)
+
+
 def _archive_to_file(parser: argparse.ArgumentParser, default: str) -> None:
-    parser.add_argument("archive", help=ARCHIVE)
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=f"default: {default}")
+    _archive(parser)
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help=f"the file to write (default: {default})"
+    )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
 
 

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from mlbench.cli import config
 from mlbench.cli.log import Log
-from mlbench.cli.progress import TRUSTING, ended_like_ctrl_c, listing, short
+from mlbench.cli.process import ended_like_ctrl_c
+from mlbench.cli.progress import TRUSTING, listing, short
 from mlbench.cli.sweeps import announce, command_line
 from mlbench.cli.terminal import console
 from mlbench.config.sweep import plan
@@ -32,10 +33,13 @@ def bisect_command(options: Namespace) -> int:
     words = options.overrides
     if len(words) == 1 and ("=" not in words[0] or Path(words[0]).exists()):
         if options.threshold is not None:
-            raise ConfigError("--threshold: an archive's bisection keeps the one that it began with")
+            raise ConfigError(
+                "--threshold: a bisection keeps the threshold that it began with. Leave it out, "
+                "or start a new one"
+            )
         return finish(Path(words[0]), options.format)
     if options.threshold == 0:
-        raise ConfigError("--threshold: any two points differ by more than 0. Give one such as 2%")
+        raise ConfigError("--threshold: any two times differ by more than 0. Give one such as 2%")
     sweep = plan(words, options.config_dir)
     announce(sweep)
     command = command_line(options, "bisect")

@@ -38,8 +38,12 @@ def _list(entries: list[housekeeping.Entry]) -> int:
     ]
     if rows:
         print(columns([("name", "size", "made", "what"), *rows], ""), end="\n\n")
-    total = figures.size(housekeeping.size(entries)) if entries else "Nothing"
-    print(f"{total} in {plain(builds.cache_folder().parent)}. A file that several share counts once.")
+    folder = plain(builds.cache_folder().parent)
+    if entries:
+        total = figures.size(housekeeping.size(entries))
+        print(f"{total} in {folder}, with shared files counted once. `mlbench cache clear` removes entries.")
+    else:
+        print(f"Nothing in {folder}.")
     return 0
 
 
@@ -47,5 +51,5 @@ def _clear(entries: list[housekeeping.Entry]) -> int:
     busy = [entry.name for entry in entries if not housekeeping.remove(entry)]
     print(f"Removed {counted(len(entries) - len(busy), 'item')} from the cache.")
     if busy:
-        print(f"Left, since another mlbench process is building them: {', '.join(busy)}")
+        print(f"Not removed, since another mlbench process is building them: {', '.join(busy)}")
     return 0

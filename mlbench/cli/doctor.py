@@ -3,12 +3,10 @@
 import argparse
 import functools
 import sys
-import tempfile
-from pathlib import Path
 
 from mlbench import __version__
 from mlbench.cli.terminal import columns
-from mlbench.core import backends
+from mlbench.core import backends, scratch
 from mlbench.engine.calibration import operator_workload
 from mlbench.engine.engine import Engine
 from mlbench.engine.host import environment, locks, noise
@@ -31,8 +29,8 @@ def doctor_command(options: argparse.Namespace) -> int:
     for gpu in here["gpus"]:
         print(f"GPU {gpu['index']}: {gpu['name']}, driver {gpu['driver']}")
 
-    waiting = functools.cache(lambda: print("Waiting for another mlbench process that is using these CPUs."))
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as logs, Pool(Path(logs)) as pool:
+    waiting = functools.partial(print, flush=True)
+    with scratch.folder() as logs, Pool(logs) as pool:
         run = functools.partial(Engine(pool).run, waiting=waiting, calibrate=False)
         print("\nBackends", flush=True)
         relu = operator_workload("relu", {"x": (2, 2)})
@@ -53,14 +51,14 @@ def doctor_command(options: argparse.Namespace) -> int:
         _, twin = run(make_comparison(matmul, [Contender({"backend": "numpy", "tag": tag}) for tag in "ab"]))
 
     rows = [
-        ["a fixed piece of work", f"varies by {found.spread:.1%}"],
+        ["a fixed piece of work", f"varies in time by {found.spread:.1%}"],
         ["other programs", f"use {found.busy:.0%} of the CPUs"],
         ["two identical contenders", _twins(twin)],
     ]
     print(columns(rows, indent="  "))
-    print("\nTo lower it")
+    print("\nTo lower the noise")
     for line in list(noise.advice(found)) or [
-        "Nothing was found. measure=thorough narrows intervals further."
+        "There is nothing to change on this machine. measure=thorough gives narrower intervals."
     ]:
         print(f"  {line}")
     # A framework that is not installed is a choice; one that is there and fails is a fault.
@@ -93,6 +91,6 @@ def _untried(name: str) -> list[str]:
 
 
 def _twins(twin: Record) -> str:
-    if twin.ratio is None:
+    if (ratio := twin.ratio) is None:
         return f"could not be timed: {twin.reason}"
-    return f"ratio {twin.ratio.value:.3f}, 95% interval {twin.ratio.low:.3f} to {twin.ratio.high:.3f}"
+    return f"ratio {ratio.value:.3f} (ideally 1), 95% interval {ratio.low:.3f} to {ratio.high:.3f}"

@@ -5,7 +5,6 @@ import time
 
 from rich.text import Text
 
-from mlbench.cli.progress import WAITING
 from mlbench.cli.terminal import console
 from mlbench.reporting.text import plain
 from mlbench.sweeps.execution import Watcher
@@ -15,7 +14,7 @@ class Log(Watcher):
     """Lines that start with the time so far. On a terminal, the last line says what is running."""
 
     def __init__(self) -> None:
-        self.console, self.started, self.has_waited = console(stderr=True), time.monotonic(), False
+        self.console, self.started = console(stderr=True), time.monotonic()
 
     def say(self, text: str) -> None:
         self.status("")
@@ -26,10 +25,8 @@ class Log(Watcher):
         if self.console.is_terminal:
             print(f"\r\x1b[K{plain(text)[: self.console.width - 1]}", end="", file=sys.stderr, flush=True)
 
-    def waiting(self) -> None:
-        if not self.has_waited:
-            self.say(WAITING)
-        self.has_waited = True
+    def waiting(self, message: str) -> None:
+        self.say(message)
 
     def building(self, text: str) -> None:
         self.say(text)

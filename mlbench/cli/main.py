@@ -1,28 +1,20 @@
 """The `mlbench` command: picks the command, and turns errors into messages and exit statuses."""
 
 import argparse
-import io
-import os
 import pkgutil
 import sys
 import textwrap
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from mlbench.cli import arguments
+from mlbench.cli import arguments, process
 from mlbench.config import subjects
 from mlbench.errors import INTERRUPTED, ConfigError, MlbenchError, unknown
 from mlbench.reporting.text import printable
 
-# What a shell reports for a program that SIGPIPE ended.
-PIPE_CLOSED = 141
-
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A name may have letters that the stream's encoding lacks.
-            stream.reconfigure(errors="backslashreplace")
+    process.prepare_streams()
     try:
         try:
             status = _run(list(sys.argv[1:] if argv is None else argv))
@@ -37,10 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("mlbench: interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
     return status
 
 
@@ -54,6 +42,8 @@ def _run(argv: list[str]) -> int:
         for word, after in zip(argv, [*argv[1:], ""], strict=False)
     ]
     name = argv[0] if argv and argv[0] in commands else None
+    if name is None or "--cfg" in arguments.flags(commands[name]):
+        _refuse_hydra_flags(argv)
     if name is None:
         flags, words = arguments.sweep_flags().parse_known_args(argv)
         name = _command(words, commands)
@@ -70,6 +60,14 @@ def _run(argv: list[str]) -> int:
         hint = " A setting has no dashes, as in backend=tf,jax" if "cfg" in options else ""
         raise ConfigError(unknown("flag", surplus[0].partition("=")[0], arguments.flags(parser)) + hint)
     return pkgutil.resolve_name(options.handler)(options)
+
+
+def _refuse_hydra_flags(argv: list[str]) -> None:
+    """Before argparse sees them, since it would read `-cn` as `-c n`."""
+    for word in argv:
+        for spellings, advice in arguments.HYDRA_FLAGS.items():
+            if (flag := word.partition("=")[0]) in spellings:
+                raise ConfigError(f"{flag} is a flag of Hydra's that mlbench does not take. {advice}")
 
 
 def _command(words: list[str], commands: Collection[str]) -> str | None:
@@ -93,7 +91,11 @@ def _print_help(parser: argparse.ArgumentParser, config_dirs: list[Path]) -> Non
     from mlbench.config.library import Library
 
     library = Library(config_dirs)
-    print(parser.format_help(), "config groups:", sep="\n")
+    print(
+        parser.format_help(),
+        "presets and experiments, chosen as in measure=quick or +experiment=ops:",
+        sep="\n",
+    )
     for group in library.shipped_groups():
         line = printable(f"{group}: {', '.join(library.options(group))}")
         print(textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    "))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlbench.config import library
 from mlbench.errors import ConfigError, MlbenchError
+from mlbench.results import writing
 
 STARTER = """\
 # @package _global_
@@ -30,7 +31,7 @@ benchmarks:
       y: [layer.units, layer.inputs]
     args: {transpose_y: true}
 
-  # To set your own code against the operator, on the same inputs:
+  # To compare your own code with the operator, on the same inputs:
   # mine_or_builtin:
   #   inputs: {x: [batch_size, 512], y: [512, 512]}
   #   variants:
@@ -48,10 +49,11 @@ def new_command(options: argparse.Namespace) -> int:
     path = Path("conf", "experiment", f"{name}.yaml")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(STARTER)
+        writing.replace(path, STARTER.rstrip())
     except OSError as error:
-        raise MlbenchError(f"cannot write {path}: {error.strerror}") from error
+        raise MlbenchError(
+            f"cannot write {path}: {error.strerror}. Run this in a folder that you can write to."
+        ) from error
     print(f"Wrote {path}")
     if library.find(library.SHIPPED, f"experiment/{name}") and not library.is_shipped(path):
         print("In this folder it hides the shipped experiment of the same name.")

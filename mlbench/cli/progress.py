@@ -1,13 +1,10 @@
 """Showing a sweep while it runs, and its table when it ends."""
 
 import shlex
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from mlbench.api.progress import WAITING as WAITING
 from mlbench.api.progress import Display
+from mlbench.cli.process import ended_like_ctrl_c
 from mlbench.cli.terminal import console
 from mlbench.config.hydra_loader import Launcher
 from mlbench.errors import INTERRUPTED
@@ -37,20 +34,6 @@ def run_and_show(assignment: Assignment, launcher: Launcher | None) -> int:
         return INTERRUPTED
     fine = not archive.missing and not any(record.failed for record in archive.records)
     return 0 if fine and any(record.status == "ok" for record in archive.records) else 1
-
-
-@contextmanager
-def ended_like_ctrl_c() -> Iterator[None]:
-    """For SIGTERM and SIGHUP, unless they are ignored, as SIGHUP is under nohup."""
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    caught = [ending for ending in endings if signal.getsignal(ending) == signal.SIG_DFL]
-    for ending in caught:
-        signal.signal(ending, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for ending in caught:
-            signal.signal(ending, signal.SIG_DFL)
 
 
 def listing(heading: str, items: list[str], otherwise: str | None = None) -> None:

@@ -35,7 +35,9 @@ def replay_command(options: Namespace) -> int:
     listing("This environment differs from the archive's", rerun.differences, "The environment is the same.")
     status = _run(rerun, launcher)
     changed = reruns.other_inputs(source, load(rerun.assignment.archive))
-    listing("These benchmarks did not get the inputs that they had", changed)
+    listing(
+        "These benchmarks did not get the inputs that they had, so their times may not be comparable", changed
+    )
     return status or int(bool(changed))
 
 
@@ -55,6 +57,7 @@ def _where(overrides: list[str]) -> tuple[Path | None, Launcher | None]:
             rest.append(override)
         else:
             raise ConfigError(
-                f"{override}: an archive's plan is fixed. Only out=DIR and a launcher can be given."
+                f"{override}: an archive's plan is fixed. Only out=DIR and hydra/launcher=NAME can be given. "
+                "To change a setting, run a new sweep."
             )
-    return out, Configs(Library()).compose(rest)[0].launcher if rest else None
+    return out, Configs(Library()).launcher(rest) if rest else None

@@ -42,7 +42,7 @@ def run_command(options: argparse.Namespace) -> int:
 
 def announce(sweep: Sweep) -> None:
     if sweep.left_out:
-        console(stderr=True).print(f"max_flops leaves out {sweep.left_out} workloads.")
+        console(stderr=True).print(f"max_flops leaves out {counted(sweep.left_out, 'workload')}.")
     for warning in sweep.warnings:
         print(printable(warning), file=sys.stderr)
 

@@ -5,7 +5,8 @@ from argparse import Namespace
 
 from mlbench.cli import config
 from mlbench.cli.log import Log
-from mlbench.cli.progress import ended_like_ctrl_c, short
+from mlbench.cli.process import ended_like_ctrl_c
+from mlbench.cli.progress import short
 from mlbench.cli.sweeps import announce, command_line, say_where
 from mlbench.cli.terminal import console
 from mlbench.core.plan import Comparison
@@ -66,12 +67,12 @@ def tune_command(options: Namespace) -> int:
 class Display(Log, running.Watcher):
     def starting(self, comparison: Comparison, confirming: bool) -> None:
         self._title, self._confirming = report.title(comparison.benchmark, comparison.axes), confirming
-        afresh = f"timing {counted(len(comparison.cases), 'contender')} afresh"
+        afresh = f"timing {counted(len(comparison.cases), 'finalist')} again"
         self.say(f"{self._title}: {afresh if confirming else FIRST}")
 
     def raced(self, records: list[Record], going: int) -> None:
         done = max(len(record.samples) for record in records)
         if done == 1 and not self._confirming:
             timed = sum(record.status == "ok" for record in records)
-            self.say(f"{self._title}: {timed} of {len(records)} have a time, and {going} race on")
-        self.status(f"Process {done + 1} of {counted(going, 'contender')}")
+            self.say(f"{self._title}: {timed} of {len(records)} have a time, and {going} stay in the search")
+        self.status(f"Round {done + 1}, with {counted(going, 'contender')} left")

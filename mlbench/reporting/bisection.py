@@ -46,9 +46,9 @@ def conclusion(bisection: Bisection) -> str:
         "changed result": sum(verdict in RESULTS for verdict in verdicts),
     }
     if not any(search.whole for _, search in bisection.searches):
-        return "Nothing was compared: fewer than two points ran."
+        return "Nothing was compared: fewer than two releases or commits ran."
     if bisection.exit_status == 1:
-        return "Nothing was timed: the results are wrong at every point that was tried."
+        return "Nothing was timed: the results are wrong at every release or commit that was tried."
     found = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     gaps = (
         ", but part of the range could not be judged"
@@ -80,8 +80,8 @@ def as_text(bisection: Bisection) -> str:
         for step in search.steps:
             lines.append(f"  {between(line, step)}: {change(step)}")
             found = step.attribution
-            details = [*_details(line, search, step), *(shifts.sentences(found) if found else ())]
-            lines += [f"    {text}" for text in details]
+            said = [*details(line, search, step), *(shifts.sentences(found) if found else ())]
+            lines += [f"    {text}" for text in said]
         lines += [f"  {text}" for text in limits(line, search)]
         lines.append("")
     return "\n".join([*lines, conclusion(bisection)]) + "\n"
@@ -92,7 +92,7 @@ def as_markdown(bisection: Bisection, archive: Archive) -> str:
     for line, search in bisection.searches:
         for step in search.steps:
             blocks.append(f"### {escape(line.name)}, {escape(between(line, step))}: {escape(change(step))}")
-            blocks.append("\n".join(f"- {escape(text)}" for text in _details(line, search, step)))
+            blocks.append("\n".join(f"- {escape(text)}" for text in details(line, search, step)))
             blocks += shifts.blocks(found) if (found := step.attribution) else []
             blocks.append(
                 reproducing.sides((archive.environment, [step.old]), (archive.environment, [step.new]))
@@ -142,7 +142,7 @@ def _inside(search: Search, step: Pair) -> tuple[range, bool]:
     return points, any(point not in search.skipped for point in points)
 
 
-def _details(line: Line, search: Search, step: Pair) -> Iterator[str]:
+def details(line: Line, search: Search, step: Pair) -> Iterator[str]:
     old, new, (inside, is_gradual) = step.old, step.new, _inside(search, step)
     noun = NOUNS[line.key]
     if is_gradual:
@@ -235,5 +235,5 @@ def _step(line: Line, search: Search, step: Pair) -> dict[str, Any]:
         "gradual": is_gradual,
         "operators": [asdict(shift) for shift in found.operators],
         "scopes": [asdict(shift) for shift in found.scopes],
-        "details": list(_details(line, search, step)),
+        "details": list(details(line, search, step)),
     }

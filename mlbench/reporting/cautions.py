@@ -15,7 +15,7 @@ COMMIT_DIGITS = 12
 STRENGTH = {"reference": 2, "source": 2, "statistics": 1, "peers": 1, "none": 0}
 NOTES = {
     "fragile": "it is wrong on harder inputs",
-    "weak": "its check proves little",
+    "weak": "wrong code could pass its check too",
     "stalls": "it pauses, so both times are means",
 }
 # In records without `output_tolerance`, `tolerance` is that of the outputs or the gradients, whichever came

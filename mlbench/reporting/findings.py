@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from mlbench.kinds.llm import STEP_BYTES
 from mlbench.reporting import figures
 from mlbench.reporting.text import counted, plain
 from mlbench.results import times
@@ -109,7 +110,11 @@ def bound(record: Record) -> Bound | None:
 def bandwidth(record: Record) -> float | None:
     """Bytes a second, where memory is the bound: by its roof, or without one by its FLOP per byte."""
     seconds = times.shown(record)
-    if not (record.ranked and seconds and seconds.value > 0 and record.bytes) or record.flops is None:
+    if not (record.ranked and seconds and seconds.value > 0):
+        return None
+    if record.kind == "llm" and (read := record.metrics.get(STEP_BYTES)):
+        return read / seconds.value
+    if not record.bytes or record.flops is None:
         return None
     if found := bound(record):
         is_bound = found.limit == "memory"

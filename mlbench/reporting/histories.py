@@ -75,11 +75,11 @@ def remarks(line: Line) -> Iterator[tuple[str, str]]:
     if any(step.change for step in line.steps):
         return
     if len(timed) < 2:
-        yield "", "Fewer than two points have a time to compare."
+        yield "", "Fewer than two releases or commits have a time to compare."
     elif all(len(record.samples) == 1 for record in timed):
         yield "", "One process gives no intervals, so no step in time is marked."
     elif not any(ranking.compared(a, b) for place, a in enumerate(timed) for b in timed[:place]):
-        yield "", "No two points were shown to compute the same, so no step in time is marked."
+        yield "", "No two of them were shown to compute the same, so no step in time is marked."
     else:
         yield "", "No step in time stands out from the noise. A gradual change shows only in the ratios."
 
@@ -113,7 +113,7 @@ def _sentence(line: Line, step: Step) -> str:
     else:
         parts = [f"{before} to {after}: from {step.before.status} to {step.after.status}."]
     if skipped := [label(record, line.key) for record in line.skipped(step)]:
-        passed = counted(len(skipped), "point")
+        passed = counted(len(skipped), "commit" if line.key == "rev" else "release")
         parts.append(f"It may lie at the {passed} between, which could not be judged: {listed(skipped)}.")
     if (earliest, latest) != (before, after):
         parts.append(f"Its place is uncertain: anywhere from {earliest} to {latest}.")

@@ -14,7 +14,10 @@ LONGEST_NAME = 120
 DIGITS = 2
 DOUBTS: dict[Doubt, str] = {
     "missing": "Add profile=true to see which operators changed.",
-    "unlike": "No operator is named: a profile may be disturbed, or is far from the measured time.",
+    "unlike": (
+        "No operator is named: other programs may have disturbed a profile, "
+        "or its total is far from the measured time."
+    ),
     "even": "No operator stands out: the change is spread evenly, or is within the profiles' noise.",
     "unexplained": "No operator is named: the profiles do not account for the change.",
 }

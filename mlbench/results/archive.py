@@ -69,7 +69,10 @@ def load(path: str | PathLike[str]) -> Archive:
         path = path.parent
     names = top_level(path)
     if not names & {MANIFEST, RESULTS}:
-        raise ArchiveError(f"{path} is not an mlbench archive: it has neither {MANIFEST} nor {RESULTS}")
+        raise ArchiveError(
+            f"{path} is not an mlbench archive: it has neither {MANIFEST} nor {RESULTS}. "
+            "Give one sweep's folder, such as one inside outputs/"
+        )
     problems: list[str] = []
     manifest = _document(path, MANIFEST, problems)
     _refuse_newer(path, manifest.get("format"), FORMAT)
@@ -90,7 +93,9 @@ def member(path: Path, name: str) -> Iterator[IO[bytes]]:
 
 def top_level(path: Path) -> set[str]:
     if not path.exists():
-        raise ArchiveError(f"{path}: there is no such archive")
+        raise ArchiveError(
+            f"{path}: there is no such archive. Give the folder that a sweep names in its last lines"
+        )
     try:
         if path.is_dir():
             return {child.name for child in path.iterdir()}

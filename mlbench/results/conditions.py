@@ -10,7 +10,10 @@ from mlbench.results.records import Record
 def gaps(archive: Archive) -> Iterator[str]:
     yield from (f"{archive.path}: {problem}" for problem in archive.problems)
     if archive.missing:
-        yield f"{archive.path} has no record for {archive.missing} of its planned cases."
+        yield (
+            f"{archive.path} has no record for {archive.missing} of its planned cases. "
+            "`mlbench resume` runs them."
+        )
 
 
 def hardware(
@@ -56,6 +59,6 @@ def settings_and_inputs(timed: list[tuple[Record, Record]]) -> Iterator[str]:
         inputs += any(new.checksums.get(name, digest) != digest for name, digest in old.checksums.items())
     settings.discard("env_set")
     if settings:
-        yield f"These settings were read back differently in the two runs: {', '.join(sorted(settings))}."
+        yield f"These settings had different values in effect in the two runs: {', '.join(sorted(settings))}."
     if inputs:
         yield f"The inputs of {inputs} of the cases differ between the two runs."

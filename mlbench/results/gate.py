@@ -193,8 +193,8 @@ def across(
     warnings += conditions.settings_and_inputs(timed)
     if len(drifts) < len(timed):
         warnings.append(
-            f"No probe time for {len(timed) - len(drifts)} of the cases, so a drift of "
-            f"{changes.UNMEASURED_DRIFT:.0%} either way is assumed for them."
+            f"The machine's own speed was not recorded for {len(timed) - len(drifts)} of the cases, so their "
+            f"intervals allow for a change in it of {changes.UNMEASURED_DRIFT:.0%} either way."
         )
     drift = math.exp(statistics.median(drifts)) if drifts else None
     judgements = tuple(_judge(pairs, threshold, metrics, one_run=False))
@@ -251,7 +251,7 @@ def _by_p99(judgement: Judgement, alone: bool) -> Judgement:
 
 def _no_p99(pair: Pair) -> str:
     if not pair.timed:
-        return "One side is unranked."
+        return "One side is unranked; `mlbench show` says why."
     side, record = next((s, r) for s, r in pair._asdict().items() if not latency.behind_p99(r))
     why = record.notes.get("latency") or record.notes.get("latency_clock") or "run it with latency=true"
     return f"The {side} side has no p99: {why}."
@@ -275,7 +275,12 @@ def _by_memory(judgement: Judgement, threshold: float, time_too: bool) -> Judgem
 def _by_time(pair: Pair, change: Change | TailChange, confidence: float, threshold: float) -> Judgement:
     interval = change.interval(confidence)
     if interval is None:
-        return Judgement(pair, "inconclusive", "One process gives no interval.", math.exp(change.log))
+        return Judgement(
+            pair,
+            "inconclusive",
+            "One process gives no interval. Run with measure=default.",
+            math.exp(change.log),
+        )
     low, high = interval
     least = math.log1p(threshold)
     verdict: Verdict = "inconclusive"
@@ -310,7 +315,7 @@ def _in_one_sweep(judgement: Judgement, key: str, complete: bool) -> Judgement:
     if key == "rev" and pair.timed and any("not_its_code" in side.notes for side in pair.timed):
         return Judgement(pair, "skipped", "None of the commit's code ran in it.")
     if judgement.verdict == "gone" and complete:
-        return Judgement(pair, "skipped", "The sweep planned nothing to hold against it.")
+        return Judgement(pair, "skipped", "The sweep has no case to compare it with.")
     # Two peers that disagree are both a `mismatch`, since either may be wrong. That must fail the gate.
     both_marked = old and new and old.status == new.status == "mismatch"
     if both_marked and pair.record.check.against in ("peers", "statistics"):

@@ -16,24 +16,32 @@ def pack(source: archive.Archive, target: Path | None = None) -> Path:
     """Write the file, by default beside the folder. An existing file is never replaced."""
     folder = source.path.resolve()
     if not folder.is_dir():
-        raise ConfigError(f"{source.path} is packed already")
+        raise ConfigError(f"{source.path} is packed already, so nothing need be done")
     target = target or source.path.absolute().with_name(folder.name + ENDING)
-    if target.exists():
-        raise ConfigError(f"{target} exists already. Name another file with -o.")
+    _refuse_existing(target)
     # Symlinks are skipped: they could point to any local file, and the zip is meant for sharing.
     files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
     try:
-        with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
-            for path in files:
-                if not {writing.LOCK, writing.BUSY, "__pycache__"} & set(path.relative_to(folder).parts):
-                    packed.write(path, path.relative_to(folder).as_posix())
-    except BaseException as error:
-        if not isinstance(error, FileExistsError) and target.exists():
-            target.unlink()
-        if isinstance(error, OSError):
-            raise ConfigError(f"cannot write {target}: {error.strerror}") from error
-        raise
+        with writing.whole(target) as partial:
+            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
+                for path in files:
+                    if _belongs(name := path.relative_to(folder)):
+                        packed.write(path, name.as_posix())
+            # Packing can take minutes.
+            _refuse_existing(target)
+    except OSError as error:
+        raise ConfigError(f"cannot write {target}: {error.strerror}. Name another file with -o.") from error
     return target
+
+
+def _refuse_existing(target: Path) -> None:
+    if os.path.lexists(target):
+        raise ConfigError(f"{target} exists already. Name another file with -o.")
+
+
+def _belongs(name: Path) -> bool:
+    is_left_over = name.match(f"mlbench-*{writing.PARTIAL}")
+    return not (is_left_over or {writing.LOCK, writing.BUSY, "__pycache__"} & set(name.parts))
 
 
 def unpack(file: Path, folder: Path) -> archive.Archive:
@@ -47,15 +55,21 @@ def unpack(file: Path, folder: Path) -> archive.Archive:
             name = PurePosixPath(member.filename.replace("\\", "/"))
             escapes = name.is_absolute() or ".." in name.parts or os.path.splitdrive(member.filename)[0]
             if escapes or stat.S_ISLNK(member.external_attr >> 16):
-                raise ArchiveError(f"{file} holds {member.filename!r}, which leads outside its folder")
+                raise ArchiveError(
+                    f"{file} was not unpacked: it holds {member.filename!r}, which leads outside its folder"
+                )
         folder.mkdir(parents=True, exist_ok=True)
         size, free = sum(member.file_size for member in packed.infolist()), shutil.disk_usage(folder).free
         if size > free:
-            raise ArchiveError(f"{file} unpacks to {size} bytes, and {folder} has {free} free")
+            raise ArchiveError(
+                f"{file} unpacks to {size:,} bytes, and {folder} has {free:,} free. Make room, "
+                "or give another out=DIR."
+            )
         try:
-            packed.extractall(folder)
+            # The manifest comes last, as in a new archive, so a folder that has one is complete.
+            packed.extractall(folder, sorted(packed.namelist(), key=archive.MANIFEST.__eq__))
         except archive.UNREADABLE as error:
             if isinstance(error, OSError):
                 raise
-            raise ArchiveError(f"{file} is damaged ({error})") from error
+            raise ArchiveError(f"{file} is damaged ({error}). Copy or pack it again.") from error
     return archive.load(folder)

@@ -92,7 +92,9 @@ def locator(source: Archive, prefer_originals: bool) -> Locator:
     """
     entries, home = _entries(source), source.manifest.get("working_directory")
     if home is None:
-        raise ArchiveError(f"{source.path} has lost its manifest, so its files cannot be found")
+        raise ArchiveError(
+            f"{source.path} has lost its manifest, so its files cannot be found. Run the experiment again"
+        )
     # The plan holds everything from the YAML files, so edits to them do not matter.
     read = {name: entry for name, entry in entries.items() if not name.lower().endswith((".yaml", ".yml"))}
     unchanged = (_checksum(Path(entry["original"])) == entry["sha256"] for entry in read.values())
@@ -103,7 +105,8 @@ def locator(source: Archive, prefer_originals: bool) -> Locator:
         known[written] = _within(source.path, entry["copy"]) if entry["copy"] else Path(entry["original"])
         if _checksum(known[written]) != entry["sha256"]:
             raise ArchiveError(
-                f"{known[written]} is missing, or is not the file that the archive was made with"
+                f"{known[written]} is missing, or is not the file that the archive was made with. "
+                "Put the original back, or run the experiment again"
             )
     return Locator(known, _within(source.path, home["copy"]))
 
@@ -115,7 +118,7 @@ def _entries(source: Archive) -> dict[str, dict[str, Any]]:
 def _within(folder: Path, name: str) -> Path:
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()):
-        raise ArchiveError(f"the archive names {name!r}, which is outside its folder")
+        raise ArchiveError(f"the archive names {name!r}, which is outside its folder, so it is not used")
     return path
 
 

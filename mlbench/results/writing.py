@@ -27,6 +27,7 @@ EXPORTS = "exports"
 CONFIGS = "conf"
 # Held while a comparison is appended, and for the whole of a sweep.
 LOCK, BUSY = ".lock", ".busy"
+PARTIAL = ".partial"
 
 
 def create(
@@ -38,11 +39,11 @@ def create(
     """
     with errors(out or OUTPUTS, ConfigError):
         folder = _claim(out) if out else _new_folder(plan)
-        _write(folder / archive.PLAN, plan.model_dump_json())
-        _write(folder / archive.ENVIRONMENT, json.dumps(environment, indent=1))
-        _write(folder / archive.REQUIREMENTS, _requirements(environment))
+        replace(folder / archive.PLAN, plan.model_dump_json())
+        replace(folder / archive.ENVIRONMENT, json.dumps(environment, indent=1))
+        replace(folder / archive.REQUIREMENTS, _requirements(environment))
         for number, other in enumerate(environment.get("interpreters", {}).values(), 1):
-            _write(folder / f"requirements-python{number}.txt", _requirements(other))
+            replace(folder / f"requirements-python{number}.txt", _requirements(other))
         manifest = {
             "format": archive.FORMAT,
             "mlbench": __version__,
@@ -53,7 +54,7 @@ def create(
             manifest |= user_files.take_over(files, folder)
         else:
             manifest |= user_files.copy_in(files, folder)
-        _write(folder / archive.MANIFEST, json.dumps(manifest, indent=1))
+        replace(folder / archive.MANIFEST, json.dumps(manifest, indent=1))
     return folder.absolute()
 
 
@@ -62,7 +63,7 @@ def add_config(folder: Path, name: str, text: str) -> Path:
     path = folder / CONFIGS / f"{name}.yaml"
     with errors(folder):
         path.parent.mkdir(parents=True, exist_ok=True)
-        _write(path, text.rstrip("\n"))
+        replace(path, text.rstrip("\n"))
     return path
 
 
@@ -74,9 +75,19 @@ def replan(folder: Path, plan: Plan) -> None:
 
 
 def replace(path: Path, text: str) -> None:
-    """An interruption leaves the old file or the new one."""
-    _write(partial := path.with_suffix(".partial"), text)
-    partial.replace(path)
+    with whole(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+@contextlib.contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the name `path` once it is complete. A kill leaves no part of it there."""
+    partial = path.with_name(f"mlbench-{os.getpid()}{PARTIAL}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def append(folder: Path, records: Sequence[Record]) -> None:
@@ -164,7 +175,3 @@ def _requirements(inventory: dict[str, Any]) -> str:
         if name not in ("mlbench", "popart"):
             lines.append(f"{name}=={public}" + (f"  # the {build} build" if build else ""))
     return "\n".join(lines)
-
-
-def _write(path: Path, text: str) -> None:
-    path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

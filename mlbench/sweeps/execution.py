@@ -25,8 +25,8 @@ MOST_POINTS = 100
 class Watcher:
     """Receives a sweep's progress. It is never called while something is being timed."""
 
-    def waiting(self) -> None:
-        """Another mlbench process has the CPUs or the GPU."""
+    def waiting(self, message: str) -> None:
+        """Another mlbench process has the CPUs or the GPU. The message says which, and for how long."""
 
     def building(self, text: str) -> None:
         """A download or a build is about to start."""
@@ -59,8 +59,9 @@ def begin(sweep: Sweep, command: Sequence[str]) -> Assignment:
     for point in filter(None, (case.point for case in sweep.plan.cases)):
         if point.index >= MOST_POINTS:
             raise ConfigError(
-                f"{point.key}: a sweep runs all the points of a range together, and so takes up to "
-                f"{MOST_POINTS}. Take a shorter range, or search this one with `mlbench bisect`"
+                f"{point.key}: a sweep runs all the releases or commits of a range together, "
+                f"and so takes up to {MOST_POINTS}. "
+                "Take a shorter range, or search this one with `mlbench bisect`"
             )
     return create(sweep, command)
 

@@ -1,13 +1,12 @@
 """Running from an archive: finishing it, or replaying it into a new one."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlbench.core import backends
+from mlbench.core import backends, scratch
 from mlbench.core.plan import Comparison, Definition, Plan
 from mlbench.errors import ConfigError
 from mlbench.kinds.registry import kind_of
@@ -70,8 +69,8 @@ def replay(source: Archive, out: Path | None, command: Sequence[str]) -> Rerun:
     """Every comparison, into a new archive that has copies of the same files."""
     _refuse_live(source)
     planned, now = _pinned(source), describe(source.plan, command)
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
-        whole = source if source.path.is_dir() else packing.unpack(source.path, Path(scratch))
+    with scratch.folder() as folder:
+        whole = source if source.path.is_dir() else packing.unpack(source.path, folder)
         # A damaged copy is refused before a new archive is made.
         user_files.locator(whole, prefer_originals=False)
         new = load(writing.create(out, planned, now, whole))
@@ -154,7 +153,10 @@ def _refuse_other_frameworks(source: Archive, now: Mapping[str, Any]) -> None:
             e.get("interpreters", {}).get(label, {}) if label else e for e in (source.environment, now)
         )
         if not then:
-            raise ConfigError(f"{source.path} has lost its environment, so versions cannot be compared")
+            raise ConfigError(
+                f"{source.path} has lost its environment.json, so versions cannot be compared. "
+                f"Use: mlbench replay {source.path}"
+            )
         known = record.backend in backends.registered()
         # By prefix, since a framework may come as tensorflow-cpu, or as jax with jaxlib.
         stems = (*record.versions, *(backends.backend(record.backend).packages if known else ()))

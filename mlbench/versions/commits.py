@@ -28,7 +28,7 @@ def expand(written: str) -> dict[str, Origin]:
         }
     except Unavailable as failure:
         raise Invalid(
-            KEY, f"it names commits of the repository that holds {Path.cwd()}: {failure}"
+            KEY, f"run mlbench inside the git repository whose commits it names. In {Path.cwd()}: {failure}"
         ) from failure
 
 

@@ -4,7 +4,6 @@ import itertools
 import os
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from mlbench.core import builds
+from mlbench.core import builds, scratch
 from mlbench.core.origins import Environment
 from mlbench.versions import uv
 from mlbench.versions.requirements import UNRELATED, package
@@ -49,7 +48,8 @@ def build(environment: Environment, python: str | None, name: str, log: Path) ->
         environment = environment.model_copy(update={"pins": tuple(pins)})
         if unrelated := [pin for pin in pins if package(pin) in UNRELATED and "==" in pin]:
             raise Unavailable(
-                f"it asks for {unrelated[0]}, and the package of that name on PyPI is unrelated"
+                f"it asks for {unrelated[0]}, and the package of that name on PyPI is unrelated. "
+                "Take it out of the requirements"
             )
 
         # What is built from the user's own folder or file may have changed under the same name.
@@ -90,9 +90,9 @@ def _python(folder: Path) -> str:
 
 def _install(pins: Iterable[str], environment: Environment, folder: Path, log: Path, *arguments: str) -> None:
     python = _python(folder)
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
+    with scratch.folder() as temporary:
         lines = [*_index_options(environment, python), *pins]
-        listed = uv.listing(Path(scratch, "pins.txt"), lines)
+        listed = uv.listing(temporary / "pins.txt", lines)
         uv.run("pip", "install", "--no-deps", "-r", listed, *arguments, python=python, log=log)
 
 
@@ -122,4 +122,7 @@ def _refuse_overwritten(folder: Path, named: Iterable[str]) -> None:
     }
     for name, other in itertools.product(roots.keys() & named, roots):
         if name != other and (both := roots[name] & roots[other]):
-            raise Unavailable(f"{name} and {other} both install the module {min(both)}")
+            raise Unavailable(
+                f"{name} and {other} both install the module {min(both)}, so one would overwrite the other. "
+                "Install only one of them"
+            )

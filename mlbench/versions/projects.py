@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import tempfile
 import tomllib
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -12,7 +11,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from mlbench.core import builds
+from mlbench.core import builds, scratch
 from mlbench.core.origins import Commit
 from mlbench.versions import git, uv
 from mlbench.worker import Unavailable
@@ -74,10 +73,10 @@ def build(
     def make(folder: Path) -> dict[str, Any]:
         starting()
         # A build leaves files beside its sources, so it gets a copy of its own.
-        with tempfile.TemporaryDirectory(prefix="mlbench-", ignore_cleanup_errors=True) as scratch:
-            git.check_out(repository, commit.hash, Path(scratch))
+        with scratch.folder() as temporary:
+            git.check_out(repository, commit.hash, temporary)
             if commit.changes:
-                _add_changes(commit, repository, Path(scratch))
+                _add_changes(commit, repository, temporary)
             target = (
                 "--no-deps",
                 "--target",
@@ -90,7 +89,7 @@ def build(
                     "pip",
                     "install",
                     *target,
-                    *(os.path.join(scratch, each) for each in projects),
+                    *(os.path.join(temporary, each) for each in projects),
                     python=python,
                     log=log,
                 )
@@ -117,7 +116,10 @@ def _tools(python: str | None) -> list[object]:
 def _add_changes(commit: Commit, repository: Path, copy: Path) -> None:
     changed = git.changed(repository)
     if git.digest(repository, changed) != commit.changes:
-        raise Unavailable("the working tree has changed since this sweep was planned, so it cannot be built")
+        raise Unavailable(
+            "the working tree has changed since this sweep was planned, so it cannot be built. "
+            "Run a new sweep"
+        )
     for name in changed:
         ours, theirs = copy / name, repository / name
         if not ours.is_dir():

@@ -82,7 +82,10 @@ def _releases(name: str, written: str, python: str | None) -> list[str]:
     if not found and last and Version(first) > Version(last):
         raise Invalid(KEY, f"{item} runs backwards; write {name}@{last}..{first}")
     if not found:
-        raise Invalid(KEY, f"the package index has no release in {item} for this Python and this machine")
+        raise Invalid(
+            KEY,
+            f"the package index has no release in {item} for this Python and this machine. Try a wider range",
+        )
     return found
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import textwrap
 import tomllib
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ from typing import Any
 
 from uv import find_uv_bin
 
-from mlbench.core import builds
+from mlbench.core import builds, scratch
 from mlbench.worker import Unavailable
 
 # pip's settings, and the variables that mean the same to uv. A command line would show their passwords.
@@ -76,9 +75,9 @@ def resolve(
     requirements: Iterable[str], *arguments: str, python: str | None, preferred: Iterable[str] = ()
 ) -> list[str]:
     """One pin for each package. It keeps the `preferred` pins where it can."""
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
-        wanted = listing(Path(scratch, "requirements.txt"), requirements)
-        output = listing(Path(scratch, "pins.txt"), preferred)
+    with scratch.folder() as temporary:
+        wanted = listing(temporary / "requirements.txt", requirements)
+        output = listing(temporary / "pins.txt", preferred)
         plain = ("--no-header", "--no-annotate", "--no-sources", "--output-file", output)
         run("pip", "compile", wanted, *arguments, *plain, python=python)
         return Path(output).read_text(encoding="utf-8").splitlines()
@@ -86,8 +85,8 @@ def resolve(
 
 def described(requirements: Iterable[str], *files: str, python: str | None) -> list[dict[str, Any]]:
     """Just these packages, as in a pylock.toml: with their names, and the places and sizes of their files."""
-    with tempfile.TemporaryDirectory(prefix="mlbench-") as scratch:
-        wanted = listing(Path(scratch, "requirements.txt"), requirements)
+    with scratch.folder() as temporary:
+        wanted = listing(temporary / "requirements.txt", requirements)
         lock = run("pip", "compile", wanted, *files, "--no-deps", "--format=pylock.toml", python=python)
     return tomllib.loads(lock).get("packages", [])
 
@@ -119,7 +118,10 @@ def _pip_settings(environment: tuple[tuple[str, str], ...]) -> dict[str, str]:
     )
     if done.returncode:
         problem = " ".join((done.stderr or done.stdout).split())
-        raise Unavailable(f"pip's settings cannot be read, so its package index is not known: {problem}")
+        raise Unavailable(
+            f"pip's settings cannot be read, so its package index is not known: {problem}. "
+            "See `pip config list`"
+        )
     values = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
     found = {
         key.removeprefix(f"{section}."): ast.literal_eval(value)

@@ -44,7 +44,7 @@ class Compare:
 
     def __call__(self, olds, news, *options):
         found = json.loads(self.text(olds, news, *options, "--format", "json"))
-        found["said"] = " ".join(each for each in found["warnings"] if not each.startswith("No probe"))
+        found["said"] = " ".join(each for each in found["warnings"] if "own speed" not in each)
         return found | {"result": (found["exit_status"], found["cases"][0]["verdict"])}
 
 

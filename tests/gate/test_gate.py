@@ -121,7 +121,7 @@ def test_without_a_probe_drift_is_assumed(rng):
     old, new = ([changed(r, probe_seconds=()) for r in run(rng, [seconds])] for seconds in (1, 1.15))
     result = gate.across(archive(old), archive(new))
     assert verdicts(result) == ["inconclusive"]
-    assert "No probe" in result.warnings[0]
+    assert "speed was not recorded" in result.warnings[0]
 
 
 @BOTH

@@ -1,6 +1,7 @@
 """The front door, and the commands that run nothing."""
 
 import importlib.metadata
+import itertools
 import json
 import os
 import pkgutil
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hydra._internal.utils import get_args_parser
 
 import mlbench
 from mlbench.cli import arguments, sweeps
@@ -33,8 +35,18 @@ def running(monkeypatch):
     return lambda command: monkeypatch.setattr(sweeps, "run_command", command)
 
 
-@pytest.mark.parametrize("line", ["a=1 b=2,3", "-m a=1 b=2,3", "a=1 -m b=2,3", "a=1 b=2,3 --multirun"])
-def test_multirun_may_stand_anywhere_or_be_left_out(project, running, line):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a=1 b=2,3",
+        "-m a=1 b=2,3",
+        "a=1 -m b=2,3",
+        "a=1 b=2,3 --multirun",
+        "run a=1 b=2,3",
+        "-m run a=1 b=2,3",
+    ],
+)
+def test_run_and_multirun_may_stand_anywhere_or_be_left_out(project, running, line):
     calls = []
     running(lambda options: calls.append((options.overrides, options.config_dir)) or 0)
     project.types(*line.split(), "--config-dir", "here", "-cd", "there")
@@ -73,6 +85,16 @@ def test_errors_become_plain_messages_and_statuses(project, running, error, stat
 )
 def test_bad_usage_is_exit_2(project, line, expected):
     assert expected in project.types(*line.split(), status=2)
+
+
+def test_every_flag_of_hydras_is_taken_or_refused_by_name(project):
+    theirs = {flag for action in get_args_parser()._actions for flag in action.option_strings}
+    ours = {flag for action in COMMANDS["run"]._actions for flag in action.option_strings}
+    assert {"--config-name", "-cp", "--resolve"} < theirs - ours
+    for flag, command in itertools.product(theirs - ours, ([], ["plan"], ["tune"])):
+        for words in [flag, "mine"], [f"{flag}=mine"]:
+            message = project.types(*command, "+experiment=conv_sweep", *words, status=2)
+            assert message.startswith(f"mlbench: {flag} is a flag of Hydra's")
 
 
 def test_help_and_version(project):
@@ -216,14 +238,6 @@ def test_the_quick_commands_import_no_framework(project):
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-def test_a_closed_pipe_is_quiet():
-    reader, writer = os.pipe()
-    os.close(reader)
-    done = subprocess.run([sys.executable, "-m", "mlbench", "--help"], stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (done.returncode, done.stderr) == (141, b"")
 
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

@@ -135,7 +135,7 @@ def test_there_is_no_ratio_or_step_between_points_that_were_not_compared(rng):
         records[place] = changed(records[place], ratio=ratio, check={"against": "peers", "group": "1"})
     assert places(*lines(records)) == [(3, 4)]
     assert row(shown(records), records[2]).endswith("not compared")
-    assert "No two points were shown" in shown(history(rng, [1, 2], check={}))
+    assert "No two of them were shown" in shown(history(rng, [1, 2], check={}))
 
 
 def test_the_note_stalls_makes_no_step_by_itself(rng):

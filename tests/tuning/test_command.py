@@ -68,7 +68,7 @@ def test_finalists_over_the_p99_limit_make_way_for_the_next(user):
 def test_with_nothing_within_the_limit_there_is_no_answer(user):
     (found,) = tunes(user, *SCRIPTED, "tag=ballast,wrong", "--max-memory=32MB", "--format=json", status=1)
     assert (found["winner"], found["ratio"], found["preset"]) == (None, None, None)
-    assert found["problem"] == "no contender can win. 1: over --max-memory; 1: mismatch"
+    assert found["problem"] == "no contender can win. 1 of them: over --max-memory; 1 of them: mismatch"
     assert json.JSONDecoder().raw_decode(user.printed)[0]["workloads"] == [found]
 
 

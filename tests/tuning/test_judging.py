@@ -164,7 +164,9 @@ def test_the_reason_for_no_answer_tells_the_budget_from_faults():
     untried = simulate.record("b", "a", status="timeout", reason=f"the export to ONNX failed: {NOT_TRIED}")
     for searched in [untried], [timed("base", 1), untried]:
         assert "budget is too small" in concluded(searched, searched[:-1]).problem
-    assert concluded([simulate.record("b", "a", status="mismatch")], []).problem.endswith("1: mismatch")
+    assert concluded([simulate.record("b", "a", status="mismatch")], []).problem.endswith(
+        "1 of them: mismatch"
+    )
 
 
 @pytest.mark.parametrize(

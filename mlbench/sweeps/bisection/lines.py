@@ -18,7 +18,9 @@ def lines(plan: Plan) -> list[Line]:
     key = _key(plan)
     found = [line for comparison in plan.comparisons for line in _of(comparison, key)]
     if not found:
-        raise ConfigError(f"{key}: there is only one point, and so nothing to search")
+        raise ConfigError(
+            f"{key}: there is only one release or commit, and so nothing to search. Give a wider range"
+        )
     facts = [_facts(line) for line in found]
     differing = {name for each in facts for name in each if each[name] != facts[0].get(name)}
     return [

@@ -28,7 +28,9 @@ from mlbench.worker.parts.profiling import ProfilingPart
 STATE = "bisect.json"
 # The ids of the cases that ran by themselves. Such a time is of no use, so only a failure has a record.
 PASSED = "bisect-passed.txt"
-NO_LAUNCHER = "hydra/launcher: each step of a bisection depends on the last, so it takes no launcher"
+NO_LAUNCHER = (
+    "hydra/launcher: each step of a bisection depends on the last, so it takes no launcher. Leave it out"
+)
 # One process's profile now and then blames an operator by chance, and two seldom blame the same one.
 PROFILES = 3
 # Enough to see whether a point runs at all.
@@ -103,7 +105,10 @@ class Ledger:
             with archive.member(source.path, PASSED) as stream:
                 self.passed = set(stream.read().decode().split())
         except archive.UNREADABLE as error:
-            raise ArchiveError(f"{source.path} is no bisection, or its {STATE} is damaged") from error
+            raise ArchiveError(
+                f"{source.path} is no bisection, or its {STATE} is damaged. "
+                "To start one: mlbench bisect --help"
+            ) from error
         self.records = {(record.experiment, record.id): record for record in source.records}
         self._comparisons = {(each.experiment, each.workload): each for each in source.plan.comparisons}
         self._engine: Engine | None = None

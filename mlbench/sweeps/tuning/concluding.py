@@ -63,7 +63,7 @@ def after_confirmation(answer: Answer, comparisons: Sequence[Sequence[Record]], 
 def _unfit(record: Record, rivals: Sequence[Record], goal: Goal) -> str | None:
     """Alone it may be unchecked, since the search has held it against its peers."""
     if not record.ranked:
-        return f"timed afresh, it ended as {record.status}: {record.reason or record.unranked}"
+        return f"timed again, it ended as {record.status}: {record.reason or record.unranked}"
     if reason := judging.unlike_baseline(record, rivals):
         return reason
     if goal.max_p99 and not (record.latency and record.latency.p99):
@@ -77,7 +77,8 @@ def _why_none(answer: Answer) -> str:
     if _is_alone(answer) or not answer.searched:
         return NOTHING_TIMED
     reasons = Counter(answer.ruled_out.get(each.id) or _status(each) for each in answer.searched)
-    return "no contender can win. " + "; ".join(f"{count}: {reason}" for reason, count in reasons.items())
+    counts = "; ".join(f"{count} of them: {reason}" for reason, count in reasons.items())
+    return f"no contender can win. {counts}"
 
 
 def _status(record: Record) -> str:

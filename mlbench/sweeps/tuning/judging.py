@@ -27,7 +27,8 @@ def unproven(record: Record, rivals: Sequence[Record]) -> str | None:
     if record.unranked:
         return record.unranked
     if record.check.against == "none":
-        return f"its results were not checked: {record.check.scope or 'it has no reference and no peer'}"
+        why = record.check.scope or "it has no reference and no peer"
+        return f"its results were not checked: {why.removeprefix('not checked: ')}"
     return unlike_baseline(record, rivals)
 
 

@@ -25,7 +25,12 @@ CALLS, SECONDS = 8, 0.2
 # A latency pass makes about so many, with its untimed ones.
 LATENCY_CALLS = 1250
 TOO_SLOW = "it took more than its share of the budget; raise --budget"
-SEARCHED = {"search": "only its first call was checked, and it was timed briefly; go by the confirmation"}
+SEARCHED = {
+    "search": (
+        "only its first call was checked, and it was timed briefly; rely on the finalists' times, "
+        'under "confirmation"'
+    )
+}
 # `measure.seconds` of the search, as a share of a sweep's, and the processes that share it.
 SEARCH_SECONDS, SEARCH_PROCESSES = 0.15, 3
 # A confirmation counts from the fewest processes on, and may stop early from the usual number on.

@@ -23,7 +23,9 @@ def planned(overrides: Sequence[str], config_dirs: Sequence[Path], goal: Goal) -
     overrides = _with_batch_sizes(overrides, config_dirs) if goal.throughput else overrides
     sweep = plan(overrides, config_dirs)
     if sweep.launcher:
-        raise ConfigError("hydra/launcher: each round of tuning depends on the last, so it takes no launcher")
+        raise ConfigError(
+            "hydra/launcher: each round of tuning depends on the last, so it takes no launcher. Leave it out"
+        )
     comparisons = sweep.plan.comparisons
     if not any(_has_axes(comparison, sweep) for comparison in comparisons):
         wider = plan([*overrides, *_usual_axes(sweep)], config_dirs)

@@ -141,6 +141,8 @@ class Model:
         if live.is_live(entry["call"]):
             raise Unsupported("a live callable has no name to import")
         (module, name), args = targets.split(entry["call"]), self.definition.args | entry["args"]
+        if targets.is_nested(args):
+            raise Unsupported("its factory has `_args_` or a nested `_target_`")
         if not sources.local_files(entry["call"]):
             return ["import importlib"], _imported(module, name), keywords(tuples(args))
         folders = [Path()]
