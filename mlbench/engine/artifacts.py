@@ -9,8 +9,8 @@ from mlbench.results.records import Artifact
 from mlbench.results.writing import EXPORTS
 
 SEEDED = (
-    "its weights are random ones, so neither its file nor its quality is that of your model; "
-    "add `keep_weights: true`"
+    "the model ran with random weights, so the exported file and its quality are not those of your model. "
+    "To use your own weights, add `keep_weights: true` to the benchmark"
 )
 
 

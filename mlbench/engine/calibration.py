@@ -61,7 +61,8 @@ class Calibration:
         samples = self._time(case, empty, BRIEF, compile=case.settings.compile)
         if samples and statistics.seconds(samples).value > MOSTLY_OVERHEAD * call:
             run.notes["overhead"] = (
-                "at least half of this time is the cost of any call in this backend, not of the work"
+                "at least half of this time is what any call costs in this backend, even on one value. To "
+                "time the computation itself, use larger inputs"
             )
 
     def _bandwidth(self, settings: Settings) -> float | None:

@@ -65,9 +65,11 @@ def results(run: Run, files: dict[str, str] | None = None, workspace: Workspace 
 
 def mark_fragile(run: Run, problem: str, comparison: Comparison) -> None:
     """Raises Mismatch under check=strict."""
-    text = f"it passes on the stated inputs, but not {problem}"
+    text = f"it is right on the benchmark's inputs, but not {problem}"
     if comparison.check == "strict":
         raise Mismatch(f"{text}. If such inputs cannot occur, give each input a `range`")
     run.notes.setdefault(
-        "fragile", f"{text}. A `range` on the inputs rules such values out, and check=strict fails it"
+        "fragile",
+        f"{text}. If such inputs cannot occur, give each input a `range`. To make this a failure, use "
+        "check=strict",
     )

@@ -100,7 +100,8 @@ class Engine:
                         provenance.verify(run)
                     if sliced and not interleaved:
                         run.notes["alternated"] = (
-                            "the contenders did not fit in memory together, so whole processes alternated"
+                            "the contenders did not fit in memory together, so they ran one after another "
+                            "instead of taking short turns. Noise affects such ratios more"
                         )
                     if note := logs.note(logs.written(run.log) - printed[run.case.id]):
                         run.notes["log"] = note
@@ -136,7 +137,8 @@ class Engine:
                 with loading_scipy(), run.attempt():
                     if comparison.steps and run.whole_run:
                         raise Unsupported(
-                            "it is timed as one whole run, which has no `steps`; leave that out"
+                            "this benchmark is timed as one whole run, so `steps` does not apply; leave it "
+                            "unset"
                         )
                     if builds_later and _may_build(run.case):
                         run.stage = functools.partial(stage.add, run)

@@ -69,8 +69,9 @@ def _with_inputs_of(standard: Definition, variant: Definition) -> Definition:
         own, shared = inputs[name], standard.inputs[name]
         if own.shape != shared.shape:
             raise Unsupported(
-                f"its input {name} is {list(own.shape)}, and that of {standard.name} {list(shared.shape)}; "
-                "variants must take the same"
+                f"its input {name} has the shape {list(own.shape)}, but in {standard.name} it has "
+                f"{list(shared.shape)}. Variants must take the same shapes, so put it in a benchmark of its "
+                "own"
             )
         inputs[name] = shared.model_copy(update={"dtype": own.dtype})
     return variant.model_copy(update={"inputs": inputs})

@@ -69,7 +69,8 @@ class Fragility:
             if time.monotonic() - start > MOST_SECONDS and self.comparison.check != "strict":
                 for run in tried:
                     run.notes["untried"] = (
-                        "checking is slow here, so only check=strict tries all harder inputs"
+                        "to save time, it was not checked on every kind of extreme input, such as very "
+                        "large values. check=strict tries them all"
                     )
                 return
             known: dict[object, Outputs | None] = {}

@@ -118,19 +118,23 @@ def _cost(run: Run) -> float:
 def conclude(run: Run, comparison: Comparison) -> Latency | None:
     """The record's `latency`. The notes on it are added to the run's."""
     if run.whole_run:
-        run.notes["latency"] = "it is timed as one whole run, which has no single calls"
+        run.notes["latency"] = (
+            "there are no latency percentiles, since this benchmark is timed as one whole run"
+        )
         return None
     processes = [[each for turn in process for each in turn.seconds] for process in run.single_calls]
     if not any(processes):
-        run.notes["latency"] = "`timeout` left no time for single calls; raise it"
+        run.notes["latency"] = (
+            "there are no latency percentiles, since `timeout` left no time to measure them; raise it"
+        )
         return None
     turns = [turn for process in run.single_calls for turn in process]
     clock = statistics.median(turn.clock_seconds for turn in turns)
     found = summarise([process for process in processes if process], MOSTLY_CLOCK * clock)
     if lacking := [name for name, needed in CALLS_NEEDED.items() if found.calls < needed]:
         run.notes["latency"] = (
-            f"{found.calls} single calls are too few for {' and '.join(lacking)}; "
-            f"for the {CALLS_NEEDED['p99']} that p99 needs, raise {_to_raise(run, comparison)}"
+            f"{found.calls} single calls are too few for {' and '.join(lacking)}. p99 needs "
+            f"{CALLS_NEEDED['p99']}, so raise {_to_raise(run, comparison)}"
         )
     run.notes.update(_caveats(found, turns, clock, run.first.batches_per_call))
     return found
@@ -152,12 +156,12 @@ def _caveats(
     found: Latency, turns: list[SingleCalls], clock: float, batches: int
 ) -> Iterator[tuple[str, str]]:
     if batches > 1:
-        yield "latency_batches", f"latency is that of a whole call, which has {batches} batches"
+        yield "latency_batches", f"the latency is for a whole call of {batches} batches, not for one batch"
     if found.calls >= CALLS_NEEDED["p50"] and (found.p50 is None or found.p50.value < PARTLY_CLOCK * clock):
         yield (
             "latency_clock",
-            f"each single call's time includes {clock * 1e9:.0f} ns for timing it; "
-            "a percentile under twice that is left out, and needs a larger workload",
+            f"each single call's time includes {clock * 1e9:.0f} ns for reading the clock, and "
+            "percentiles under twice that are not shown. With larger inputs this matters less",
         )
     name = "p99" if found.p99 else "p90"
     if found.p50 and (tail := found.p99 or found.p90) and tail.value > TAIL * found.p50.value:
@@ -165,5 +169,6 @@ def _caveats(
         if sum(turn.interference for turn in turns) >= delays:
             yield (
                 "latency_load",
-                f"other programs or the hypervisor took enough time to have caused this {name}",
+                f"the machine was busy enough to have caused this {name}, so the slow calls may not "
+                "be the code's fault. Run it again on a quiet machine",
             )

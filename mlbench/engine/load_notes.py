@@ -24,11 +24,14 @@ def busy(readings: Sequence[Reading]) -> str | None:
     # In a very short measurement, one tick of steal time would be a large share.
     if (steal + load - BUSY) * sum(each.seconds for each in readings) < ROUNDING_SECONDS:
         return None
-    causes = [("other programs were using the CPUs", load), ("the hypervisor gave the CPUs to others", steal)]
+    causes = [
+        ("other programs were using the CPUs", load),
+        (("other virtual machines were taking CPU time"), steal),
+    ]
     cause = " and ".join(text for text, share in causes if share >= BUSY / 2)
     return (
-        f"the machine was busy: {cause}. Times are longer than on a quiet one, and ratios between different "
-        "frameworks may differ; see `mlbench doctor`"
+        f"the machine was busy: {cause}. The times are too long, and ratios between frameworks may be off. "
+        "Run it again on a quiet machine, or see `mlbench doctor`"
     )
 
 
@@ -47,6 +50,6 @@ def moved(ratio: Estimate, disturbances: Sequence[float]) -> str | None:
     if 2 * stdtr(count - 2, -correlation * math.sqrt((count - 2) / (1 - correlation**2))) > LEVEL:
         return None
     return (
-        f"this ratio {'rose' if change > 0 else 'fell'} when other programs or the hypervisor took CPU time. "
-        "Its quieter processes count for more, so expect another ratio on a busy machine"
+        f"this ratio {'rose' if change > 0 else 'fell'} whenever the machine was busy. The figure shown "
+        f"favours the quiet moments, so expect a {'higher' if change > 0 else 'lower'} ratio under load"
     )

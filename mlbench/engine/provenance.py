@@ -36,7 +36,10 @@ def verify(run: Run) -> None:
         run.failure = failure
     if run.case.environment and not _uses_named(run, run.case.environment, run.first.inspection.imports):
         names = ", ".join(run.case.environment.named)
-        run.notes["not_imported"] = f"neither your code nor the backend is known to use {names}"
+        run.notes["not_imported"] = (
+            f"neither your code nor the backend is known to use {names}, so its version may not affect this "
+            "time. Check the name in `install`"
+        )
 
 
 def _uses_named(run: Run, environment: Environment, imports: Collection[str]) -> bool:
@@ -51,8 +54,8 @@ def _refuse_installed(checkout: Checkout, paths: dict[str, Path]) -> None:
     for name, path in paths.items():
         if name in checkout.packages and name not in checkout.modules and in_site_packages(str(path)):
             raise Unavailable(
-                f"{name} was imported from its installed copy ({path}) and not from the commit. To have it "
-                "built, import it in the benchmark's own file, and leave rev_build on"
+                f"{name} was imported from its installed copy ({path}) and not from the commit. Import it "
+                "in the file that the benchmark names, so that mlbench builds it, and keep rev_build=true"
             )
 
 
@@ -70,15 +73,20 @@ def _verify_commit(run: Run, checkout: Checkout, paths: dict[str, Path]) -> None
     later = [Path(file).name for file, is_tracked in checkout.borrowed.items() if is_tracked]
     if not _ran_its_code(run, checkout, list(paths.values())):
         if later:
-            raise Unavailable(f"the commit has no {later[0]}")
+            raise Unavailable(f"the commit has no {later[0]}; choose a `rev` that has that file")
         run.notes["not_its_code"] = NOT_ITS_CODE
     elif later:
-        run.notes["borrowed"] = f"the commit has no {later[0]}, so the working tree's ran the commit's code"
+        run.notes["borrowed"] = (
+            f"the commit has no {later[0]}, so your working tree's copy of that file was run with the "
+            "commit's code"
+        )
     scripts = {
         Path(targets.split(each)[0]).name for each in kind_of(run.case.definition).code(run.case.definition)
     }
     if shared := sorted(set(untracked) - scripts):
-        run.notes["untracked"] = f"git does not track {', '.join(shared)}, so every commit ran today's"
+        run.notes["untracked"] = (
+            f"git does not track {', '.join(shared)}, so every commit used your working tree's copy"
+        )
 
 
 def _ran_its_code(run: Run, checkout: Checkout, paths: list[Path]) -> bool:
@@ -108,7 +116,9 @@ def _installed(run: Run, rivals: Sequence[Run]) -> Installed | None:
     theirs = _built(first) or Installed(packages={k: v for k, v in _here().items() if k in ours.packages})
     if differing := ours.since(theirs):
         changes = ", ".join(version_changes(differing))
-        run.notes["also_differ"] = f"other packages had to differ too, and may be the cause: {changes}"
+        run.notes["also_differ"] = (
+            f"other packages had to differ too, and may be the cause of any change in time: {changes}"
+        )
     return ours.model_copy(update={"also_differ": differing})
 
 

@@ -110,18 +110,21 @@ class Rechecks:
             return
         if name == STATED and _follows_buffers(run) and not self._has_steady_rival(run):
             run.notes["varies"] = (
-                "its buffers change its results from call to call; the first one is checked. "
-                "A `reset` makes all calls alike"
+                "the model updates its buffers, so each call gives other results and only the first "
+                "one is checked. To check every call, give it a `reset` that restores them"
             )
             return
         if name != STATED and not run.first.inspection.varies and not later.difference(found, own[STATED]):
-            problem = "one of them was the result of an earlier call, on other values"
+            problem = "one of them returned the result of an earlier call that had other inputs"
         elif run.verdict.against == "none" and not (
             _has_reset(run) or closeness.unchecked(found, "").problem
         ):
             lasting = deviation.alike and deviation.count >= max(LASTING, deviation.checked - 1)
             if run.first.inspection.varies or not lasting:
-                run.notes["varies"] = "its results differ from call to call, and nothing says which are right"
+                run.notes["varies"] = (
+                    "its results differ from call to call, and there is no reference to say which are "
+                    "right. That is expected if it draws random numbers"
+                )
                 return
         elif run.verdict.against != "peers" and not run.first.inspection.resets:
             # Rounding may be amplified, or the results random. The reference allows for both.
@@ -131,7 +134,7 @@ class Rechecks:
                 return
         raise Mismatch(
             f"it is right at first, but not on every call: {deviation.count} of {deviation.checked} later "
-            f"calls on the same values gave other results; {problem}{_advice(run)}"
+            f"calls on the same inputs gave other results; {problem}{_advice(run)}"
         )
 
     def _has_steady_rival(self, run: Run) -> bool:
@@ -160,16 +163,18 @@ class Rechecks:
         if problem := later.difference(used.evidence, checks.results(fresh)):
             raise Mismatch(
                 self._remembers(run, used)
-                or f"it keeps state: a new process gives other results for the same values; "
-                f"{problem}{_advice(run)}"
+                or (
+                    "it keeps state between calls: a fresh process gives other results for the same "
+                    f"inputs; {problem}{_advice(run)}"
+                )
             )
 
     def _remembers(self, run: Run, new: Results) -> str | None:
         if later.difference(new.evidence, checks.results(run)):
             return None
         return (
-            "it remembers its result: it gave the same one for new values in its inputs. "
-            "Compute it in every call, before the call returns"
+            "it remembers its result: when the values in its inputs changed, it returned the old result. "
+            "Compute the result in every call, before the call returns"
         )
 
     def _judge_new(self, name: str) -> None:
@@ -196,9 +201,9 @@ class Rechecks:
                     raise Mismatch(remembers)
                 if run.runs_users_code and run.verdict and run.verdict.against in ("reference", "source"):
                     self._require_stateless(run)
-                problem = f"on new values of the same kind, {name} the timing: {verdict.problem}"
+                problem = f"on new random inputs, tried {name} the timing: {verdict.problem}"
                 if not later.is_isolated(verdict, results.evidence):
-                    raise Mismatch(f"it passes on the stated inputs, but not {problem}")
+                    raise Mismatch(f"it is right on the benchmark's inputs, but not {problem}")
                 checks.mark_fragile(run, problem, self.comparison)
 
     def _note_weak(self, run: Run) -> None:
@@ -215,8 +220,8 @@ def _note_long_reset(run: Run) -> None:
         factor = untimed_seconds(run.slices[-1]) / run.call_seconds
         if factor > LONG_RESET:
             run.notes["reset"] = (
-                f"its untimed reset takes {factor:.0f} times as long as the call, and without inputs nothing "
-                "shows which of them does the work"
+                f"its `reset`, which is not timed, takes {factor:.0f} times as long as the call. Make sure "
+                "that the reset does none of the work: mlbench cannot check that for code without `inputs`"
             )
 
 

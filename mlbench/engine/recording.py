@@ -104,9 +104,14 @@ def _figures(run: Run, flops: int | None, counted: Definition) -> dict[str, Any]
     run.notes |= {f"backend_{number}": note for number, note in enumerate(inspection.notes, 1)}
     run.notes |= inspection.caveats
     if drift := statistics.drift(run.samples):
+        advice = (
+            "If it is still warming up, raise `measure.warmup_seconds`"
+            if drift < 1
+            else "Look for something that grows with each call"
+        )
         run.notes["drift"] = (
-            f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, "
-            "so the time depends on how long the code has run"
+            f"calls kept getting {'faster' if drift < 1 else 'slower'} while they were timed, so the time "
+            f"depends on how long the code has run. {advice}"
         )
     if busy := load_notes.busy(run.readings):
         run.notes["busy"] = busy
@@ -148,12 +153,15 @@ def _metrics(run: Run) -> dict[str, float | None]:
 
 def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:
     estimate = replicates.ratio(run, baseline)
-    wanted = replicates.comparison.measure.precision or TOO_NOISY
+    measure = replicates.comparison.measure
+    wanted = measure.precision or TOO_NOISY
     if (estimate.margin() or 0) > math.log1p(wanted):
         paused = "stalls" in run.notes or "stalls" in baseline.notes
+        more = "`measure.max_processes`" if measure.precision else "`measure.processes`"
         run.notes["noisy"] = (
-            f"{'the means vary too much' if paused else 'the machine was too noisy'} to fix this ratio "
-            f"within {wanted * 100:g}%; give it more processes, or see `mlbench doctor`"
+            f"the {'mean times' if paused else 'timings'} were too noisy to measure this ratio within "
+            f"{wanted * 100:g}%. Raise `measure.seconds` and {more}, or look for the cause with "
+            "`mlbench doctor`"
         )
     if moved := load_notes.moved(estimate, statistics.of_pair(run.disturbances, baseline.disturbances)):
         run.notes["load"] = moved

@@ -186,7 +186,10 @@ class Replicates:
         if done >= 2 and spent * (1 + HEADROOM / done) > self.comparison.timeout:
             if self.stop or done < self.comparison.measure.planned_processes:
                 for run in self.runs:
-                    run.notes["cut_short"] = "`timeout` left no time for all the processes; raise it"
+                    run.notes["cut_short"] = (
+                        "it ran in fewer processes than planned, to stay within `timeout`, so its interval "
+                        "is wider. Raise `timeout` to run them all"
+                    )
             return True
         return self._budget.is_spent if self.stop or self.race else self._budget.is_enough(self._estimates)
 

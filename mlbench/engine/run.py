@@ -220,7 +220,7 @@ class Run:
                 "install=[NAME@VERSION,numpy@1.26.4]"
             )
         if self.case.checkout and failure.module.partition(".")[0] in self.case.checkout.modules:
-            return Unavailable(f"its package does not import: {failure}")
+            return Unavailable(f"the package built from this commit does not import: {failure}")
         if self.job and failure.module in self.job.preload and failure.module not in backend.modules:
             package = failure.module.partition(".")[0]
             return Unavailable(f"{failure}. If it is missing: {python} -m pip install {package}")

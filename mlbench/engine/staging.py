@@ -60,7 +60,9 @@ class Stage:
             raise Unsupported(reason)
         threads = case.settings.threads or machine.default_threads()
         if threads > cpus:
-            raise Unavailable(f"threads={threads}, but this process may use only {cpus} CPUs")
+            raise Unavailable(
+                f"threads={threads}, but this process may use only {cpus} CPUs; use threads={cpus} or fewer"
+            )
         workspace = replace(self.workspace(case), arrays=self._inputs(case))
         job = kind_of(case.definition).job(case.definition, workspace)
         if note := variables.overruled(job):

@@ -116,6 +116,7 @@ def note(processes: Sequence[Sequence[Slice]]) -> str | None:
     if abs(math.log(factor)) < math.log1p(APART):
         return None
     return (
-        f"it pauses by itself, for up to {max(lengths) * 1000:.0f} ms at a time, so its mean is {factor:.2f} "
-        "times its median. Ratios and the gate go by the mean"
+        f"the code pauses by itself, for up to {max(lengths) * 1000:.0f} ms at a time, so its mean time is "
+        f"{factor:.2f} times its median. Ratios and `mlbench compare` use the mean, which includes the "
+        "pauses"
     )

@@ -56,8 +56,8 @@ def take_turns(runs: list[Run], comparison: Comparison, order: random.Random, se
             run.memory_growth_bytes = run.memory_growth_bytes or finished.growth
             if finished.faults_per_second > MANY_FAULTS_PER_SECOND:
                 run.notes["pages"] = (
-                    "each call gets fresh memory from the kernel, which may be much of this time; "
-                    "another allocator, such as tcmalloc, may change it"
+                    "each call gets fresh memory from the operating system, and these page faults may be "
+                    "much of its time. Another allocator, such as tcmalloc, may avoid them"
                 )
 
 
@@ -82,13 +82,14 @@ def _note_stopwatch(run: Run) -> None:
     reset = stalls.untimed_seconds(run.slices[-1])
     if reset > COOLING_SECONDS > run.call_seconds:
         run.notes["stopwatch"] = (
-            f"each call is timed by itself, after a reset of {reset * 1000:.0f} ms that may leave the CPU "
-            "and its caches cold, which can add tens of microseconds; give it a larger workload"
+            f"each call is timed by itself, after a `reset` that takes {reset * 1000:.0f} ms. The CPU's "
+            "caches may go cold meanwhile, which can add tens of microseconds. With larger inputs this "
+            "matters less"
         )
     elif reset and run.wait_seconds > STOPWATCH_SHARE * run.call_seconds:
         run.notes["stopwatch"] = (
-            f"each call is timed by itself, between resets, which adds {run.wait_seconds * 1e9:.0f} ns or "
-            "more to its time; give it a larger workload"
+            "each call is timed by itself, so as to leave out its `reset`. Reading the clock adds "
+            f"{run.wait_seconds * 1e9:.0f} ns or more to each. With larger inputs this matters less"
         )
 
 

@@ -77,7 +77,10 @@ class Builder:
             # A collision with a user's name is unlikely, and `_declare` would report it.
             names = [self._scoped(f"{op}:{len(self._nodes)}:{index}") for index in range(len(shapes))]
         if len(names) != len(shapes):
-            problem = f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}"
+            problem = (
+                f"{op} gives {len(shapes)} tensors here, but {list(names)} names {len(names)}; give one "
+                "name for each"
+            )
             raise Invalid("out", problem)
         outputs = tuple(map(self._declare, map(Tensor, names, shapes, dtypes)))
         kept = {name: value for name, value in given.items() if name not in record.folded}

@@ -39,7 +39,8 @@ def bounded(inputs: Mapping[str, Input], graph: Graph) -> dict[str, Input]:
         if not 0 <= math.ceil(low) < math.ceil(high) <= limit:
             raise Invalid(
                 f"inputs.{name}.range",
-                f"[{low:g}, {high:g}] does not index {limit} things; keep it within [0, {limit}]",
+                f"[{low:g}, {high:g}] does not index {limit} entries; give a range within [0, "
+                f"{limit}] that holds a whole number",
             )
         found[name] = inputs[name].model_copy(update={"range": (low, high)})
     return found
@@ -64,7 +65,7 @@ def _limits(graph: Graph) -> dict[str, int]:
             elif node.op != "topk" or data[0].shape[-1] > limits[name]:
                 raise Invalid(
                     "graph",
-                    f"{name}, from {node.op}, is used as indices but may leave [0, {limits[name]}); "
-                    "take them from an integer input",
+                    f"{name}, from {node.op}, is used as indices but may leave [0, {limits[name]}), "
+                    "their valid range; take the indices from an integer input",
                 )
     return limits

@@ -21,8 +21,8 @@ def refusal(graph: Graph, shards: int) -> str | None:
     runs = [shard for shard, _ in itertools.groupby(written)]
     if runs != list(range(len(runs))):
         return (
-            f"the nodes' shards run {', '.join(map(str, runs))}, but must count up from 0 with no gap; "
-            "a node without `shard` is on 0"
+            f"the nodes have the shards {', '.join(map(str, runs))}, in that order, but must count up from "
+            "0 with no gap. A node without `shard` is on shard 0"
         )
     if len(runs) != shards:
         return f"the graph's nodes name {len(runs)} shards; use shards={len(runs)} or 1"

@@ -17,8 +17,8 @@ from mlbench_ctranslate2.runtime import CTranslate2Runtime
 # With no end token, nothing stops it early.
 OPTIONS = {"end_token": [], "return_logits_vocab": True}
 CACHE_UNSEEN = (
-    "CTranslate2 drops the cache of a prefill, so that call is checked by its own logits, "
-    "and the later steps start from another"
+    "CTranslate2 does not expose the key-value cache that a prefill makes, so the timed call is checked by "
+    "its logits alone"
 )
 
 

@@ -37,7 +37,9 @@ def convert(runtime: CTranslate2Runtime, model: Checkpoint, folder: str) -> Conv
         cause, listed, _ = str(error).partition(" (supported configurations")
         if isinstance(error, ValueError) and not listed:
             raise
-        raise Unsupported(f"its converter lacks this architecture: {cause}") from error
+        raise Unsupported(
+            f"ctranslate2's converter lacks this architecture, so use backend=torch: {cause}"
+        ) from error
     method = f"ctranslate2's TransformersConverter, {runtime.compute_type}"
     return Converted("model.bin", method, _weight_bytes(specs[0].variables()))
 

@@ -11,5 +11,5 @@ def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
     return {
         "loop": "lax.scan always compiles its loop, so it needs compile=jit" if eager else None,
         "unrolled": None,
-        "fused": "JAX has no recurrent kernel outside jax.experimental",
+        "fused": "JAX has no fused recurrent kernel outside jax.experimental",
     }

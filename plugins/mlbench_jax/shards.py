@@ -28,7 +28,10 @@ class Shards(shards.Shards):
         devices = jax.devices(self.runtime.device.platform)
         found = devices[devices.index(self.runtime.device) :][:count]
         if len(found) < count:
-            raise Unavailable(f"shards={count}, but JAX finds {len(found)} device(s) from {found[0]} on")
+            raise Unavailable(
+                f"shards={count}, but JAX finds {len(found)} device(s), starting at {found[0]}; use fewer "
+                "shards"
+            )
         return found
 
     def mover(self, device: Any) -> Function:

@@ -9,6 +9,6 @@ from mlbench.worker.recurrence import Layer
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
     return {
         "unrolled": None,
-        "loop": "NumPy has no loop but Python's",
-        "fused": "NumPy has no recurrent kernel",
+        "loop": "NumPy has no loop operator, only Python's loops",
+        "fused": "NumPy has no fused recurrent kernel",
     }

@@ -86,7 +86,10 @@ def export(
 
 def _convert(node: Node, index: int, opset: int, ordered: Collection[str]) -> list[onnx.NodeProto]:
     if node.op not in OPERATORS:
-        raise Unsupported(f"the operator {node.op} cannot be exported to ONNX")
+        raise Unsupported(
+            f"the operator {node.op} cannot be exported to ONNX; use a backend that does not need ONNX, "
+            "such as torch"
+        )
     builder = Builder(node, index, opset, ordered)
     result = OPERATORS[node.op](builder, node, *map(value_name, node.inputs))
     return builder.finish([result] if isinstance(result, str) else result)

@@ -21,7 +21,10 @@ OPSET = 20
 NEWER_OPSETS = {"attention": 23, "rms_norm": 23}
 # The operators whose weights a runtime packs on a CPU, if they are initializers.
 PACKING = ("conv2d", "conv2d_transpose", "matmul", "fc", "recurrent", "masked_recurrent")
-SPELT_OUT = "this release cannot load the fused {} of opset {}, so it runs the same in simpler operators"
+SPELT_OUT = (
+    "this release cannot load the fused {} of opset {}, so it runs the same computation as several simpler "
+    "operators. A newer release may be faster"
+)
 
 
 def model_path(job: Job) -> str:
@@ -85,7 +88,10 @@ def require_runnable(graph: Graph, settings: Settings) -> None:
         if getattr(settings, key) != 1:
             raise Unsupported(f"{settings.backend} runs one batch on one device; use {key}=1")
     if initializers(graph) and settings.cache == "cold":
-        raise Unsupported("a session holds its weights, so they cannot be rotated; use cache=warm")
+        raise Unsupported(
+            "the weights are built into the ONNX model, so cache=cold cannot swap them for copies; use "
+            "cache=warm"
+        )
 
 
 def fed(graph: Graph) -> list[Tensor]:

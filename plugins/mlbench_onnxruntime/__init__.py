@@ -23,7 +23,7 @@ class OnnxRuntime(Backend):
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.view:
-            return "onnxruntime writes every output to memory of its own; use view=false"
+            return "onnxruntime has no views, and always copies its outputs; use view=false"
         if settings.tf32 and settings.device == "cpu":
             return "a CPU has no TF32; use tf32=false"
         if settings.quantize == "int8" and settings.device != "cpu":
@@ -33,11 +33,14 @@ class OnnxRuntime(Backend):
     def llm_refusal(self, settings: Settings) -> str | None:
         if settings.device != "cpu":
             return (
-                "onnxruntime-genai is fed its tokens through logits on the host, which would add copies "
-                "to each step on a GPU; use device=cpu"
+                "on a GPU, mlbench's way of feeding tokens to onnxruntime-genai would add copies to "
+                "each step's time; use device=cpu"
             )
         if settings.dtype != "float32":
-            return f"onnxruntime-genai has no {settings.dtype} on a CPU; use float32, or quantize"
+            return (
+                f"onnxruntime-genai has no {settings.dtype} on a CPU; use dtype=float32, with or "
+                "without `quantize`"
+            )
         return None
 
     def stage(self, job: Job) -> None:

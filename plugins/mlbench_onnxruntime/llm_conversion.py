@@ -39,7 +39,9 @@ def convert(runtime: OrtRuntime, model: Checkpoint, folder: str) -> Converted:
         builder.create_model(*common, **options)
     except NotImplementedError as error:
         cause = "" if model.folder in str(error) else f" ({error})"
-        raise Unsupported(f"onnxruntime-genai's builder lacks this {architecture}{cause}") from error
+        raise Unsupported(
+            f"onnxruntime-genai's builder lacks this {architecture}{cause}; use backend=torch"
+        ) from error
     method = ", ".join(("onnxruntime-genai's builder", precision, *recipe))
     return Converted(NAME, method, _weight_bytes(os.path.join(folder, NAME)))
 

@@ -25,7 +25,7 @@ class OrtProfiler(Profiler):
 
     def __init__(self, runtime: OrtRuntime, folder: str) -> None:
         if runtime.job.kind == "llm":
-            raise Unsupported("onnxruntime-genai keeps its session to itself")
+            raise Unsupported("onnxruntime-genai gives no access to ONNX Runtime's profiler")
         super().__init__(runtime, folder)
         self._sessions: list[Any] = []
         self._marks: list[Event] = []

@@ -52,8 +52,8 @@ def quantize(path: str, level: str, feeds: Sequence[Feed], folder: str) -> Quant
         if not any(kernel["op_name"] in INTEGER_PRODUCTS for kernel in ran):
             takes = "matrix products" if level == "int4" else "convolutions, matrix products and LSTMs"
             raise Unsupported(
-                f"onnxruntime finds nothing in this model to compute in {level}: it takes {takes} with "
-                "constant float32 weights; use quantize=none"
+                f"onnxruntime finds nothing in this model to compute in {level}: it quantises only "
+                f"{takes} with constant float32 weights; use quantize=none"
             )
         before, after = _weights(source), _weights(target)
     share = sum(size for name, size in before.items() if name not in after) / (sum(before.values()) or 1)

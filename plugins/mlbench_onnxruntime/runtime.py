@@ -37,8 +37,8 @@ NUMPY_NAMES = {"float": "float32", "double": "float64"}
 INSERTED_CAST = b"InsertedPrecisionFreeCast_"
 
 UNPACKED = (
-    "its weights are inputs, so ONNX Runtime cannot pack them ahead as it does in a saved model, "
-    "which is often faster; for that, use weights=constant"
+    "its weights are passed as inputs, so ONNX Runtime cannot rearrange them ahead of time. In a saved "
+    "model it does, which is often faster; to time that, use weights=constant"
 )
 
 NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(|Failed to find kernel for ([\w.]+)\(")
@@ -128,13 +128,20 @@ class OrtRuntime(Runtime):
             return None
         message, dtype, device = str(error), self.settings.dtype, self.settings.device
         if found := NO_KERNEL.search(message):
-            return Unsupported(f"onnxruntime has no {found[1] or found[2]} kernel for {dtype} on {device}")
+            return Unsupported(
+                f"onnxruntime has no {found[1] or found[2]} kernel for {dtype} on {device}; try another "
+                "dtype or backend"
+            )
         if found := NO_TYPE.search(message):
-            return Unsupported(f"ONNX's {found[2]} does not take {found[1]} in this model's opset")
+            return Unsupported(
+                f"ONNX's {found[2]} does not take {found[1]} in this model's opset; use another dtype"
+            )
         if found := TOO_NEW.search(message):
             return Unsupported(f"the model is newer than this onnxruntime; upgrade it ({found[0]})")
         if ON_CPU in message:
-            return Unsupported(f"onnxruntime would run part of this on the CPU and not on {device}")
+            return Unsupported(
+                f"onnxruntime would run part of this on the CPU and not on {device}; use device=cpu"
+            )
         if NO_MEMORY.search(message):
             return OutOfMemory(f"onnxruntime ran out of memory on {device}; use smaller shapes")
         return None
@@ -203,7 +210,10 @@ class OrtRuntime(Runtime):
             details={"providers": session.get_providers()},
         )
         if unbound:
-            program.notes.append(f"session.run is timed, which returns new outputs on the host: {unbound}")
+            program.notes.append(
+                "session.run is timed, without I/O binding, so each call also allocates its outputs on "
+                f"the host. The reason: {unbound}"
+            )
         return program
 
     def _bind(self, session: Any, feed: dict[str, Any], outputs: list[str]) -> tuple[Any, ...]:

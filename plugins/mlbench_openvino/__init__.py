@@ -20,7 +20,7 @@ class OpenVino(Backend):
 
     def refusal(self, settings: Settings) -> str | None:
         if settings.view:
-            return "openvino writes every output to memory of its own; use view=false"
+            return "openvino has no views, and always copies its outputs; use view=false"
         if settings.tf32:
             return "a CPU has no TF32; use tf32=false"
         if settings.dtype == "float64":
@@ -28,7 +28,10 @@ class OpenVino(Backend):
         if settings.autocast and settings.dtype != "float32":
             return "autocast is for a float32 model; use dtype=float32"
         if settings.autocast and settings.quantize != "none":
-            return "what is not quantised stays in float32; use autocast=none or quantize=none"
+            return (
+                "the unquantised parts of a quantised model stay in float32; use autocast=none or "
+                "quantize=none"
+            )
         return super().refusal(settings)
 
     def preload(self, job: Job) -> tuple[str, ...]:

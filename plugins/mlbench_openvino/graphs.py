@@ -43,7 +43,10 @@ def require_precision(model: Any, compiled: Any, precision: str) -> None:
     nodes = on_inputs(model)
     computed = _floats([node for node in nodes if node.get_type_name() not in CARRIERS])
     if other := sorted(computed - {"float32", precision}):
-        raise Unsupported(f"openvino would compute this model's {other[0]} part in {precision}")
+        raise Unsupported(
+            f"openvino would compute this model's {other[0]} part in {precision}; give the whole model "
+            "one dtype, or use another backend"
+        )
     # Beside floats, wide integers are indices. Here they are what is computed.
     made = {value.get_element_type().get_type_name() for node in nodes for value in node.outputs()}
     if not _floats(nodes) and made & {"i64", "u64"}:

@@ -73,7 +73,10 @@ def _traced(model: Any) -> tuple[Any, list[tuple[int, ...]]]:
     with torch.no_grad():
         cache = model(input_ids=ones(CACHED), **options)[keyword]
         if not all(isinstance(getattr(layer, "keys", None), torch.Tensor) for layer in cache.layers):
-            raise Unsupported(f"only keys and values become OpenVINO's state, and a {name} has other state")
+            raise Unsupported(
+                f"mlbench converts only a cache of keys and values for openvino, and a {name} has other "
+                "state; use backend=torch"
+            )
         past = [each.new_zeros(*each.shape[:2], CACHED, each.shape[3]) for each in tensors(cache)]
         example = (ones(FED), ones(CACHED + FED), torch.arange(CACHED, CACHED + FED).repeat(ROWS, 1), past)
         try:
@@ -81,7 +84,7 @@ def _traced(model: Any) -> tuple[Any, list[tuple[int, ...]]]:
             converted = ov.convert_model(traced, example_input=example)
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
-            raise Unsupported(f"openvino cannot convert a {name} ({cause})") from error
+            raise Unsupported(f"openvino cannot convert a {name} ({cause}); use backend=torch") from error
     return converted, [tuple(each.shape) for each in past]
 
 

@@ -25,7 +25,8 @@ class OpenVinoProfiler(Profiler):
     def __init__(self, runtime: OpenVinoRuntime, folder: str) -> None:
         if runtime.settings.phase == "decode":
             raise Unsupported(
-                "OpenVINO's counters would mix the steps with the prompt that fills their cache"
+                "OpenVINO's profiler cannot tell the decoding steps from the prefill before them; "
+                "profile phase=prefill instead"
             )
         super().__init__(runtime, folder)
         runtime.properties["PERF_COUNT"] = True

@@ -50,7 +50,9 @@ def compressed_weights(model: Any, kind: str) -> tuple[Any, str]:
     # Choosing the matrices that stay in int8 would take minutes.
     made, method = next(_int4(nncf, model, (), ratio=1.0))
     if not _weights(made, WEIGHT_TYPES[kind]):
-        raise Unsupported(f"NNCF finds no matrices whose rows divide into groups of {GROUP_SIZE}")
+        raise Unsupported(
+            f"NNCF finds no matrices whose rows divide into groups of {GROUP_SIZE}; use quantize=int8"
+        )
     return made, method
 
 

@@ -7,5 +7,5 @@ from mlbench.worker.recurrence import Layer
 
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
-    scan = "openvino cannot convert a Scan whose body reads values from outside it, such as the weights"
+    scan = "openvino cannot convert the ONNX loop (Scan), since its body reads the weights from outside it"
     return {"fused": None, "loop": scan, "unrolled": None}

@@ -30,10 +30,13 @@ from mlbench_openvino import graphs, properties
 ops = ov.opset13 if hasattr(ov, "opset13") else ov.runtime.opset13
 INT32 = np.iinfo(np.int32)
 UNPACKED = (
-    "its weights are inputs, so OpenVINO cannot pack them ahead as it does in a saved model, "
-    "which is often faster; for that, use weights=constant"
+    "its weights are passed as inputs, so OpenVINO cannot rearrange them ahead of time. In a saved "
+    "model it does, which is often faster; to time that, use weights=constant"
 )
-NOT_FUSED = "OpenVINO turned the fused layer into a loop over its steps, as it does if the weights are inputs"
+NOT_FUSED = (
+    "OpenVINO turned the fused layer into a loop over its steps, as it does if the weights are inputs. "
+    "weights=constant may avoid that"
+)
 
 NO_RULE = re.compile(r"(?:No conversion rule found for|does not support the following ONNX) operations: (.+)")
 NOT_CONVERTED = re.compile(r"-- (\S+) with a message:\n(.*?)(?:\n-- |\nSummary|\Z)", re.DOTALL)
@@ -80,7 +83,10 @@ class OpenVinoRuntime(Runtime):
 
     def put(self, array: np.ndarray, dtype: str) -> Any:
         if dtype in ("int64", "uint32", "uint64") and ((array < INT32.min) | (array > INT32.max)).any():
-            raise Unsupported(f"openvino narrows {dtype} to int32, which cannot hold these values")
+            raise Unsupported(
+                f"openvino narrows {dtype} to int32, which cannot hold these values; give the input a "
+                "smaller `range`, or use another backend"
+            )
         if dtype == "bfloat16":
             tensor = ov.Tensor(ov.Type.bf16, array.shape)
             # The values are already rounded, so the lower half of each float32 is zero.
@@ -109,13 +115,18 @@ class OpenVinoRuntime(Runtime):
     def explain(self, error: Exception) -> Failure | None:
         message = str(error)
         if found := NO_RULE.search(message) or NO_KERNEL.search(message):
-            return Unsupported(f"openvino has no operator {found[1].strip()}")
+            return Unsupported(f"openvino has no operator {found[1].strip()}; try backend=onnxruntime")
         if found := NO_TENSOR.search(message):
-            return Unsupported(f"openvino has only tensors, and {found[1].strip()} is a map or a sequence")
+            return Unsupported(
+                f"openvino has only tensors, and {found[1].strip()} is a map or a sequence; use "
+                "backend=onnxruntime"
+            )
         if found := NOT_CONVERTED.search(message) or NOT_TRANSLATED.search(message):
             return Unsupported(f"openvino cannot convert this {found[1]}: {_cause(found[2])}")
         if found := OUTSIDE.search(message):
-            return Unsupported(f"openvino follows no link out of a model's folder; copy {found[1]} into it")
+            return Unsupported(
+                f"openvino follows no symbolic link out of a model's folder; copy {found[1]} into that folder"
+            )
         if NO_MEMORY.search(message):
             return OutOfMemory("openvino ran out of memory; use smaller shapes")
         return None
@@ -123,7 +134,9 @@ class OpenVinoRuntime(Runtime):
     def session(self, graph: Graph) -> Program:
         staging.require_runnable(graph, self.settings)
         if any(node.op == "dropout" for node in graph.nodes):
-            raise Unsupported("openvino is for inference only, and has no dropout")
+            raise Unsupported(
+                "openvino is for inference only, and has no dropout; use a backend that trains, such as torch"
+            )
         # The model has each output once.
         places = {tensor: place for place, tensor in enumerate(dict.fromkeys(graph.outputs))}
         load = functools.partial(
@@ -178,7 +191,9 @@ class OpenVinoRuntime(Runtime):
             fresh_args=lambda: request(feed()),
         )
         if self.settings.autocast and not graphs.computed_in(compiled, precision):
-            program.notes.append(f"OpenVINO chose {precision} for none of its operators")
+            program.notes.append(
+                f"OpenVINO chose {precision} for none of its operators, so `autocast` had no effect"
+            )
         return program
 
 

@@ -17,8 +17,8 @@ def require_cinn() -> None:
         has_cinn = paddle.is_compiled_with_cinn()
     if not has_cinn:
         raise Unsupported(
-            "compile=jit needs CINN for gradients or a GPU, since paddle.inference is used only for infer "
-            "and eval on the CPU. This build of paddle has no CINN, or it is turned off; use compile=graph"
+            "compile=jit needs CINN, Paddle's compiler, for gradients or on a GPU. This build of "
+            "paddle has no CINN, or it is turned off; use compile=graph"
         )
 
 

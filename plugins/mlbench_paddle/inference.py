@@ -22,8 +22,8 @@ ONEDNN = "onednn" if hasattr(inference.Config, "enable_onednn") else "mkldnn"
 # That engine cannot load a program without parameters.
 NEEDS_A_PARAMETER = paddle.__version__.startswith("3.0.")
 UNPACKED = (
-    "its filters are inputs, so oneDNN packs them on every call; "
-    "a saved model holds them, as a layer does, or an operator with weights=constant"
+    "its filters are inputs, so oneDNN rearranges them on every call, which a saved model avoids. To "
+    "time that instead, use a layer, or an operator with weights=constant"
 )
 
 
@@ -53,7 +53,7 @@ def compiled(function: Function, args: Sequence[Any], threads: int, scratch: str
         config.set_cpu_math_library_num_threads(threads)
         if obstacle:
             getattr(config, f"disable_{ONEDNN}")()
-            notes.append(f"paddle.inference runs it without oneDNN, {obstacle}")
+            notes.append(f"paddle.inference runs it without oneDNN, its fast CPU kernels, since {obstacle}")
         else:
             getattr(config, f"enable_{ONEDNN}")()
         for name in onednn.wrong_passes(operators):
@@ -95,7 +95,10 @@ def _trace(function: Function, args: Sequence[Any]) -> tuple[Any, list[Any], dic
         ) from error
     outputs = leaves(traced.outputs)
     if not (outputs and all(isinstance(output, pir.Value) for output in outputs)):
-        raise Unsupported("paddle.inference returns only tensors that it computes; use compile=eager")
+        raise Unsupported(
+            "paddle.inference returns only tensors that it computes, and this code returns something "
+            "else; use compile=eager"
+        )
     parameters = {value.name: tensor for tensor, value in zip(*traced.parameters) if value.persistable}
     return traced.main_program, outputs, parameters
 

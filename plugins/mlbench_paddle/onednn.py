@@ -24,15 +24,15 @@ def obstacle(operators: Sequence[Any]) -> str | None:
         name = op.name()
         # A Python number becomes a `full` of float64.
         if name != "pd_op.full" and _gives(op, DataType.FLOAT64, DataType.FLOAT16):
-            return "which takes neither float64 nor float16"
+            return "oneDNN takes neither float64 nor float16"
         if name in ("pd_op.pad", "pd_op.nearest_interp", "pd_op.bilinear_interp"):
-            return f"where Paddle's {name.partition('.')[2]} fails"
+            return f"Paddle's {name.partition('.')[2]} fails with them"
         if name == "pd_op.layer_norm" and op.attrs()["begin_norm_axis"] < op.operand_source(0).ndim - 1:
-            return "whose layer_norm takes one axis only"
+            return "oneDNN's layer_norm takes one axis only"
         if fed and (name == "pd_op.pool2d" or ("conv" in name and "transpose" in name)):
-            return f"where Paddle's {name.partition('.')[2]} needs constant filters, as with weights=constant"
+            return f"Paddle's {name.partition('.')[2]} would need constant filters, as with weights=constant"
         if channels_last and _mistakes_axes(op):
-            return "where Paddle mistakes the axes of channels-last images; layout=nchw avoids that"
+            return "Paddle would mistake the axes of channels-last images; layout=nchw avoids that"
     return None
 
 

@@ -16,4 +16,8 @@ def _why_no_loop(settings: Settings) -> str | None:
     if settings.mode in ("grad", "train"):
         # Paddle 3.3 raises, as it does for its own paddle.nn.RNN, or else gives zeros.
         return "paddle cannot differentiate a recurrent while_loop under to_static"
-    return "paddle has no loop but Python's unless compile=graph" if settings.compile == "eager" else None
+    return (
+        "paddle's while_loop is a plain Python loop unless compile=graph"
+        if settings.compile == "eager"
+        else None
+    )

@@ -47,8 +47,8 @@ THREAD_GETTERS = ("omp_get_max_threads", "openblas_get_num_threads")
 HAS_TF32_SWITCHES = hasattr(core, "set_cublas_switch")
 HEAD_START_MICROSECONDS = 50_000
 WITHOUT_ONEDNN = (
-    "paddle's convolutions use oneDNN only with compile=jit, its inference engine, "
-    "where they are often several times faster"
+    "paddle's convolutions are often several times faster with compile=jit. Only that setting runs its "
+    "inference engine, which uses the oneDNN kernels"
 )
 
 

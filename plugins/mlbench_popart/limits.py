@@ -33,7 +33,7 @@ def of_settings(settings: Settings) -> str | None:
         (ipu.partials == "half" and settings.dtype != "float16", "ipu.partials=half needs dtype=float16"),
         (
             ipu.replicas != power_of_two(ipu.replicas),
-            f"replicas share a power of two of IPUs equally; use ipu.replicas={power_of_two(ipu.replicas)}",
+            f"ipu.replicas must be a power of two; use ipu.replicas={power_of_two(ipu.replicas)}",
         ),
         (
             ipu.sharding == "auto" and (shards == 1 or shards != power_of_two(shards)),
@@ -58,7 +58,7 @@ def of_graph(graph: Graph, settings: Settings) -> str | None:
         if node.outputs[0].dtype == "int64":
             return f"an IPU has no int64, which {node.op} gives here; use int32"
         if node.op == "conv2d_transpose" and node.args["dilation"] != (1, 1):
-            return "PopART's transposed convolution has no dilation"
+            return "PopART's transposed convolution has no dilation; use args.dilation=1"
     if not any(node.op in layout.CONVOLUTIONS for node in graph.nodes):
         for key in CONVOLUTION_KEYS:
             if getattr(ipu, key) is not None:

@@ -90,8 +90,8 @@ class PopArtRuntime(Runtime):
             program.details["loop"] = "on the device, in PopART's step"
         if self.ipu.data == "synthetic":
             program.notes.append(
-                "the timed session runs on zeros and returns nothing, so the check is of a streamed session "
-                "of the same model"
+                "the timed session runs on zeros and returns nothing, so the results were checked in a "
+                "second session of the same model, with real data"
             )
         else:
             program.notes.append("its time includes streaming inputs from the host and outputs back")

@@ -8,7 +8,7 @@ from mlbench.worker.recurrence import Layer
 
 def offers(layer: Layer, settings: Settings) -> dict[str, str | None]:
     eager = settings.compile == "eager"
-    loop = {"loop": "tf.while_loop is Python's loop unless compile=graph or jit" if eager else None}
+    loop = {"loop": "tf.while_loop is a plain Python loop unless compile=graph or jit" if eager else None}
     fused = {"fused": _why_not_fused(layer, settings)}
     # On the CPU BlockLSTM is slower than the loop, especially in its gradient.
     return {**(loop if settings.device == "cpu" else fused), **loop, **fused, "unrolled": None}
@@ -20,7 +20,7 @@ def _why_not_fused(layer: Layer, settings: Settings) -> str | None:
     if settings.device != "cpu":
         return "TensorFlow's cuDNN kernel takes no bfloat16" if layer.dtype == "bfloat16" else None
     if layer.cell == "gru":
-        return "TensorFlow's GRU kernel for the CPU takes one step, and computes another formula"
+        return "TensorFlow's GRU kernel for the CPU runs only one step, and computes another formula"
     if layer.cell != "lstm":
         return f"TensorFlow has no CPU kernel for the cell {layer.cell}"
     return None if layer.dtype in ("float16", "float32") else f"BlockLSTM takes no {layer.dtype}"

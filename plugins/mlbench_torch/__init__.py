@@ -32,7 +32,10 @@ class Torch(Backend):
         if settings.compile_options and settings.compile == "eager":
             return "compile_options are for torch.compile; use compile=jit or backend=inductor"
         if settings.autocast == "float16" and settings.mode == "train":
-            return "training under autocast=float16 needs loss scaling, which is not applied; use bfloat16"
+            return (
+                "training under autocast=float16 needs loss scaling, which mlbench does not apply; use "
+                "autocast=bfloat16"
+            )
         return super().refusal(settings)
 
     def llm_refusal(self, settings: Settings) -> str | None:

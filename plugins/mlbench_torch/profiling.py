@@ -34,7 +34,8 @@ class TorchProfiler(Profiler):
         if not self.eager:
             if not hasattr(torch.fx.traceback, "annotate"):
                 raise Unsupported(
-                    f"torch {torch.__version__} cannot mark what it compiles; upgrade it or use compile=eager"
+                    f"torch {torch.__version__} cannot label compiled kernels for the profiler; upgrade "
+                    "it or use compile=eager"
                 )
             from mlbench_torch import kernel_marks
 

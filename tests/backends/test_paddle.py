@@ -32,7 +32,7 @@ def test_settings_are_read_back():
         ({"device": "cuda:99"}, "unavailable", "CUDA"),
         ({"tf32": True}, "unsupported", "TF32"),
         ({"onednn": True}, "unsupported", "onednn"),
-        ({"compile": "jit", "mode": "grad"}, "unsupported", "CINN for gradients"),
+        ({"compile": "jit", "mode": "grad"}, "unsupported", "needs CINN"),
         ({"compile": "jit", "dtype": "bfloat16"}, "unsupported", "mixed precision"),
         ({"dtype": "float16"}, "unsupported", "float16 kernel for matmul"),
         ({"dtype": "bfloat16"}, "unsupported", "bfloat16 kernel for matmul"),

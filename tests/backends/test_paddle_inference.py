@@ -19,9 +19,9 @@ IMAGE, FILTER = (2, 4, 5, 5), (4, 4, 3, 3)
 @pytest.mark.parametrize(
     ("compile", "weights", "note"),
     [
-        ("eager", "constant", "only with compile=jit"),
-        ("graph", "constant", "only with compile=jit"),
-        ("jit", "inputs", "packs them on every call"),
+        ("eager", "constant", "faster with compile=jit"),
+        ("graph", "constant", "faster with compile=jit"),
+        ("jit", "inputs", "rearranges them on every call"),
         ("jit", "constant", None),
     ],
 )
@@ -35,7 +35,10 @@ def test_a_convolution_says_what_holds_it_back(compile, weights, note, batches):
 
 @pytest.mark.parametrize(
     ("kind", "name", "compile", "note"),
-    [("factory", "layer", "eager", "only with compile=jit"), ("function", "padded", "jit", "without oneDNN")],
+    [
+        ("factory", "layer", "eager", "faster with compile=jit"),
+        ("function", "padded", "jit", "without oneDNN"),
+    ],
 )
 def test_a_users_code_says_so_too(kind, name, compile, note, tmp_path):
     (tmp_path / "mine.py").write_text(

@@ -110,7 +110,7 @@ def test_several_ipus_compute_the_same(sdk, mode, shards, ipu, ipus):
 def test_synthetic_data_says_what_was_checked(sdk):
     outcome = passes(sdk, ipu={"data": "synthetic"})
     assert "synthetic" in outcome.inspection.unranked
-    assert "check is of a streamed session" in outcome.inspection.notes[0]
+    assert "checked in a second session" in outcome.inspection.notes[0]
     assert np.array_equal(outcome.evidence["out.0"], passes(sdk).evidence["out.0"])
 
 

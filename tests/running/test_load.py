@@ -117,7 +117,7 @@ def test_the_machine_is_called_busy_where_the_figures_rest_on_busy_processes():
     quiet, loaded, stolen = Reading(0.005, 0.0, 0.4), Reading(0.0, 0.5, 0.4), Reading(0.2, 0.0, 0.4)
     assert load_notes.busy([quiet] * 5) is load_notes.busy([quiet] * 4 + [loaded]) is None
     assert "other programs" in load_notes.busy([loaded] * 5)
-    assert "hypervisor" in load_notes.busy([stolen] * 5)
+    assert "other virtual machines" in load_notes.busy([stolen] * 5)
     # One tick in a measurement of 30 ms.
     assert load_notes.busy([Reading(0.33, 0.0, 0.03)]) is None
 

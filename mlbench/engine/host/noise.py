@@ -51,11 +51,15 @@ def advice(found: Noise) -> Iterator[str]:
             "with `taskset`. threads=1 suffers least from them."
         )
     if found.stolen > STOLEN:
-        yield f"The host takes {found.stolen:.1%} of the CPU time for other guests. Use a dedicated instance."
+        yield (
+            f"Other virtual machines on this host take {found.stolen:.1%} of the CPU time. Use a dedicated "
+            "instance."
+        )
     elif found.spread > UNSTEADY:
         yield (
-            "The speed of the CPU varies from moment to moment. Ratios within one sweep allow for that; "
-            "times from different sweeps do not, so gate with `compare --by`."
+            "The speed of the CPU varies from moment to moment. Ratios within one sweep allow for that, "
+            "but times from different sweeps do not. Run old and new in one sweep, and use `mlbench "
+            "compare --by`."
         )
     cpu = machine.CPUS / f"cpu{machine.allowed_cpus()[0]}"
     if (governor := machine.read(cpu / "cpufreq/scaling_governor")) not in ("", "performance"):
@@ -66,7 +70,10 @@ def advice(found: Noise) -> Iterator[str]:
     ):
         yield "Turbo is on, so the clock follows the chip's temperature. Turn it off for steady times."
     if machine.read(machine.CPUS / "smt/active") == "1":
-        yield f"Cores are shared. threads={psutil.cpu_count(logical=False)} or fewer uses one thread a core."
+        yield (
+            "Hyper-threading is on, so threads may share a core. With "
+            f"threads={psutil.cpu_count(logical=False)} or fewer, each has its own."
+        )
     if machine.default_threads() < len(machine.allowed_cpus()):
         yield "A CPU quota throttles this container in bursts. Give it whole CPUs (a cpuset) instead."
     if (

@@ -104,9 +104,14 @@ class Server:
                 if problem := self._channel.receive(IMPORT_SECONDS):
                     self.failure = ImportFailed(**problem)
             except TimeoutError:
-                self.failure = Timeout(f"the framework did not import within {IMPORT_SECONDS:.0f} s")
+                self.failure = Timeout(
+                    f"the framework did not import within {IMPORT_SECONDS:.0f} s; see logs/{self.log.name} "
+                    "in the archive"
+                )
             except ConnectionError:
-                self.failure = Crash(f"importing the framework crashed; see logs/{self.log.name}")
+                self.failure = Crash(
+                    f"importing the framework crashed; see logs/{self.log.name} in the archive"
+                )
             if self.failure:
                 self.close()
         if self.failure:
@@ -119,7 +124,10 @@ class Server:
             return self._channel.receive(IMPORT_SECONDS)["answer"]
         except OSError as error:
             self.close()
-            raise Crash(f"the process that starts workers has ended; see logs/{self.log.name}") from error
+            raise Crash(
+                f"the process that starts this backend's workers has died; see logs/{self.log.name} in the "
+                "archive"
+            ) from error
 
     def close(self) -> None:
         if self._channel:
@@ -195,7 +203,10 @@ class Worker:
                     raise Timeout(NOT_TRIED) from None
                 if self.seconds_left <= POLL_SECONDS:
                     self.close()
-                    raise Timeout("it ran out of time; raise `timeout`, or make the case smaller") from None
+                    raise Timeout(
+                        "it ran out of time: it hung, or is too slow for `timeout`. Raise `timeout` (in "
+                        "seconds), or use smaller inputs"
+                    ) from None
             finally:
                 # A controller stopped with Ctrl-Z must not charge that time to the worker.
                 self.seconds_left -= min(time.monotonic() - start, POLL_SECONDS)
@@ -250,14 +261,14 @@ class Worker:
 
     def _cause_of_exit(self) -> Failure:
         code = self.close(DYING_SECONDS)
-        see = f"see logs/{self.log.name}"
+        see = f"see logs/{self.log.name} in the archive"
         if code is None:
-            return Crash(f"the worker was lost; {see}")
+            return Crash(f"the worker process stopped answering; {see}")
         if code >= 0:
-            return Crash(f"the worker exited with status {code}; {see}")
+            return Crash(f"the worker process exited with status {code}; {see}")
         if code == -signal.SIGKILL:
             return OutOfMemory(
-                "the worker was killed, which the kernel does when memory runs out; "
-                "use smaller shapes or a smaller batch_size"
+                "the worker process was killed, most likely because memory ran out; use smaller shapes or "
+                "a smaller batch_size"
             )
-        return Crash(f"the worker died of signal {-code} ({signal.strsignal(-code)}); {see}")
+        return Crash(f"the worker process died of signal {-code} ({signal.strsignal(-code)}); {see}")

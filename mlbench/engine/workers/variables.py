@@ -36,7 +36,7 @@ def overruled(job: Job) -> str | None:
         if name in (job.settings.env or ()):
             raise Unsupported(f"env cannot set {name}, since {lost[name]}")
     reasons = "; ".join(f"{name}, since {why}" for name, why in lost.items())
-    return f"hydra.job.env_set does not decide {reasons}" if lost else None
+    return f"hydra.job.env_set has no effect on {reasons}" if lost else None
 
 
 def _lost(job: Job) -> dict[str, str]:
@@ -59,5 +59,5 @@ def _why(name: str, ours: str | None) -> str:
     if name in GPU_NUMBERING:
         return "the setting `device` picks the GPU, as in device=cuda:1"
     if name.endswith("_THREADS") or name in THREAD_COUNTS:
-        return "the setting `threads` sizes the pools"
+        return "the setting `threads` decides the number of threads"
     return f"this backend and its settings need it to be {ours!r}"

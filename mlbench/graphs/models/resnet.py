@@ -51,10 +51,15 @@ class _Layers:
             if self.norm == "group":
                 groups = min(self.groups, width)
                 if width % groups:
-                    raise Invalid("args.norm_groups", f"{groups} does not divide {width} channels")
+                    raise Invalid(
+                        "args.norm_groups",
+                        f"{groups} does not divide {width} channels; give a number that does",
+                    )
                 return net.norm("norm", "group_norm", y, width, gain, groups=groups)
             if math.prod(y.shape) == width:
-                problem = "leaves batch norm one value per channel; raise it or batch_size"
+                problem = (
+                    "at this size, batch norm gets only one value per channel; raise image_size or batch_size"
+                )
                 raise Invalid("args.image_size", problem)
             return net.norm("norm", "batch_norm", y, width, gain)
 

@@ -15,7 +15,9 @@ def _encoder(
     net: Network, batch: int, timesteps: int, hidden_size: int, heads: int, expansion: int
 ) -> Tensor:
     if hidden_size % heads:
-        raise Invalid("args.heads", f"{heads} does not divide the hidden_size, {hidden_size}")
+        raise Invalid(
+            "args.heads", f"{heads} does not divide the hidden_size, {hidden_size}; give a number that does"
+        )
     x = net.data("x", [batch, timesteps, hidden_size])
 
     def projected(name: str) -> Tensor:

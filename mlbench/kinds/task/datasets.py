@@ -78,7 +78,11 @@ def read_features(table: Table, label: str, ignore: Sequence[str], decimal: str 
     features.sort(key=lambda position: table.header[position].casefold())
     x, labels = columns.numbers(table, features, decimal), columns.classes(table, labelled)
     if not labels.any():
-        raise Invalid("args.label", f"{table.name}: {shown(label)} has the same class in every row")
+        raise Invalid(
+            "args.label",
+            f"{table.name}: {shown(label)} has the same class in every row; name a column with two "
+            "or more classes",
+        )
     return _features(x, labels, _left_out(table, [labelled, *features]))
 
 

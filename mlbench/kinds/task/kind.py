@@ -93,7 +93,11 @@ class Task(Kind):
         if path:
             given["data"] = Path(path).name
         elif idle := [name for name in learner.reading if name in given]:
-            raise Invalid(f"args.{idle[0]}", "this says how to read a file, but args.data names none")
+            raise Invalid(
+                f"args.{idle[0]}",
+                "this argument is for reading a CSV file, but args.data names none; give a file, "
+                "or remove the argument",
+            )
         dataset = _dataset(args, path, Path, settings.seed)
         training_rows = split_sizes(dataset.rows)["train"]
         if (settings.batch_size or 0) > training_rows:
@@ -117,7 +121,7 @@ class Task(Kind):
 
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         if "train" not in backend.modes or not parts.has(backend, TrainingPart):
-            return f"the {backend.name} backend cannot train a task; use another backend"
+            return f"the {backend.name} backend cannot train a task; use tf, jax, torch or paddle"
         training = Training(definition, settings)
         return lacking_operators(training.loss, backend) or rnn_impl.refusal(
             training.loss, training.settings, backend

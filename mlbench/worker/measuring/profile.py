@@ -45,7 +45,7 @@ def profile(runtime: Runtime, build: Callable[[], Program], trace: str) -> Profi
 
     steps = attribution.steps(events)
     if len(steps) != skipped + counted:
-        raise Failure(f"the profiler recorded {len(steps)} of {skipped + counted} steps")
+        raise Failure(f"the profiler recorded {len(steps)} steps, though {skipped + counted} were run")
     steps = chrome.fitting(steps[skipped:])
     times = [attribution.nanoseconds(step) for step in steps]
     operators, scopes = attribution.totals(times)

@@ -114,8 +114,8 @@ class Session:
             asked = getattr(job.settings, key)
             if found.get(key, asked) != asked:
                 raise Unsupported(
-                    f"{plugin.name} runs with {key}={found[key]} where {asked} was asked for; "
-                    "look for an environment variable that says so"
+                    f"{plugin.name} runs with {key}={found[key]} where {asked} was asked for. An "
+                    "environment variable may be overriding the setting; unset it"
                 )
         return Started(found, versions(self._modules))
 
@@ -172,7 +172,9 @@ class Session:
         """Make later calls take turns over this many copies of the arguments."""
         fresh = self.program.fresh_args
         if fresh is None:
-            raise Unsupported("the inputs of this benchmark cannot be rotated; use cache=warm")
+            raise Unsupported(
+                "cache=cold needs copies of the inputs, which this benchmark cannot make; use cache=warm"
+            )
         self._rotation = [fresh() for _ in range(copies)]
         self.timed = timing.loop(self.program, self.runtime.wait, self._rotation)
         # The first use of each copy may cost more than the later ones.
