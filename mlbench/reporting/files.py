@@ -1,13 +1,34 @@
 """Writing a report, a plot or an export without harming what is already there."""
 
-import os
 from pathlib import Path
 
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.results import archive
+from mlbench.results import archive, writing
 
 # What a user may keep at the top of an archive's folder. Anything else there is the archive's own.
 OUTPUT_SUFFIXES = (".html", ".htm", ".csv", ".md", ".parquet", ".png", ".svg")
+# The command that writes a file with each suffix.
+WRITERS = {
+    **dict.fromkeys((".png", ".svg"), "plot"),
+    **dict.fromkeys((".csv", ".md", ".parquet", ".json"), "export"),
+}
+# Formats that no command writes.
+PICTURES = (".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".eps")
+TABLES = (".tsv", ".xls", ".xlsx", ".markdown", ".jsonl", ".tex")
+
+
+def check_page(target: Path) -> None:
+    """Refuse to write HTML into a file whose name promises another format."""
+    suffix = target.suffix.lower()
+    if suffix in WRITERS:
+        advice = f"For a {suffix} file, run `mlbench {WRITERS[suffix]}` with the same arguments."
+    elif suffix in PICTURES:
+        advice = "For a picture, `mlbench plot` writes .png and .svg files."
+    elif suffix in TABLES:
+        advice = "For a table, `mlbench export` writes .csv, .md and .parquet files."
+    else:
+        return
+    raise ConfigError(f"{target}: `mlbench report` writes a web page, so end the name in .html. {advice}")
 
 
 def check(target: Path, source: Path, overwrite: bool) -> None:
@@ -26,14 +47,10 @@ def check(target: Path, source: Path, overwrite: bool) -> None:
 def write(target: Path, content: bytes) -> None:
     """All of it or nothing, so that a full disk does not cost the file that was there."""
     real = target.resolve()
-    partial = real.with_name(f".mlbench-{os.getpid()}.partial")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with writing.whole(real) as partial:
             partial.write_bytes(content)
-            partial.replace(real)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise MlbenchError(
             f"{target} cannot be written ({error.strerror}). Choose another file with --output."

@@ -12,8 +12,10 @@ from mlbench.results.records import Ratio, Record
 
 OVERALL_LEGEND = (
     "The overall ratio is the geometric mean over the workloads in which every contender with a ratio has "
-    "one. Its interval does not assume that their errors cancel."
+    "one. Its interval, if any, holds even if the noise pushed all of those ratios the same way."
 )
+# Axes whose values may be numbers, and are no quantities.
+LABELS = ("seed", "tag", "variant", "python", "rev", "install")
 
 
 @dataclass(frozen=True)

@@ -1,315 +1,255 @@
-// The report's charts. Each function draws the cases that it is given into one element.
+// The charts that Plotly draws. Each function draws the cases that it is given into one element.
 "use strict";
 
 const charts = (() => {
-  // Okabe and Ito's colours stay apart under colour blindness. Beyond them the symbol changes.
-  const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#3b3b3b"];
-  const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross"];
-  const GREY = "#9aa4b1";
-  const LONGEST_TICK = 56;
-  const MOST_TICKS = 9;
-  const STEP_COLOURS = { "▲": "#a5231a", "▼": "#0b7a45", "◆": "#6b4a00" };
-  // A history's axis of time reaches at least this factor above and below its middle.
-  const LEAST_SPAN = 1.1;
-  const TICK_PIXELS = 36;
-  const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+  // Beyond the style sheet's colours the symbol changes. Each has a character for the legend, filled and hollow.
+  const SYMBOLS = [["circle", "●", "○"], ["diamond", "◆", "◇"], ["square", "■", "□"], ["triangle-up", "▲", "△"], ["triangle-down", "▼", "▽"]];
+  const STEP_COLOURS = { "▲": "--bad", "▼": "--good", "◆": "--warning" };
+  // About what a chart's axes, labels and margins take of its width and its height.
+  const BESIDE_PIXELS = 80;
+  const BELOW_PIXELS = 70;
+  // The share of a chart's height at the bottom in which the cases without a figure are marked.
+  const GAP_SHARE = 0.14;
+  // Dragging zooms only where it cannot be meant to scroll the page.
+  const isTouch = () => isNarrow() || matchMedia("(any-pointer: coarse)").matches;
 
   // Plotly reads a subset of HTML, links included, in every piece of text, and fills in %{...}.
   const text = (name) => name.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
-  const tick = (name) =>
-    text(name.length > LONGEST_TICK ? `${name.slice(0, 30)}…${name.slice(31 - LONGEST_TICK)}` : name);
   // Plotly never wraps a hover, and a phone has room for about 40 characters.
   const wrapped = (words) => words.match(/\S.{0,38}(?=\s|$)|\S{40}/gu) ?? [];
-  const colour = (index) => COLOURS[index % COLOURS.length];
-  const marker = (index, size = 8) => ({
+  const lines = (...parts) => parts.flatMap(wrapped).map(text).join("<br>");
+  const ink = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+  const colour = (index) => ink(colourOf(index));
+  const symbol = (index) => SYMBOLS[Math.floor(index / COLOUR_COUNT) % SYMBOLS.length];
+  const marker = (index, cases, size) => ({
     size,
     color: colour(index),
-    symbol: SYMBOLS[Math.floor(index / COLOURS.length) % SYMBOLS.length],
+    line: { width: cases.map((each) => (caveats(each).length ? 2 : 0)) },
+    symbol: cases.map((each) => symbol(index)[0] + (caveats(each).length ? "-open" : "")),
   });
   const hover = (each, figure) =>
-    `${text(each.name)}<br>${text(each.contender)}: ${text(`${figure.text} ${figure.spread ?? ""}`)}` +
-    (each.quality ? `<br>${text(each.quality.text)}` : "");
-  const legend = (name, cases) => text(name) + (cases.some((each) => each.lossy) ? " (lossy)" : "");
+    lines(each.name, each.contender, `${figure.text} ${figure.spread ?? figure.interval ?? ""}`, ...new Set([...caveats(each), each.quality?.text ?? ""]));
   const errors = (figures, index) => ({
-    array: figures.map((figure) => (figure.high ?? figure.value) - figure.value),
-    arrayminus: figures.map((figure) => figure.value - (figure.low ?? figure.value)),
+    array: figures.map((figure) => (figure?.high == null ? null : figure.high - figure.value)),
+    arrayminus: figures.map((figure) => (figure?.low == null ? null : figure.value - figure.low)),
     color: colour(index),
     thickness: 1.5,
     width: 3,
   });
 
+  // Plotly's own legend cannot wrap a name, and covers the chart where there are many. `entries` are {name, index, cases, more}.
+  function legend(plot, entries) {
+    plot.before(element("ul", { className: "legend" }, ...entries.map(({ name, index, cases, more = "" }) => {
+      const own = [...new Set(cases.flatMap(caveats))];
+      // Along a curve the quality differs from point to point.
+      const shown = own.filter((words) => words.startsWith("lossy")).length > 1 ? new Set(own.map((words) => words.replace(/^lossy.*/, "lossy"))) : own;
+      const sample = coloured(element("b", {}, symbol(index)[own.length ? 2 : 1]), index);
+      return element("li", {}, sample, ` ${name}`, ...[...shown].flatMap((words) => [" ", badge(words)]), more && element("small", {}, ` ${more}`));
+    })));
+  }
+
   function axis(title, more = {}) {
-    return { title: { text: title, standoff: 8 }, gridcolor: "#eceff3", zeroline: false, automargin: true, ...more };
+    const line = ink("--line");
+    return { title: { text: text(title), standoff: 8 }, gridcolor: line, linecolor: line, zeroline: false, automargin: true, fixedrange: isTouch(), ...more };
   }
 
-  // A logarithmic axis with whole labels: Plotly's own show a bare digit between the decades.
-  function logAxis(title, values, ticksuffix = "", exponentformat = "SI") {
-    const low = values.reduce((a, b) => Math.min(a, b), Infinity);
-    const high = values.reduce((a, b) => Math.max(a, b), 0);
-    const decades = Math.log10(high / low);
-    const steps = decades > 3 ? [1] : decades > 0.8 ? [1, 2, 5] : [1, 1.2, 1.5, 2, 3, 4, 5, 6, 7, 8, 9];
-    const ticks = [];
-    for (let power = Math.floor(Math.log10(low)) - 1; power <= Math.log10(high) + 1; power++) {
-      ticks.push(...steps.map((step) => step * 10 ** power));
-    }
-    const tickformat = exponentformat === "SI" ? ".3~s" : ".4~r";
-    return axis(title, { type: "log", ticksuffix, ...(decades > 0.2 ? { tickvals: ticks, tickformat } : { exponentformat, minexponent: 1 }) });
+  function logAxis(title, scale, hasGaps = false) {
+    const [low, high] = [scale.low, scale.high].map(Math.log10);
+    const range = [hasGaps ? low - (high - low) * GAP_SHARE : low, high];
+    return axis(title, { type: "log", range, tickvals: scale.ticks, ticktext: scale.ticks.map(scale.label) });
   }
 
-  function draw(element, traces, layout) {
-    element.style.height = `${layout.height}px`;
-    Plotly.react(element, traces, {
-      font: { family: getComputedStyle(element).fontFamily, size: 12, color: "#3c4756" },
-      margin: { t: 30, r: 16, b: 40, l: 16 },
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-      showlegend: true,
+  const across = (plot, figures, format) => scales.logarithmic(figures, format, plot.clientWidth - BESIDE_PIXELS);
+  const upright = (height, figures, format) => scales.logarithmic(figures, format, (height - BELOW_PIXELS) * (1 - GAP_SHARE), true);
+
+  // Ticks for as many of the points, {x, label}, as have room. `share` says how far along the axis an x lies.
+  function labelled(plot, points, share) {
+    const kept = scales.thinned(points, ({ x }) => share(x) * (plot.clientWidth - BESIDE_PIXELS), ({ label }) => scales.textRoom(label));
+    return { tickvals: kept.map(({ x }) => x), ticktext: kept.map(({ label }) => text(label)), tickangle: 0, ticks: "outside" };
+  }
+
+  // Along the bottom, where a mark cannot be taken for a short time.
+  const GAP_AXIS = { overlaying: "y", range: [0, 1], visible: false, fixedrange: true };
+  const gapTrace = (points, colours, hovertext) => ({
+    name: "gaps",
+    mode: "markers",
+    yaxis: "y2",
+    x: points.map(({ x }) => x),
+    y: points.map(() => 0.04),
+    marker: { size: 9, symbol: points.map(({ each }) => (each.failed ? "x" : "line-ew-open")), color: colours, line: { width: points.map(({ each }) => (each.failed ? 0 : 2)) } },
+    cliponaxis: false,
+    hovertext,
+  });
+
+  function draw(plot, traces, layout) {
+    plot.style.height = `${layout.height}px`;
+    Plotly.newPlot(plot, traces.map((trace) => ({ hoverinfo: "text", ...trace })), {
+      font: { family: getComputedStyle(plot).fontFamily, size: 12, color: ink("--ink") },
+      paper_bgcolor: ink("--card"),
+      plot_bgcolor: ink("--card"),
+      modebar: { bgcolor: ink("--card"), color: ink("--soft"), activecolor: ink("--accent") },
+      margin: { t: 12, r: 28, b: 40, l: 16 },
+      showlegend: false,
       hovermode: "closest",
+      dragmode: isTouch() ? false : "zoom",
       ...layout,
-    }, CONFIG);
+    }, { displaylogo: false, displayModeBar: isTouch() ? false : "hover", modeBarButtons: [["resetScale2d"]] });
   }
 
-  // A row per workload and a point per contender. `key` is "ratio" or "time".
-  function forest(element, rows, section, key) {
-    const shown = section.contenders.filter((name) => rows.some((row) => row.some((c) => c.contender === name)));
-    const traces = shown.map((name, place) => {
-      const index = section.contenders.indexOf(name);
-      const offset = (place - (shown.length - 1) / 2) * (0.7 / shown.length);
-      const points = rows.flatMap((row, y) => row.filter((c) => c.contender === name).map((each) => ({ each, y })));
-      const figures = points.map(({ each }) => each[key]);
-      return {
-        name: legend(name, points.map(({ each }) => each)),
-        mode: "markers",
-        marker: marker(index),
-        x: figures.map((figure) => figure.value),
-        y: points.map(({ y }) => y + offset),
-        error_x: errors(figures, index),
-        hovertext: points.map(({ each }) => hover(each, each[key])),
-        hoverinfo: "text",
-      };
-    });
-    const values = traces.flatMap((trace) => trace.x);
-    const shapes = rows.flatMap((_, y) =>
-      y % 2 ? [] : [{ type: "rect", xref: "paper", x0: 0, x1: 1, y0: y - 0.5, y1: y + 0.5, layer: "below", fillcolor: "rgba(60, 80, 110, 0.05)", line: { width: 0 } }]);
-    if (key === "ratio") {
-      const line = { color: colour(section.contenders.indexOf(section.baseline)), width: 1.5, dash: "dash" };
-      traces.unshift({ name: `${text(section.baseline)} (baseline)`, mode: "lines", line, x: [1, 1], y: [-0.5, rows.length - 0.5], hoverinfo: "skip" });
-    }
-    draw(element, traces, {
-      height: 90 + rows.length * Math.max(26, 9 * shown.length),
-      shapes,
-      xaxis: key === "ratio"
-        ? logAxis(`← faster than ${text(section.baseline)}   ·   slower →`, [1, ...values], "×", "none")
-        : logAxis("time per batch", values, "s"),
-      yaxis: axis("", {
-        range: [rows.length - 0.5, -0.5],
-        tickvals: rows.map((_, y) => y),
-        ticktext: rows.map((row) => tick(row[0].name)),
-        ticklabelstandoff: 8,
-        showgrid: false,
-        fixedrange: true,
-      }),
-    });
-  }
-
-  // One line of a history. What has no place on the axis of time is marked along the bottom.
-  function history(element, line, cases) {
-    const points = line.points.map((point, x) => ({ ...point, x, each: cases[point.case] }));
-    const about = ({ label, subject, time, spread, ratio, interval, mark }) =>
-      [label, ...wrapped(subject), `${time} ${spread}`, `${ratio} ${interval}`, mark].filter((part) => part.trim()).map(text).join("<br>");
-    const trace = (own, more) => ({ mode: "markers", x: own.map(({ x }) => x), hovertext: own.map(about), hoverinfo: "text", cliponaxis: false, ...more });
-    const size = Math.max(3, Math.min(8, element.clientWidth / points.length / 2));
-    const timed = (own, index, mode) => trace(own, {
+  // One line of a history. Its `points` have their case as `each`.
+  function history(plot, title, all) {
+    const height = 320;
+    const points = all.map((point, x) => ({ ...point, x }));
+    const about = ({ label, subject, time, spread, ratio, interval, mark, each }) =>
+      lines(label, subject, `${time} ${spread}`, `${ratio} ${interval}`, mark, each.lossy);
+    const size = Math.max(3, Math.min(8, plot.clientWidth / points.length / 2));
+    const timed = (own, index, mode) => ({
       mode,
+      x: own.map(({ x }) => x),
       y: own.map(({ drawn }) => drawn?.value ?? null),
-      error_y: { ...errors(own.map(({ drawn }) => drawn ?? { value: 0 }), index), thickness: 1, width: 0 },
-      marker: { ...marker(index, size), symbol: own.map(({ ratio }) => (ratio === "anchor" ? "square" : "circle")) },
+      error_y: { ...errors(own.map(({ drawn }) => drawn), index), thickness: 1, width: 0 },
+      marker: { size, color: colour(index), symbol: own.map(({ ratio, each }) => (ratio === "anchor" ? "square" : "circle") + (each.lossy ? "-open" : "")) },
       line: { color: colour(index), width: 1.5 },
+      hovertext: own.map(about),
     });
     const gaps = points.filter(({ drawn }) => !drawn);
-    const failed = gaps.map(({ each }) => !["ok", "unranked", "unsupported", "unavailable"].includes(each.status));
-    const marked = points.filter(({ mark }) => mark);
-    const ink = ({ mark }) => STEP_COLOURS[mark[0]];
-    const upright = (x, line) => ({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, layer: "below", line });
+    const steps = points.filter(({ mark }) => mark);
+    const stepInk = ({ mark }) => ink(STEP_COLOURS[mark[0]]);
     const anchor = points.find(({ ratio }) => ratio === "anchor")?.drawn;
-    const values = points.flatMap(({ drawn }) => (drawn ? [drawn.value, drawn.low ?? drawn.value, drawn.high ?? drawn.value] : []));
-    // An axis that only spanned the noise would make a level line look eventful.
-    const middle = Math.sqrt(Math.min(...values) * Math.max(...values));
-    const span = anchor ? [Math.min(...values, middle / LEAST_SPAN), Math.max(...values, middle * LEAST_SPAN)] : [1, 2];
-    const [low, high] = span.map(Math.log10);
-    // Steps are labelled first, then the ends, and then whatever has room.
-    const apart = (points.length * TICK_PIXELS) / element.clientWidth;
-    const ticks = [];
-    for (const point of [...marked, points[0], points.at(-1), ...points]) {
-      if (ticks.every(({ x }) => Math.abs(x - point.x) >= apart)) ticks.push(point);
-    }
-    draw(element, [
+    const scale = upright(height, points.flatMap(({ drawn }) => drawn ?? []), "time");
+    draw(plot, [
       timed(points.filter(({ beside }) => !beside), 0, "lines+markers"),
       timed(points.filter(({ beside }) => beside), 1, "markers"),
-      trace(gaps, {
-        yaxis: "y2",
-        y: gaps.map(() => 0.04),
-        marker: { size: size + 1, symbol: failed.map((is) => (is ? "x" : "circle-open")), color: failed.map((is) => (is ? STEP_COLOURS["▲"] : GREY)) },
-      }),
+      gapTrace(gaps, gaps.map(({ each }) => ink(each.failed ? "--bad" : "--soft")), gaps.map(about)),
     ], {
-      height: 320,
-      showlegend: false,
+      height,
       hovermode: "x",
-      margin: { t: 40, r: 16, b: 40, l: 16 },
+      margin: { t: 40, r: 28, b: 40, l: 16 },
       shapes: [
-        ...marked.map((point) => upright(point.x - 0.5, { color: ink(point), width: 1, dash: "dot" })),
-        ...(anchor ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: anchor.value, y1: anchor.value, layer: "below", line: { color: GREY, width: 1, dash: "dash" } }] : []),
+        ...steps.map((point) => ({ type: "line", yref: "paper", x0: point.x - 0.5, x1: point.x - 0.5, y0: 0, y1: 1, layer: "below", line: { color: stepInk(point), width: 1, dash: "dot" } })),
+        ...(anchor ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: anchor.value, y1: anchor.value, layer: "below", line: { color: ink("--soft"), width: 1, dash: "dash" } }] : []),
       ],
-      annotations: marked.map((point, i) => ({
-        x: point.x - 0.5, yref: "paper", y: 1, yanchor: "bottom", yshift: 16 * (i % 2), showarrow: false, text: text(point.mark), font: { color: ink(point) },
+      annotations: steps.map((point, i) => ({
+        x: point.x - 0.5, yref: "paper", y: 1, yanchor: "bottom", yshift: 16 * (i % 2), showarrow: false, text: text(point.mark), font: { color: stepInk(point) },
       })),
-      xaxis: axis(text(line.axis), {
+      // Steps are labelled first, then the ends, and then whatever has room.
+      xaxis: axis(title, {
+        ...labelled(plot, [...steps, points[0], points.at(-1), ...points], (x) => x / (points.length + 0.6)),
         range: [-0.8, points.length - 0.2],
-        tickvals: ticks.map(({ x }) => x),
-        ticktext: ticks.map(({ label }) => tick(label)),
-        ticks: "outside",
         showgrid: false,
       }),
-      yaxis: { ...logAxis("", span, "s"), range: [low - (high - low) * 0.12, high + (high - low) * 0.04], visible: Boolean(anchor) },
-      yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
+      yaxis: { ...logAxis("", scale, true), visible: Boolean(anchor) },
+      yaxis2: GAP_AXIS,
     });
   }
 
-  // `series` are {name, index, points: [{x, each}]}, and `key` is the figure to draw.
-  function curve(element, axisName, series, key) {
-    const traces = series.map(({ name, index, points }) => {
-      // A rate is a constant over the time, so it has the time's interval turned over.
-      const figures = points.map(({ each }) => {
-        const { value, low, high } = each.time;
-        const work = each[key].value * value;
-        return key === "time" || !low ? each[key] : { value: each[key].value, low: work / high, high: work / low };
-      });
-      return {
-        name: legend(name, points.map(({ each }) => each)),
-        mode: "lines+markers",
-        marker: marker(index, 6),
-        line: { color: colour(index), width: 1.5 },
-        x: points.map(({ x }) => x),
-        y: figures.map((figure) => figure.value),
-        error_y: errors(figures, index),
-        hovertext: points.map(({ each }) => hover(each, each[key])),
-        hoverinfo: "text",
-      };
-    });
-    const rate = key === "items" ? series.flatMap(({ points }) => points)[0].each.items.unit : "FLOP/s";
-    const positions = [...new Set(traces.flatMap((trace) => trace.x))];
-    draw(element, traces, {
-      height: 270,
-      xaxis: axis(text(axisName), {
-        type: positions.every((x) => x > 0) ? "log" : "linear",
-        ...(positions.length <= MOST_TICKS ? { tickvals: positions } : {}),
-      }),
-      yaxis: key === "time"
-        ? logAxis("", traces.flatMap((trace) => trace.y), "s")
-        : axis(text(rate), { rangemode: "tozero", tickformat: "~s" }),
+  // `series` are {name, index, points: [{x, each, figure, isGap}]}. A line breaks at a point without a figure.
+  function curve(plot, title, series, unit) {
+    const height = 270;
+    const traces = series.map(({ name, index, points }) => ({
+      name: text(name),
+      mode: "lines+markers",
+      marker: marker(index, points.map(({ each }) => each), 7),
+      line: { color: colour(index), width: 1.5 },
+      x: points.map(({ x }) => x),
+      y: points.map(({ figure }) => figure?.value ?? null),
+      error_y: errors(points.map(({ figure }) => figure), index),
+      hovertext: points.map(({ each, figure }) => (figure ? hover(each, figure) : "")),
+    }));
+    const all = series.flatMap(({ points, index }) => points.map((point) => ({ ...point, index })));
+    const gaps = all.filter(({ isGap }) => isGap);
+    const sizes = [...new Set(all.map(({ x }) => x))].sort((a, b) => a - b);
+    const isLog = sizes[0] > 0;
+    const along = (x) => (isLog ? Math.log10(x) : x);
+    const padding = (along(sizes.at(-1)) - along(sizes[0])) * 0.06;
+    const [from, to] = [along(sizes[0]) - padding, along(sizes.at(-1)) + padding];
+    const ticks = [sizes[0], sizes.at(-1), ...sizes].map((x) => ({ x, label: String(x) }));
+    legend(plot, series.map((each) => ({ ...each, cases: each.points.filter(({ figure }) => figure).map((point) => point.each) })));
+    draw(plot, [...traces, gapTrace(gaps, gaps.map(({ index }) => colour(index)), gaps.map(({ each }) => lines(each.name, each.contender, each.status)))], {
+      height,
+      xaxis: axis(title, { type: isLog ? "log" : "linear", range: [from, to], ...labelled(plot, ticks, (x) => (along(x) - from) / (to - from)) }),
+      yaxis: logAxis(unit ?? "", upright(height, all.flatMap(({ figure }) => figure ?? []), unit ? "rate" : "time"), gaps.length > 0),
+      yaxis2: GAP_AXIS,
     });
   }
 
-  // One workload's cases, and the cosines that their budgets ask for.
-  function quality(element, cases, by, limits) {
+  // One workload's cases, and the limits of their budgets.
+  function quality(plot, cases, by, limits) {
     const [title, exact] = by === "kl" ? ["KL divergence", 0] : ["cosine", 1];
     const traces = cases.map((each) => ({
-      name: legend(each.contender, [each]),
       mode: "markers",
-      marker: marker(each.index, 10),
+      marker: marker(each.index, [each], 10),
       x: [each.time.value],
       y: [each[by]?.value ?? exact],
       error_x: errors([each.time], each.index),
       hovertext: [hover(each, each.time)],
-      hoverinfo: "text",
     }));
     const worst = Math[exact ? "min" : "max"](...limits, ...traces.map((trace) => trace.y[0]));
     const margin = (exact ? 1 : -1) * Math.max(Math.abs(exact - worst), 1e-5) / 10;
-    draw(element, traces, {
-      height: 320,
+    legend(plot, cases.map((each) => ({ name: each.contender, index: each.index, cases: [each], more: `${each.time.text} ${each.time.spread}` })));
+    draw(plot, traces, {
+      height: 300,
       shapes: limits.map((y) => ({
         type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y,
-        line: { color: GREY, width: 1.5, dash: "dash" },
-        label: { text: `budget ${y}`, textposition: "end", yanchor: "bottom" },
+        line: { color: ink("--soft"), width: 1.5, dash: "dash" },
+        label: { text: `budget ${y}`, textposition: "end", yanchor: "bottom", font: { color: ink("--soft") } },
       })),
-      xaxis: logAxis("time per batch", traces.map((trace) => trace.x[0]), "s"),
+      xaxis: logAxis("time per batch", across(plot, cases.map((each) => each.time), "time")),
       yaxis: axis(title, { range: [worst - margin, exact + margin] }),
     });
   }
 
-  // Along a range, only as many cases are named as there is room for.
-  function samples(element, cases, scale, isRange) {
-    const every = isRange ? Math.ceil((cases.length * TICK_PIXELS) / element.clientWidth) : 1;
-    const named = cases.map((_, place) => place).filter((place) => place % every === 0);
+  // Where the names have no room on the axis, it has numbers and the legend has the names. Along a range, some are left out.
+  function samples(plot, cases, sampleScale, isRange) {
+    const height = 300;
+    const room = (plot.clientWidth - BESIDE_PIXELS) / cases.length;
+    const fit = isRange || cases.every((each) => scales.textRoom(each.contender) <= room);
     const traces = cases.map((each, place) => ({
       type: "box",
       name: text(each.contender),
       x: each.samples.flatMap((process, i) => process.map(() => place + ((i + 0.5) / each.samples.length - 0.5) * 0.8)),
-      y: each.samples.flat().map((sample) => (sample / scale) * each.time.value),
+      y: each.samples.flat().map((sample) => (sample / sampleScale) * each.time.value),
       width: Math.min(0.2, 0.6 / each.samples.length),
       boxpoints: "all",
       pointpos: 0,
       jitter: 0.6,
-      marker: { size: 3, opacity: 0.6, color: each.ranked ? colour(each.index) : GREY },
+      marker: { size: 3, opacity: 0.6, color: each.ranked ? colour(each.index) : ink("--soft") },
       line: { width: 1 },
       hoverinfo: isRange ? "y+name" : "y",
     }));
-    draw(element, traces, {
-      height: 320,
-      showlegend: false,
-      xaxis: axis("", { tickvals: named, ticktext: named.map((place) => tick(cases[place].contender)), showgrid: false }),
-      yaxis: { ...logAxis("time per batch", traces.flatMap((trace) => trace.y), "s"), hoverformat: ".4~s" },
+    if (!fit) legend(plot, cases.map((each, place) => ({ name: `${place + 1}: ${each.contender}`, index: each.index % COLOUR_COUNT, cases: [each] })));
+    const ticks = cases.map((each, x) => ({ x, label: fit ? each.contender : String(x + 1) }));
+    const values = traces.flatMap((trace) => trace.y.map((value) => ({ value })));
+    draw(plot, traces, {
+      height,
+      xaxis: axis("", { ...labelled(plot, ticks, (x) => x / cases.length), range: [-0.5, cases.length - 0.5], showgrid: false }),
+      yaxis: { ...logAxis("time per batch", upright(height, values, "time")), hoverformat: ".4~s" },
     });
   }
 
-  function roofline(element, cases, section) {
+  function roofline(plot, cases) {
+    const height = 380;
     const { peak, bandwidth } = cases[0].roof;
-    const traces = section.contenders.map((name, index) => {
-      const own = cases.filter((each) => each.contender === name);
-      return {
-        name: text(name),
-        mode: "markers",
-        marker: { ...marker(index), opacity: 0.8 },
-        x: own.map(({ work }) => work.flops / work.bytes),
-        y: own.map(({ work, time }) => work.flops / time.value),
-        hovertext: own.map((each) => `${hover(each, each.time)}<br>${text(each.bound.text)} of its ${each.bound.spread} bound`),
-        hoverinfo: "text",
-      };
-    });
+    const contenders = grouped(cases, (each) => each.contender);
+    const traces = contenders.map((own) => ({
+      mode: "markers",
+      marker: { ...marker(own[0].index, own, 8), opacity: 0.8 },
+      x: own.map(({ work }) => work.flops / work.bytes),
+      y: own.map(({ work, time }) => work.flops / time.value),
+      hovertext: own.map((each) => `${hover(each, each.time)}<br>${lines(`${each.bound.text} of its ${each.bound.spread} bound`)}`),
+    }));
     const ridge = peak / bandwidth;
-    const xs = traces.flatMap((trace) => trace.x);
-    const corners = [xs.reduce((a, b) => Math.min(a, b), ridge) / 2, ridge, xs.reduce((a, b) => Math.max(a, b), ridge) * 2];
-    const roof = corners.map((x) => Math.min(peak, x * bandwidth));
-    traces.unshift({ name: "roof", mode: "lines", line: { color: GREY, width: 2 }, x: corners, y: roof, hoverinfo: "skip" });
-    draw(element, traces, {
-      height: 400,
-      xaxis: logAxis("FLOP per byte", corners, "", "none"),
-      yaxis: logAxis("FLOP/s", traces.flatMap((trace) => trace.y)),
+    const xs = [ridge, ...traces.flatMap((trace) => trace.x).filter((x) => x > 0)];
+    const corners = [scales.least(xs) / 2, ridge, scales.most(xs) * 2];
+    traces.unshift({ mode: "lines", line: { color: ink("--soft"), width: 2 }, x: corners, y: corners.map((x) => Math.min(peak, x * bandwidth)), hoverinfo: "skip" });
+    const figures = (values) => values.map((value) => ({ value }));
+    legend(plot, contenders.map((own) => ({ name: own[0].contender, index: own[0].index, cases: own })));
+    draw(plot, traces, {
+      height,
+      xaxis: logAxis("FLOP per byte", across(plot, figures(corners), "plain")),
+      yaxis: logAxis("FLOP/s", upright(height, figures(traces.flatMap((trace) => trace.y)), "rate")),
     });
   }
 
-  // `entries` are [name, seconds, text], the largest first.
-  function bars(element, entries, index) {
-    const places = entries.map((_, y) => y);
-    const trace = {
-      type: "bar",
-      orientation: "h",
-      x: entries.map(([, seconds]) => seconds),
-      y: places,
-      text: entries.map(([, , label]) => label),
-      textposition: "outside",
-      cliponaxis: false,
-      marker: { color: colour(index) },
-      hovertext: entries.map(([name]) => text(name)),
-      hoverinfo: "text",
-    };
-    draw(element, [trace], {
-      height: 60 + 24 * entries.length,
-      showlegend: false,
-      margin: { t: 8, r: 60, b: 30, l: 16 },
-      xaxis: axis("", { tickformat: "~s", ticksuffix: "s" }),
-      yaxis: axis("", { autorange: "reversed", tickvals: places, ticktext: entries.map(([name]) => tick(name)), ticklabelstandoff: 8, showgrid: false }),
-    });
-  }
-
-  return { colour, forest, history, quality, curve, samples, roofline, bars };
+  return { history, curve, quality, samples, roofline };
 })();

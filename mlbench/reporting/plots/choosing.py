@@ -19,8 +19,6 @@ from mlbench.results.tidy import flat
 MOST_ROWS = 160
 # How many rows take as much room as a chart of lines, and as the axis and title of a chart of rows.
 ROWS_PER_CURVE, ROWS_PER_AXIS = 20, 4
-# These may be numbers, and are no quantities.
-LABELS = ("seed", "tag", "variant", "python", "rev", "install")
 
 Chart = Ratios | Scaling | History
 
@@ -148,7 +146,7 @@ def _scaling(section: Section, choice: Choice) -> list[Scaling]:
         return sum(lengths), -len(lengths)
 
     axes = _curves(section)
-    quantities = (curves for axis, curves in axes.items() if axis not in LABELS)
+    quantities = (curves for axis, curves in axes.items() if axis not in overview.LABELS)
     curves = axes.get(choice.x, []) if choice.x else max(quantities, key=merit, default=[])
     order = tuple(dict.fromkeys(name for curve in curves for name in curve.series))
     return [Scaling(section, curve, order, choice.y) for curve in curves]
