@@ -14,6 +14,7 @@ from mlbench.checking.later import ISOLATED
 from mlbench.checking.truth import Outputs
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker import values
+from mlbench.worker.messages import for_users
 
 # A value is wrong if it is off by this much, or by so many times its usual tolerance.
 GROSS, TIMES_TOLERANCE = 0.05, 4
@@ -126,7 +127,8 @@ def _not_finite(found: Evidence, expected: Evidence) -> str | None:
     for name, array in found.items():
         alike = name in expected and array.shape == expected[name].shape
         if alike and (lost := np.count_nonzero(~np.isfinite(array) & np.isfinite(expected[name]))):
-            return f"{lost} of {array.size} values of {name} are infinite or NaN, and should be finite"
+            what = f"{lost} of {array.size} values of {for_users(name)}"
+            return f"{what} are infinite or NaN, and should be finite"
     return None
 
 

@@ -10,7 +10,10 @@ from mlbench.checking import closeness, randomness, training
 from mlbench.checking.verdict import Evidence, Verdict
 from mlbench.worker import Optimizer
 
-SAME_CODE = "compared only with the same code under other settings, which cannot show a mistake in that code"
+SAME_CODE = (
+    "there is no reference, so it was checked only against other settings or commits of the same code, and "
+    "a mistake that they share would pass. Add another backend, or a function's `reference`"
+)
 
 
 @dataclass(frozen=True)

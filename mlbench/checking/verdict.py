@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mlbench.worker.messages import for_users
+
 # What a worker's first call gave: `out.<index>`, `grad.<input>`, `loss`, `update.<weight>`.
 Evidence = Mapping[str, np.ndarray]
 
@@ -28,6 +30,11 @@ class Verdict:
     group: str | None = None
     # The fields of the record's `quality`.
     quality: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("scope", "problem"):
+            if text := getattr(self, field):
+                object.__setattr__(self, field, for_users(text))
 
 
 # Judges one contender by itself. It is made once per workload and dtype, and holds the reference's results.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import tempfile
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
@@ -12,6 +13,11 @@ import numpy as np
 
 # The name of the benchmark's own input values, beside the other sets that a case is checked on.
 STATED = "stated"
+
+
+def for_users(text: str) -> str:
+    """With the array `out.0` as "output 0", and its value `out.0[3, 7]` as "output 0 at [3, 7]"."""
+    return re.sub(r"(?<![\w./])out\.(\d+)(\[)?", lambda m: f"output {m[1]}{' at [' if m[2] else ''}", text)
 
 
 def save_arrays(arrays: Mapping[str, np.ndarray], folder: str) -> dict[str, str]:

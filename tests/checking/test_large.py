@@ -8,6 +8,7 @@ from mlbench.checking.references import graph_outputs, graph_rest, sampling, scr
 from mlbench.graphs.operators import OPERATORS
 from mlbench.graphs.reference import evaluate
 from mlbench.worker.graph import FLOATS
+from mlbench.worker.messages import for_users
 from tests.harness import check, definition
 from tests.operators.local import Local, chain
 from tests.operators.strategies import benchmarks
@@ -60,9 +61,9 @@ def test_a_zeroed_row_or_a_huge_value_fails_alone(name, dtype, key):
     index = unsampled(local, key)
     for wrong in (spoilt(found, key, index[:-1], 0), spoilt(found, key, index, 6e4)):
         judge = local.oracle()
-        assert key in judge(wrong).problem
+        assert for_users(key) in judge(wrong).problem
         assert not judge(found, [lambda wrong=wrong: wrong]).problem
-        assert key in judge(wrong).problem
+        assert for_users(key) in judge(wrong).problem
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -70,23 +71,26 @@ def test_a_zeroed_row_or_a_huge_value_fails_alone(name, dtype, key):
 def test_one_value_of_ordinary_size_fails_alone(name, key):
     local, found = results(name, mode="grad")
     index = unsampled(local, key)
-    assert key in local.oracle()(spoilt(found, key, index, found[key][index] + 2 * found[key].std())).problem
+    assert (
+        for_users(key)
+        in local.oracle()(spoilt(found, key, index, found[key][index] + 2 * found[key].std())).problem
+    )
 
 
 def test_the_reason_names_the_place_and_the_share_is_of_the_whole():
     local, found = results("tanh")
     judge, index = local.oracle(), unsampled(local, "out.0")
-    assert judge(found).scope.endswith("the rest of out.0 was checked in full, block by block")
+    assert judge(found).scope.endswith("the rest of output 0 was checked in full, block by block")
     assert judge(found).scope.endswith("against a contender that passed a full check")
     verdict = judge(spoilt(found, "out.0", index, 2))
-    assert verdict.problem.startswith(f"out.0[{index[0]}, {index[1]}] is 2,")
+    assert verdict.problem.startswith(f"output 0 at [{index[0]}, {index[1]}] is 2,")
     assert verdict.share == pytest.approx(1 / 6300)
 
 
 def test_a_product_is_projected_and_says_so():
     local, found = results("fc", mode="grad")
     assert local.oracle()(found).scope.endswith(
-        "the rest of out.0, grad.x, grad.w, grad.b was checked by a random projection"
+        "the rest of output 0, grad.x, grad.w, grad.b was checked by a random projection"
     )
 
 

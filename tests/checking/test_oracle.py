@@ -83,13 +83,13 @@ def test_a_wrong_output_fails(name, dtype):
     assert problem(np.roll(right, 1, -1))
     assert problem(changed(right, (..., -1, slice(None)), right[..., -2, :]))
     assert problem(right * 1.2)
-    assert f"out.0{list(corner)} is" in problem(
+    assert f"output 0 at {list(corner)} is" in problem(
         changed(right, corner, right[corner] + 3 * right.std(dtype=float))
     )
-    assert f"out.0{list(corner)} is nan" in problem(changed(right, corner, np.nan))
+    assert f"output 0 at {list(corner)} is nan" in problem(changed(right, corner, np.nan))
     assert "is inf" in problem(changed(right, corner, np.inf))
     assert "has the shape" in problem(right[None])
-    assert "too many outputs: out.1" in judge({**found, "out.1": right}).problem
+    assert "too many outputs: output 1" in judge({**found, "out.1": right}).problem
 
 
 def test_float32_is_told_from_float16_unless_tf32_or_the_benchmark_allows_it():
@@ -133,7 +133,7 @@ def test_topk_may_break_ties_either_way_but_not_point_elsewhere():
         return judge({"out.0": np.array([5.0, 5]), "out.1": np.array(indices)}).problem
 
     assert not problem(0, 2) and not problem(2, 0)
-    assert "chosen by out.1[1]" in problem(0, 1)
+    assert "chosen by output 1 at [1]" in problem(0, 1)
     assert "twice" in problem(2, 2)
     assert "outside" in problem(0, 4)
     assert "integers" in problem(0.0, 2.0)
@@ -183,9 +183,9 @@ def test_the_smallest_sample_of_a_right_gradient_passes(op, no_budget):
 
 def test_a_sample_says_so_and_still_sees_borders_and_every_nan(no_budget):
     judge, found = results(WORKLOADS["conv"], mode="grad")
-    assert judge(found).scope.startswith("sampled: out.0 2x2x12x12 of 2x8x12x12, grad.x 2x2x12x12 of")
+    assert judge(found).scope.startswith("sampled: output 0 2x2x12x12 of 2x8x12x12, grad.x 2x2x12x12 of")
     assert (
-        "out.0[1, 7, 11, 5] is 99"
+        "output 0 at [1, 7, 11, 5] is 99"
         in judge({**found, "out.0": changed(found["out.0"], (1, 7, 11, 5), 99)}).problem
     )
     assert "is nan" in judge({**found, "out.0": changed(found["out.0"], (0, 3), np.nan)}).problem

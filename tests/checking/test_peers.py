@@ -13,7 +13,7 @@ from mlbench.checking.verdict import Verdict
 from mlbench.core.plan import Case
 from mlbench.worker import Settings, values
 from mlbench.worker.graph import FLOATS
-from mlbench.worker.messages import Inspection, PeerGroup
+from mlbench.worker.messages import Inspection, PeerGroup, for_users
 from mlbench.worker.optimizers import OPTIMIZERS
 from tests.harness import definition
 from tests.operators.local import Local
@@ -32,8 +32,8 @@ def test_rounding_passes_and_faults_do_not(dtype, key):
     verdict = between({key: rounded}, {key: X}, dtype)
     assert (verdict.against, verdict.problem) == ("peers", None)
     for wrong in (rounded * 2, rounded * 0, np.roll(rounded, 1), rounded * np.nan, rounded.T):
-        assert key in between({key: wrong}, {key: X}, dtype).problem
-        assert key in between({key: X}, {key: wrong}, dtype).problem
+        assert for_users(key) in between({key: wrong}, {key: X}, dtype).problem
+        assert for_users(key) in between({key: X}, {key: wrong}, dtype).problem
 
 
 @given(st.integers(0, 299), st.integers(0, 199), st.booleans())
@@ -41,7 +41,7 @@ def test_one_wrong_value_is_found_in_any_piece_and_memory_order(row, column, tra
     wrong = X.copy("F" if transposed else "C")
     wrong[row, column] += 0.01
     problem = between({"out.0": wrong}, {"out.0": X}).problem
-    assert problem.startswith(f"out.0[{row}, {column}] is ")
+    assert problem.startswith(f"output 0 at [{row}, {column}] is ")
     assert "1 of 60000 values" in problem
     assert not between({"out.0": wrong}, {"out.0": X}, tolerance=0.1).problem
 
@@ -123,7 +123,7 @@ def test_a_lone_contender_may_give_an_infinity_but_no_nan():
         return judged(({"out.0": np.array(row)}, {}))[0]
 
     assert (alone(1, -np.inf).against, alone(1, -np.inf).problem) == ("none", None)
-    assert alone(-np.inf, np.nan).problem == "out.0[1] is nan"
+    assert alone(-np.inf, np.nan).problem == "output 0 at [1] is nan"
 
 
 def test_a_graph_too_large_for_the_reference_is_still_held_to_its_shapes(monkeypatch):

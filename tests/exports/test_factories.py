@@ -84,7 +84,7 @@ def test_a_wrong_export_names_the_first_output_that_differs():
     assert (source.status, source.verdict.against) == ("ok", "source")
     for export in exports:
         assert export.status == "mismatch"
-        assert export.reason.startswith("the output second[") and "the source model has" in export.reason
+        assert export.reason.startswith("the output second at [") and "the source model has" in export.reason
 
 
 def test_an_export_with_one_weight_altered_is_a_mismatch_and_is_built_anew():

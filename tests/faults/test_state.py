@@ -19,7 +19,7 @@ FAULTY = {
     "right_for_a_while": [SOMETIMES],
     "accumulates": [SOMETIMES],
     "wrong_now_and_then": [SOMETIMES, "keeps state"],
-    "one_value_wrong_by_chance": [SOMETIMES, "out.0[5, 7]"],
+    "one_value_wrong_by_chance": [SOMETIMES, "output 0 at [5, 7]"],
     "left_to_a_thread": [EARLY],
     "left_to_a_timer": [EARLY, SOMETIMES],
 }

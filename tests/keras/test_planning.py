@@ -55,7 +55,7 @@ def test_inputs():
     assert resolved("ReLU", options={"as_list": False}) == resolved("ReLU")
     indices = resolved("Embedding", input_dim=9, output_dim=2).inputs["x"]
     assert (indices.dtype, indices.range) == ("int32", (0, 9))
-    with pytest.raises(Invalid, match="table's 9 rows"):
+    with pytest.raises(Invalid, match="embedding's 9 rows"):
         resolved("Embedding", {"x": {"shape": (2,), "range": (0, 10)}}, input_dim=9, output_dim=2)
 
 

@@ -111,11 +111,11 @@ def test_the_evaluator_condemns_only_with_a_witness(tmp_path):
     judge = onnx_evaluator.OnnxReference(lambda _: "").oracle(place, None)
     verdict = judge(right, [lambda: right])
     assert (verdict.undecided, verdict.problem) == (True, None)
-    assert "out.1 has the shape" in verdict.scope
+    assert "output 1 has the shape" in verdict.scope
     for fault in (WEIGHT * 1.01, WEIGHT.T):
         wrong = right | {"out.0": fault}
         assert judge(wrong).undecided and judge(wrong, [lambda wrong=wrong: wrong, dict]).undecided
-        assert "another contender agrees: out.0" in judge(wrong, [lambda: right]).problem
+        assert "another contender agrees: output 0" in judge(wrong, [lambda: right]).problem
     assert "is nan" in judge(right | {"out.1": WEIGHT * np.nan}).problem
 
 
@@ -196,7 +196,10 @@ def test_the_leading_axis_is_the_batch():
         ({}, r"inputs.ids: .*open: \[batch, time\]"),
         ({"idz": (1, 2)}, "Did you mean 'ids'"),
         ({"ids": (1, 2, 3)}, r"takes the shape \[batch, time\], not \[1, 2, 3\]"),
-        ({"ids": (1, 2), "mask": (1, 3)}, "inputs.mask: the axis 'time' is 3 here and 2 before"),
+        (
+            {"ids": (1, 2), "mask": (1, 3)},
+            "inputs.mask: the axis 'time' is 3 here, but was 2 in an earlier place",
+        ),
         ({"ids": {"shape": (1, 2), "dtype": "int32"}}, "takes int64, not int32"),
         ({"mask": {"shape": (1, 2), "range": (0, 5)}}, "fit bool"),
     ],

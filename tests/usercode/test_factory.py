@@ -45,8 +45,8 @@ def test_backends_are_not_held_against_each_other():
     assert [(o.status, o.verdict.against) for o in outcomes] == [("ok", "none")] * 2
     for name, outcome in zip(entries, outcomes, strict=True):
         assert outcome.verdict.scope == (
-            f"not checked: no other contender on {name} has the same weights, and factories are not "
-            f"compared across backends. To check it, run another variant or setting on {name}"
+            f"not checked: no other contender on {name} has the same weights, and no other backend gave "
+            f"the same results. To check it, run another variant or setting on {name}"
         )
     assert [outcome.details["parameters"] for outcome in outcomes] == [56, 54]
 

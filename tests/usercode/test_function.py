@@ -40,7 +40,7 @@ def test_it_matches_its_reference(mode, backends):
 
 @pytest.mark.parametrize(
     ("name", "mode", "blamed"),
-    [("nearly_product", "infer", "out.0["), ("doubled_gradient", "grad", "grad.x")],
+    [("nearly_product", "infer", "output 0 at ["), ("doubled_gradient", "grad", "grad.x")],
 )
 def test_a_wrong_function_fails_its_reference(name, mode, blamed):
     outcome = check(function(name, XY, "product"), "torch", mode=mode)

@@ -95,8 +95,8 @@ class _Judge:
             shown = {n: widened(found[f"update.{n}"]) / -self.optimizer.learning_rate for n in self.names}
         else:
             problem = (
-                f"the backend does not expose its gradients, so a step of {self.optimizer.name} cannot be "
-                "checked; use optimizer=sgd"
+                f"the backend exposes no gradients, so a step of {self.optimizer.name} cannot be checked; "
+                "use optimizer=sgd"
             )
             return Verdict("reference", problem=problem)
         gradient = Verdict("reference")

@@ -94,7 +94,7 @@ def is_random(source: Evaluated) -> bool:
 
 
 def named(problem: str, names: Sequence[str]) -> str:
-    """With `out.0` as the model calls it."""
-    known = {f"out.{index}": f"the output {name}" for index, name in enumerate(names) if name}
+    """With "output 0" as the model calls it."""
+    known = {f"output {index}": f"the output {name}" for index, name in enumerate(names) if name}
     problem = problem.replace("its peer", "the source model")
-    return re.sub(r"\bout\.\d+", lambda found: known.get(found[0], found[0]), problem)
+    return re.sub(r"\boutput \d+", lambda found: known.get(found[0], found[0]), problem)

@@ -35,8 +35,7 @@ class Layer(keras_objects.KerasKind):
         one_argument = further is not None and (not further or further[0] in NOT_DATA)
         if len(written.inputs) > 1 and one_argument and not as_list:
             problem = (
-                f"{written.target} takes one input. If it should get your inputs as one list, add `as_list: "
-                "true`."
+                f"{written.target} takes one input. To pass it your inputs as one list, add `as_list: true`."
             )
             raise Invalid("inputs", problem)
         inputs = {name: _as_indices(spec, written) for name, spec in written.inputs.items()}

@@ -51,7 +51,9 @@ class Llm(Repository):
     def resolve(self, written: Definition, settings: Settings) -> Definition:
         if written.inputs:
             raise Invalid(
-                "inputs", "a language model takes no `inputs`; give it a `prompt` or `args.prompt_tokens`"
+                "inputs",
+                "a language model makes its own inputs; remove `inputs`, and give it a `prompt` or "
+                "`args.prompt_tokens`",
             )
         if written.items:
             raise Invalid("items", "a language model counts its own tokens; leave it out")

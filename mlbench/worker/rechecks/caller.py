@@ -12,6 +12,7 @@ import numpy as np
 
 from mlbench.worker import Job, Mismatch, Program, Runtime, leaves
 from mlbench.worker.measuring import apart
+from mlbench.worker.messages import for_users
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -103,6 +104,6 @@ class Caller:
         for name, array in self.read(result, args).items():
             if not equal({name: array}, found):
                 raise Mismatch(
-                    f"it returns before its work is done: {name} changed after the call had returned. "
-                    "Wait for the thread or stream that computes it"
+                    f"it returns before its work is done: {for_users(name)} changed after the call had "
+                    "returned. Wait for the thread or stream that computes it"
                 )
