@@ -54,7 +54,7 @@ class Factory(SourceModel, UserCode):
         if _source_entry(definition) is None:
             return _not_exported(backend.name)
         if any(resetting.written_for(definition, name) for name in (SOURCE, backend.name)):
-            return "an export holds no state and changes no input, so a model with a `reset` is not exported"
+            return "a model with a `reset` is not exported, since an export keeps no state; run it on torch"
         return self.export_refusal(settings) or calling.refusal(definition, settings)
 
     def native_job(self, definition: Definition, workspace: Workspace) -> Job:
@@ -83,13 +83,14 @@ class Factory(SourceModel, UserCode):
         return replace(source, otherwise=self.truth(definition, settings)) if is_other else source
 
     def truth(self, definition: Definition, settings: Settings) -> Peers:
-        alike = (
-            ", and is random in training if and only if it is" if settings.mode in ("grad", "train") else ""
+        note = (
+            f"not checked: no other contender on {settings.backend} has the same weights, and no other "
+            "backend gave the same results. To check it, "
+            f"run another variant or setting on {settings.backend}"
         )
-        return Peers(
-            "not checked: a factory is not compared across backends, and no other contender on "
-            f"{settings.backend} has the same weights{alike}"
-        )
+        if settings.mode in ("grad", "train"):
+            note += ". If only one of the two uses dropout, they cannot be compared"
+        return Peers(note)
 
 
 def _source_entry(definition: Definition) -> targets.Entry | None:

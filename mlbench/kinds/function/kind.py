@@ -30,7 +30,10 @@ class UsersFunction(UserCode):
     def refusal(self, definition: Definition, settings: Settings, backend: Backend) -> str | None:
         dtypes = definition.dtypes(settings).values()
         if settings.dtype not in (*dtypes, Settings.dtype):
-            return f"no input follows dtype={settings.dtype}: each has a dtype of its own"
+            return (
+                f"no input follows dtype={settings.dtype}: each has a dtype of its own. "
+                "Remove an input's `dtype`, or leave the setting out"
+            )
         return super().refusal(definition, settings, backend)
 
     def named(self, definition: Definition) -> list[str]:
@@ -38,7 +41,7 @@ class UsersFunction(UserCode):
 
     def truth(self, definition: Definition, settings: Settings) -> Truth:
         if "loss" in definition.options and settings.mode in ("eval", "train"):
-            return Peers(f"{NO_PEER}; a `reference` knows nothing of the `loss`")
+            return Peers(f"{NO_PEER}. A `reference` cannot check a `loss`, so add another backend or variant")
         if reference := definition.options.get("reference"):
             return FunctionReference(
                 definition,

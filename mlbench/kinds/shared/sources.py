@@ -10,7 +10,7 @@ from typing import Any
 
 from mlbench.core.workspace import Workspace
 from mlbench.kinds.shared import live, targets
-from mlbench.worker.user.loading import Code, import_root
+from mlbench.worker.user.loading import Code, import_root, nested
 
 INSTALLED = Path(__file__).parents[3]
 
@@ -150,7 +150,10 @@ def located(target: str, args: dict[str, Any], workspace: Workspace) -> Code:
         return replace(live.held(target).code, args=args)
     source, name = targets.split(target)
     source = str(workspace.code(source).absolute()) if targets.is_file(source) else source
-    files = [file.absolute() for file in of_target(target, workspace).files]
+    named = [target, *nested(args)]
+    files = list(
+        dict.fromkeys(file.absolute() for each in named for file in of_target(each, workspace).files)
+    )
     home, checkout = workspace.code(".").absolute(), workspace.checkout
     code = Code(source, name, args, str(home), list(map(str, files)), uses(files))
     if checkout is None:

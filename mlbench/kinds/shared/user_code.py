@@ -11,7 +11,7 @@ from mlbench.kinds.base import ANY, Kind, Work
 from mlbench.kinds.shared import calling, live, resetting, sources, targets
 from mlbench.worker import Backend, Job, Settings
 from mlbench.worker.user.calls import CodeSpec
-from mlbench.worker.user.loading import Code
+from mlbench.worker.user.loading import Code, nested
 
 # Libraries that are slow to import and start no threads. A thread started before a fork can hang the child.
 SAFE_TO_PRELOAD = ("keras", "timm", "torchvision", "scipy")
@@ -50,7 +50,7 @@ class UserCode(Kind):
     def named(self, definition: Definition) -> list[str]:
         """Every target in the definition."""
         return [
-            *(each["call"] for each in targets.entries(definition).values()),
+            *(name for each in targets.entries(definition).values() for name in _named_by(each)),
             *resetting.named(definition),
         ]
 
@@ -62,7 +62,7 @@ class UserCode(Kind):
             return ()
         # A file of kernels may import each framework inside its own function.
         others = {name for each in backends.loadable() if each is not backend for name in each.modules}
-        named = [entry["call"], *resetting.named(definition), *calling.named(definition)]
+        named = [*_named_by(entry), *resetting.named(definition), *calling.named(definition)]
         return {name for always, maybe in map(sources.imported, named) for name in always | (maybe - others)}
 
     def identity(self, definition: Definition) -> object:
@@ -95,6 +95,10 @@ class UserCode(Kind):
             *libraries,
             *(part_to_preload("training", workspace) if workspace.settings.mode == "train" else ()),
         )
+
+
+def _named_by(entry: targets.Entry) -> list[str]:
+    return [entry["call"], *nested(entry["args"])]
 
 
 def slow_imports(target: str, frameworks: Iterable[Backend], workspace: Workspace) -> list[str]:

@@ -8,10 +8,10 @@ import importlib
 import importlib.util
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from mlbench.worker import Failure, Program, Unavailable, errors
 from mlbench.worker.graph import tuples
@@ -20,6 +20,9 @@ from mlbench.worker.user.imports import INSTALLED, importer
 
 # Parts of paths. An environment may lie in the working directory too, and so may mlbench itself.
 NOT_THEIRS = (*INSTALLED, os.path.dirname(os.__file__), errors.OURS, f"{os.sep}mlbench_")
+# How a factory's arguments hold Hydra's `_args_`, and a nested `_target_` with its `_partial_`. These are no
+# identifiers, so they cannot be mistaken for what a user passes. Ids hold them.
+POSITIONAL, CALL, PARTIAL = "(args)", "(call)", "(partial)"
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,27 @@ class Code:
         function = self.load()
         # YAML has no tuples, and libraries want them for axes and shapes.
         args = self.args if self.files else tuples(self.args)
+        if is_nested(args):
+            # Nested objects are made in the call, once the seed and the framework's settings are applied.
+            return lambda: self._called(function, self.args)
         return functools.partial(function, **args) if args else function
+
+    def _called(self, function: Callable[..., Any], args: dict[str, Any]) -> Any:
+        named = {name: self._made(value) for name, value in args.items() if name not in (CALL, PARTIAL)}
+        positional = named.pop(POSITIONAL, ())
+        bound = functools.partial(function, *positional, **named)
+        return bound if args.get(PARTIAL) else bound()
+
+    def _made(self, value: Any) -> Any:
+        if isinstance(value, dict) and CALL in value:
+            source, _, name = value[CALL].rpartition(":")
+            return self._called(replace(self, source=source, name=name, label=None).load(), value)
+        if isinstance(value, dict):
+            return {name: self._made(item) for name, item in value.items()}
+        if isinstance(value, list):
+            items = [self._made(item) for item in value]
+            return items if self.files or any(nested(value)) else tuple(items)
+        return value
 
     def load(self) -> Callable[..., Any]:
         try:
@@ -72,13 +95,19 @@ class Code:
                 raise Failure(f"{os.path.basename(self.source)} has no {self.name!r}.{hint}")
             found = getattr(found, part)
         if not callable(found):
-            raise Failure(f"{self} is of the type {type(found).__name__}, which cannot be called")
+            raise Failure(
+                f"{self} is of the type {type(found).__name__}, which cannot be called; "
+                "name a function or a class"
+            )
         return found
 
     def describe(self, program: Program) -> None:
         """After its first calls: say what it has imported."""
         if not self.checkout and (lacking := self.unarchived()):
-            program.notes.append(f"the archive lacks {lacking[0]}, so a replay needs the original")
+            program.notes.append(
+                f"the archive lacks {lacking[0]}, which your code imported as it ran; "
+                "keep that file for a replay"
+            )
         program.imports = importer().brought_in()
         if not self.working_tree and (hidden := importer().shadowed()):
             program.caveats["shadowed"] = "; ".join(
@@ -96,7 +125,7 @@ class Code:
         lacking = (file for file in found - known if home in file.parents and file.is_file())
         return sorted(file.relative_to(home).as_posix() for file in lacking)
 
-    def _module(self) -> ModuleType:
+    def _module(self) -> Any:
         # The files may be inside an archive, which must not gain a __pycache__.
         sys.dont_write_bytecode = True
         if self.working_tree and self.checkout:
@@ -108,7 +137,7 @@ class Code:
         try:
             if not self.source.endswith(".py"):
                 importer().uses.add(f"{self.source}.{self.name}")
-                return importlib.import_module(self.source)
+                return _import_dotted(self.source)
             file = Path(self.source)
             if not file.is_file():
                 raise Failure(f"there is no file {file}")
@@ -124,7 +153,10 @@ class Code:
                 advice = "If it is a package that this version needs, add it to `install`"
             package = (error.name or "").partition(".")[0]
             if self.prefers_installed and package and importer().hidden(package):
-                advice = f"Where interpreters are compared, {sys.executable} runs its own installed {package}"
+                advice = (
+                    f"Where interpreters are compared, {sys.executable} runs its own installed {package}, "
+                    "and not the working directory's"
+                )
             raise Unavailable(f"{errors.summary(error)}{errors.users_line(error)}. {advice}") from error
 
     def _installed_as(self, file: Path) -> str | None:
@@ -139,6 +171,35 @@ class Code:
                 names.append(longer)
         importer().uses.update(f"{each}.{self.name}" for each in names)
         return next((each for each in names if importer().hidden(each.partition(".")[0])), None)
+
+
+def nested(value: Any) -> Iterator[str]:
+    """The code that is named inside a factory's arguments."""
+    if isinstance(value, dict):
+        yield from [value[CALL]] if CALL in value else []
+        value = list(value.values())
+    for item in value if isinstance(value, (list, tuple)) else ():
+        yield from nested(item)
+
+
+def is_nested(args: dict[str, Any]) -> bool:
+    """Whether they are more than plain keyword arguments."""
+    return POSITIONAL in args or any(nested(args))
+
+
+def _import_dotted(name: str) -> Any:
+    """A module, or something in one: in Hydra's `models.Net.build` nothing says where the module ends."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        parent, _, last = name.rpartition(".")
+        if (
+            parent
+            and f"{name}.".startswith(f"{error.name}.")
+            and hasattr(owner := _import_dotted(parent), last)
+        ):
+            return getattr(owner, last)
+        raise
 
 
 def import_root(file: Path) -> tuple[Path, str]:
