@@ -58,43 +58,47 @@ class Settings:
 
     backend: str = setting(
         MISSING,
-        "`all` is those installed in this interpreter that can run the benchmark. If a setting stops them "
-        "all, those that could otherwise run it are reported as `unsupported`.",
+        "The framework or runtime. `all` is every installed one that can run the benchmark. If another "
+        "setting rules them all out, their cases are reported as `unsupported`.",
         applied_by=(),
     )
     compile: Literal["eager", "graph", "jit"] = setting(
         "eager",
-        "`auto` is the first that `mlbench list backends` shows. `graph` is tf.function or to_static; "
-        "`jit` is XLA or torch.compile.",
+        "`graph` is tf.function or Paddle's to_static, and `jit` is a compiler such as XLA or torch.compile. "
+        "`auto` is the backend's usual way: the first that `mlbench list backends` shows for it.",
         spellings={"xla": "jit"},
     )
     dtype: Literal["float32", "float16", "bfloat16", "float64"] = setting(
-        "float32", "Of the float inputs and weights.", spellings=DTYPE_SPELLINGS
+        "float32", "The type of the float inputs and weights.", spellings=DTYPE_SPELLINGS
     )
     tf32: bool = setting(False, "Lets a GPU multiply float32 values in TF32.", applied_by=BACKEND)
     device: str = setting(
-        "cpu", "`cuda:N` picks a GPU. Hardware that is not there is `unavailable`.", applied_by=BACKEND
+        "cpu",
+        "Where it runs. `cuda:N` picks a GPU. Without that hardware, the case is `unavailable`.",
+        applied_by=BACKEND,
     )
     threads: int | None = setting(
         None,
-        "`null` is every CPU that the process may use.",
+        "The framework's CPU threads. `null` is one for each CPU that mlbench may use.",
         applied_by=BACKEND,
         bounds=POSITIVE,
         spellings={"all": None},
     )
     layout: Literal["native", "nchw", "nhwc"] = setting(
         "native",
-        "How images are stored. They are converted before timing.",
+        "The order of an image's axes in memory. `native` is the backend's own. Conversion is not timed.",
         if_used=True,
         spellings={"channels_first": "nchw", "channels_last": "nhwc"},
     )
     # In a case this is the label, and `Case.interpreter` is the path.
-    python: str | None = _name(None, "Another interpreter, as a path or `label:path`. `null` is this one.")
+    python: str | None = _name(
+        None, "Another Python to run in, as a path or `label:path`. `null` is mlbench's own."
+    )
     # In a case these two are labels, and `Case.origin` says what they stand for.
     install: str | None = setting(
         None,
-        "An environment to [build](versions.md#install): `numpy@2.2.6`, the range `numpy@2.0..2.4`, "
-        "a pip requirement or a requirements file. `null` is this one.",
+        "Packages to [install in a new environment](versions.md#install): `numpy@2.2.6`, the range "
+        "`numpy@2.0..2.4`, a pip requirement or a requirements file. `null` is mlbench's own environment.",
         applied_by=(),
     )
     rev: str | None = setting(
@@ -103,29 +107,43 @@ class Settings:
         "`.` is the working tree.",
         applied_by=(),
     )
-    tag: str | None = _name(None, "`tag=a,b` measures the same thing twice.")
-    variant: str | None = _name(None, "`null` is every variant. Benchmarks without variants run as usual.")
+    tag: str | None = _name(
+        None, "A label that changes nothing. `tag=a,b` times the same thing twice, which shows the noise."
+    )
+    variant: str | None = _name(
+        None, "The variant to run. `null` is all of them. Benchmarks without variants run as usual."
+    )
     view: bool = setting(
         False, "Lets an operator return a view where the framework would, instead of a copy.", if_used=True
     )
     onednn: bool | None = setting(
-        None, "The oneDNN kernels of tf and torch. `null` leaves the framework's default.", applied_by=BACKEND
+        None,
+        "Switches the oneDNN kernels of tf and torch on or off. `null` leaves the framework's default.",
+        applied_by=BACKEND,
     )
     rnn_impl: Literal["unrolled", "loop", "fused"] | None = setting(
-        None, "How a recurrence is run. `null` is the backend's best.", if_used=True
+        None,
+        "How a [recurrent network](recurrent.md) steps through time. `null` is the backend's best way.",
+        if_used=True,
     )
     shards: int = setting(1, "Places consecutive parts of a graph on this many devices.", bounds=POSITIVE)
-    batches_per_step: int = setting(1, "Batches per call from the host.", bounds=POSITIVE)
-    cache: Literal["warm", "cold"] = setting("warm", "`cold` rotates the inputs past the last-level cache.")
+    batches_per_step: int = setting(
+        1, "How many batches one call runs, in a loop on the device.", bounds=POSITIVE
+    )
+    cache: Literal["warm", "cold"] = setting(
+        "warm",
+        "`cold` cycles through copies of the inputs, "
+        "so that each call finds them outside the last-level cache.",
+    )
     weights: Literal["inputs", "constant"] = setting(
         "inputs",
-        "`constant` lets a compiler pack filters and matrices ahead, as in a saved model. "
-        "It applies in `infer` and `eval`.",
+        "Whether weights are passed in at each call, or are constants that a compiler may repack "
+        "beforehand, as in a saved model. It applies in `mode=infer` and `eval`.",
         if_used=True,
     )
     env: dict[str, str] | None = setting(
         None,
-        "Variables to set before the framework is imported. `env.NAME=1,2` sweeps one.",
+        "Environment variables to set before the framework is imported. `env.NAME=1,2` sweeps one.",
         applied_by=(),
     )
     quantize: Literal["none", "int8", "int4"] = setting(
@@ -137,7 +155,7 @@ class Settings:
         spellings={"bf16": "bfloat16", "fp16": "float16", "none": None},
     )
     compile_options: dict[str, Any] | None = setting(
-        None, "For the backend's compiler, such as `{mode:max-autotune}` for torch."
+        None, "Options for the backend's compiler, such as `{mode:max-autotune}` for torch."
     )
     attention: Literal["eager", "sdpa", "flex_attention", "flash_attention_2"] | None = setting(
         None, "The attention implementation of a language model on torch. `null` is transformers' choice."
@@ -149,22 +167,35 @@ class Settings:
 
     mode: Literal["infer", "grad", "eval", "train"] = setting(
         "infer",
-        "Outputs; outputs and gradients; forward and loss; a whole optimizer step.",
+        "What one call computes. `infer`: the outputs. `grad`: outputs and gradients. `eval`: outputs and "
+        "the loss. `train`: a whole optimizer step.",
         workload=True,
         spellings={"inference": "infer", "training": "train"},
     )
-    batch_size: int | None = _choice(None, "It must be set where a shape names it.", bounds=POSITIVE)
-    num_samples: int | None = _choice(None, "The samples that `loop=keras` goes through.", bounds=POSITIVE)
+    batch_size: int | None = _choice(
+        None, "Samples in a batch. It must be set if a shape uses the name `batch_size`.", bounds=POSITIVE
+    )
+    num_samples: int | None = _choice(None, "How many samples `loop=keras` goes through.", bounds=POSITIVE)
     loop: Literal["step", "keras"] = setting(
-        "step", "`keras` times `predict` or `fit`.", applied_by=KIND, workload=True
+        "step",
+        "`step` times one batch. `keras` times a whole `predict` or `fit`.",
+        applied_by=KIND,
+        workload=True,
     )
     optimizer: Literal["sgd", "momentum", "adam", "adamw", "rmsprop", "adadelta"] = _choice(
-        "sgd", "For training."
+        "sgd", "The optimizer of `mode=train`."
     )
-    learning_rate: float | None = _choice(None, "`null` is the optimizer's usual one.", bounds=POSITIVE)
-    seed: int = _choice(0, "Of inputs and weights.", if_used=False, bounds={"ge": 0, "lt": 2**32})
+    learning_rate: float | None = _choice(
+        None, "The optimizer's learning rate. `null` is its usual one.", bounds=POSITIVE
+    )
+    seed: int = _choice(
+        0, "Seeds the random inputs and weights.", if_used=False, bounds={"ge": 0, "lt": 2**32}
+    )
     phase: Literal["prefill", "decode"] | None = _choice(
-        None, "Of a [language model](language-models.md). `null` is both."
+        None,
+        "The part of a [language model](language-models.md) to time: reading the prompt, "
+        "or generating tokens. "
+        "`null` is both.",
     )
 
     def group(self, group: type[Group]) -> Group:
@@ -199,25 +230,36 @@ class Settings:
 class Measure:
     """How long to time."""
 
-    seconds: float = setting(1.0, "Timing per case, shared among its processes.", bounds=POSITIVE)
+    seconds: float = setting(
+        1.0, "Seconds of timing for each case, shared among its processes.", bounds=POSITIVE
+    )
     processes: int | None = setting(
         None,
-        "Fresh processes per case. Intervals are built across them. `null` is 5 or more: see "
-        "[spending the budget](timing.md#spending-the-budget).",
+        "How many fresh processes time each case. The intervals come from their differences. `null` is "
+        "[5 or more](timing.md#spending-the-budget).",
         bounds=POSITIVE,
     )
-    min_processes: int = setting(4, "With a precision, the fewest processes.", bounds=POSITIVE)
+    min_processes: int = setting(4, "The fewest processes, if `measure.precision` is set.", bounds=POSITIVE)
     max_processes: int = setting(
-        20, "With a precision, the most. The range is widened to include `processes`.", bounds=POSITIVE
+        20,
+        "The most processes, if `measure.precision` is set. "
+        "Both limits widen to include `measure.processes`.",
+        bounds=POSITIVE,
     )
     precision: float | None = setting(
         None,
-        "The half-width of a ratio's interval that is good enough, such as `0.02`.",
+        "Adds processes until every ratio's interval is this narrow. `0.02` is ±2%.",
         bounds={"gt": 0, "le": 1},
     )
-    min_slices: int = setting(3, "The fewest slices per process, however slow the call.", bounds=POSITIVE)
-    slice_seconds: float = setting(0.008, "The length of a slice, and of the shortest turn.", bounds=POSITIVE)
-    warmup_seconds: float = setting(1.0, "How long warm-up waits for steady times.", bounds={"ge": 0})
+    min_slices: int = setting(
+        3, "The fewest slices (timed loops of calls) per process, however slow the call.", bounds=POSITIVE
+    )
+    slice_seconds: float = setting(
+        0.008, "How long one timed loop of calls lasts. A contender's turn has one or more.", bounds=POSITIVE
+    )
+    warmup_seconds: float = setting(
+        1.0, "The longest that warm-up waits for the times to become steady.", bounds={"ge": 0}
+    )
 
     @property
     def planned_processes(self) -> int:
@@ -230,21 +272,32 @@ class Options:
     """The settings that say how to run. Each has one value, and no part in any id."""
 
     only: list[str] | str | None = setting(
-        None, "Globs of the benchmarks to run. One that matches nothing is an error.", verbatim=True
+        None,
+        "The benchmarks to run, by name or glob. A pattern that matches nothing is an error.",
+        verbatim=True,
     )
-    baseline: dict[str, Any] | str | None = setting(None, "The contender that ratios are taken to.")
-    steps: int | None = setting(None, "Fixes the number of timed calls.", bounds=POSITIVE)
-    timeout: float = setting(600, "Seconds per case, not counting time spent suspended.", bounds=POSITIVE)
+    baseline: dict[str, Any] | str | None = setting(
+        None, "The contender whose time the others are divided by. `null` is the first."
+    )
+    steps: int | None = setting(None, "Times exactly this many calls in each process.", bounds=POSITIVE)
+    timeout: float = setting(
+        600,
+        "The most seconds that a case may take, not counting its waits for other contenders.",
+        bounds=POSITIVE,
+    )
     check: Literal["default", "strict"] = setting(
-        "default", "`strict` makes a `mismatch` of a contender that is wrong only on harder inputs."
+        "default",
+        "`strict` also reports a `mismatch` where a contender is wrong only on the [harder "
+        "inputs](checking.md#harder-inputs).",
     )
     profile: bool = setting(False, "Adds an untimed pass under the framework's profiler.")
-    latency: bool = setting(False, "Adds a pass that waits after every call, for p50, p90 and p99.")
+    latency: bool = setting(False, "Adds a pass that times each call alone, for p50, p90 and p99.")
     keep_exports: bool = setting(
         False, "Copies each exported or quantised model of an `ok` case into the archive's `exports/`."
     )
     rev_build: bool = setting(
-        True, "Builds the package of each `rev` that declares one. `false` runs its files as they are."
+        True,
+        "Builds your package at each `rev`, if the commit declares one. `false` runs its files as they are.",
     )
     out: str | None = setting(
         None,
@@ -254,7 +307,7 @@ class Options:
     )
     max_flops: float | None = setting(
         None,
-        "Leaves out the workloads above it, and says how many. Those with no FLOP count stay.",
+        "Leaves out the workloads with more FLOPs than this, and says how many. Those with no count stay.",
         bounds=POSITIVE,
     )
     max_cases: int = setting(100_000, "A sweep with more cases is refused.", bounds=POSITIVE)

@@ -1,24 +1,27 @@
 """From overrides to experiments: one composition for each choice of config groups."""
 
+import functools
 import itertools
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
+from mlbench.config import hydra_keys, shorthand
 from mlbench.config import overrides as words
-from mlbench.config import shorthand
 from mlbench.config.experiment import SECTIONS, Experiment
-from mlbench.config.hydra_loader import HydraLoader, Launcher, Layer
-from mlbench.config.language import settings
-from mlbench.config.language.variables import ENV_SET
-from mlbench.config.library import Library, stem
+from mlbench.config.hydra_keys import is_hydras
+from mlbench.config.hydra_loader import HydraLoader, Launcher
+from mlbench.config.language import hints, settings
+from mlbench.config.language.hydra_values import HydraValues
+from mlbench.config.library import PRIMARY, Library, stem
 from mlbench.config.overrides import Override
-from mlbench.config.reading.nested import leaves, listed, root, under
+from mlbench.config.reading.nested import leaves, listed, merged, root
 from mlbench.config.reading.places import COMMAND_LINE, Place
+from mlbench.config.subjects import subject
 from mlbench.core import backends, catalog
 from mlbench.errors import ConfigError, Invalid, unknown
 from mlbench.settings import RESERVED
@@ -27,7 +30,7 @@ from mlbench.settings import RESERVED
 MOST_COMPOSITIONS = 500
 # The name of an experiment whose benchmarks are all given on the command line.
 UNNAMED = "adhoc"
-HYDRAS_FOLDERS = ("hydra.sweep.dir", "hydra.run.dir")
+SEARCH_PATH = "hydra.searchpath"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Composition:
     # The overrides that compose its `hydra` node.
     hydra_overrides: tuple[str, ...]
     launcher: Launcher | None
+    warnings: tuple[str, ...]
 
 
 class Configs:
@@ -45,8 +49,15 @@ class Configs:
         self.library = library
         self.hydra = HydraLoader(library)
         self._presets: dict[tuple[str, str], dict[str, Any]] = {}
+        # See `HydraValues`.
+        self._typed: list[str] = []
+        self._cache = OmegaConf.create()
 
     def compose(self, texts: Sequence[str]) -> list[Composition]:
+        self._typed = [text for text in texts if not subject(text)]
+        if folders := self._search_path():
+            self.library.search_also(folders)
+            self.hydra = HydraLoader(self.library)
         if self.library.inline:
             overrides = [words.parse(text) for text in texts]
         else:
@@ -54,10 +65,21 @@ class Configs:
         if inline := self.library.inline:
             for other in (each for each in overrides if each.key == "experiment"):
                 raise other.place.error(
-                    other.text, f"{inline.name} is the experiment here; run the two apart"
+                    other.text, "this command also names a model or a function to measure; run the two apart"
                 )
             overrides.insert(0, Override("experiment", (inline.name,), "+"))
         return list(self._compose(self._last_of_each(overrides)))
+
+    def launcher(self, texts: Sequence[str]) -> Launcher | None:
+        """For running a plan that exists, where Hydra's overrides can choose nothing else."""
+        (composition,) = self.compose(texts)
+        for override in map(words.parse, texts):
+            if hydra_keys.section(override.key, hydra_keys.OF_THE_PLAN):
+                problem = "an archive's plan is fixed. Only out=DIR and a launcher can be given"
+                raise override.place.error(override.key, problem)
+        for warning in composition.warnings:
+            raise ConfigError(f"{warning} Leave it out.")
+        return composition.launcher
 
     def preset(self, group: str, name: str) -> dict[str, Any]:
         """The checked settings, by dotted key, that `group=name` stands for."""
@@ -68,6 +90,21 @@ class Configs:
     def options(self, group: str) -> list[str]:
         names = self.library.options(group)
         return list(dict.fromkeys([*backends.registered(), *names])) if group == "backend" else names
+
+    def _search_path(self) -> list[str]:
+        """As in Hydra, only the command line and the primary config can set it."""
+        primary = self.library.find(PRIMARY)
+        found = [
+            value
+            for key, value in leaves(self.library.read(primary).data if primary else {})
+            if key == SEARCH_PATH
+        ]
+        for text in (text for text in self._typed if text.lstrip("+").startswith(f"{SEARCH_PATH}=")):
+            found += words.parse(text).values
+        try:
+            return [str(entry) for value in found[-1:] if value for entry in OmegaConf.create(listed(value))]
+        except OmegaConfBaseException as error:
+            raise ConfigError(f"{SEARCH_PATH}: {str(error).splitlines()[0]}") from error
 
     def _backend_of(self, name: str) -> str:
         try:
@@ -84,7 +121,7 @@ class Configs:
                 return found
             if group == "backend" and name in backends.registered():
                 return {"backend": name}
-            raise Invalid(group, unknown(group, name, self.options(group)))
+            raise Invalid(group, hints.unknown_value(group, name, self.options(group)))
         documents = [self.library.read(path)]
         if "defaults" in documents[0].data:
             documents = [layer.document for layer in self.hydra.layers([], f"{group}/{name}")[0]]
@@ -109,16 +146,22 @@ class Configs:
         return found
 
     def _last_of_each(self, overrides: list[Override]) -> list[Override]:
-        """As in Hydra, a key's last override wins, except that every experiment that is named runs."""
+        """As in Hydra, a key's last override wins, and mappings merge. Every named experiment runs."""
         last: dict[str, Override] = {}
+        earlier: list[Override] = []
         for override in map(self._unglobbed, overrides):
+            if (previous := last.get(override.key)) and _has_mapping(override):
+                if is_hydras(override) or (previous.deletes and root(override.key) in SECTIONS):
+                    earlier.append(previous)
+                elif _has_mapping(previous):
+                    override = _merged(previous, override)
             if override.key == "experiment":
                 before = last["experiment"].values if "experiment" in last else ()
                 names = [stem(str(name)) for value in override.values for name in listed(value)]
                 override = replace(override, values=tuple(dict.fromkeys([*before, *names])), prefix="+")
             last[override.key] = override
         # A group is applied before its own keys, so `measure.seconds=2 measure=quick` keeps the 2.
-        return sorted(last.values(), key=lambda override: override.key.count("."))
+        return sorted([*earlier, *last.values()], key=lambda override: override.key.count("."))
 
     def _unglobbed(self, override: Override) -> Override:
         if override.glob is None:
@@ -127,7 +170,7 @@ class Configs:
             raise override.place.error("only", "write the glob by itself, as in only='conv*'")
         options = [name for name in self.options(override.key) if name != catalog.ALL]
         if not (found := override.glob.filter(options)):
-            raise override.place.error(override.text, f"no config of the group {override.key} matches")
+            raise override.place.error(override.text, f"no file in conf/{override.key} matches this glob")
         return replace(override, values=tuple(found), glob=None)
 
     def _compose(self, overrides: list[Override]) -> Iterator[Composition]:
@@ -135,7 +178,11 @@ class Configs:
         outer = [each for each in overrides if self._is_group(each) or root(each.key) in SECTIONS]
         swept = [each for each in outer if len(each.values) > 1]
         if (count := math.prod(len(each.values) for each in swept)) > MOST_COMPOSITIONS:
-            problem = f"{count:,} compositions are over the limit of {MOST_COMPOSITIONS}; use a matrix axis"
+            problem = (
+                f"these sweeps make {count:,} versions of the experiment, "
+                f"over the limit of {MOST_COMPOSITIONS}. "
+                "Sweep a name of your own in the matrix instead"
+            )
             raise swept[0].place.error(", ".join(each.key for each in swept), problem)
         for values in itertools.product(*(each.values for each in swept)):
             chosen = {each.key: value for each, value in zip(swept, values, strict=True)}
@@ -150,17 +197,19 @@ class Configs:
         if group == "experiment":
             return True
         is_setting = root(group) in (*RESERVED, *catalog.GROUPS)
-        if is_setting or _is_hydras(override) or not self.library.has_group(group):
+        if is_setting or is_hydras(override) or not self.library.has_group(group):
             return False
         options = self.options(group)
         return all(name in options for value in override.values for name in listed(value))
 
     def _compose_one(self, overrides: list[Override]) -> Iterator[Composition]:
-        for override in filter(_is_hydras, overrides):
+        for override in filter(is_hydras, overrides):
             if len(override.values) > 1:
-                raise override.place.error(override.key, "Hydra's own settings take one value")
+                raise override.place.error(
+                    override.key, "Hydra's own settings take one value; run mlbench once for each"
+                )
         groups = [each for each in overrides if self._is_group(each)]
-        hydras = [each for each in overrides if _is_hydras(each)]
+        hydras = [each for each in overrides if is_hydras(each)]
         added = [each for each in groups if each.prefix == "+"]
         hydra_groups = [each.text for each in hydras if "/" in each.key]
         layers, chosen = self.hydra.layers([*map(self._choice, added), *hydra_groups])
@@ -172,27 +221,30 @@ class Configs:
 
         hydra_overrides = (*choices, *(each.text for each in hydras))
         rest = [each for each in overrides if each not in groups and each not in hydras]
-        launcher, env_set = None, {}
-        picked = any(chosen.get(f"hydra/{part}") != "basic" for part in ("launcher", "sweeper"))
-        if hydras or picked or any("hydra" in layer.document.data for layer in layers):
-            config = self.hydra.hydra_config(hydra_overrides)
+        compose = functools.cache(lambda: self.hydra.hydra_config(hydra_overrides))
+        launcher, env_set, warnings = None, {}, []
+        places = hydra_keys.written(layers, hydras)
+        if hydras or places:
+            node = hydra_keys.Node(compose(), places)
+            warnings = [*node.check(), *node.lost(layers)]
             given = {each.key for each in overrides}
-            implied = [each for each in _implied(config, layers, hydras) if each.key not in given]
-            if implied:
+            if implied := [each for each in node.implied() if each.key not in given]:
                 yield from self._compose(self._last_of_each([*implied, *overrides]))
                 return
-            if chosen.get("hydra/launcher") != "basic":
-                launcher = Launcher(config, self.hydra.loader, tuple(choices))
-            env_set = _env_set(config, hydras, launched=launcher is not None)
+            launcher = Launcher(compose(), self.hydra.loader, tuple(choices)) if node.has_launcher else None
+            env_set = node.env_set(hydras)
 
         name = chosen.get("experiment") or UNNAMED
         path = self.library.find(f"experiment/{name}")
-        experiment = Experiment(name, Place(path), env_set=env_set)
+        own: dict[str, Any] = {}
+        values = HydraValues(compose, self._typed, own, self._cache)
+        experiment = Experiment(name, values, Place(path), env_set=env_set)
         for layer in layers:
             experiment.add(layer)
         for override in rest:
             experiment.apply(override)
-        yield Composition(experiment, hydra_overrides, launcher)
+        own |= {key: axis.values for key, axis in experiment.axes.items() if key in (*catalog.PRESETS, "out")}
+        yield Composition(experiment, hydra_overrides, launcher, tuple(warnings))
 
     def _choice(self, override: Override) -> str:
         if override.deletes:
@@ -209,40 +261,22 @@ class Configs:
         return words.choice(override.prefix, override.key, option)
 
 
-def _is_hydras(override: Override) -> bool:
-    return override.key.startswith(("hydra.", "hydra/"))
+def _has_mapping(override: Override) -> bool:
+    return any(isinstance(value, dict) for value in override.values)
 
 
-def _env_set(config: DictConfig, hydras: list[Override], launched: bool) -> dict[str, Any]:
-    """`hydra.job.env_set` as it was written."""
-    job = cast(dict[str, Any], OmegaConf.to_container(config.hydra.job))
-    # Hydra has made text of the command line's numbers and switches in its own way.
-    typed: dict[str, Any] = {}
-    for override in hydras:
-        for text in override.as_text:
-            typed |= leaves(under(override.key, text))
-    found = {name: typed.get(f"{ENV_SET}.{name}", text) for name, text in job["env_set"].items()}
-    # Workers inherit what `env_copy` names, which may be secret, and what a launcher sets for each job.
-    inherited = {name for name, text in found.items() if launched and "${hydra" in str(text)}
-    return {name: text for name, text in found.items() if name not in (*inherited, *job["env_copy"])}
-
-
-def _implied(config: DictConfig, layers: list[Layer], hydras: list[Override]) -> Iterator[Override]:
-    """The overrides that the `hydra` node stands for: its sweeper's params, and its folder as `out`."""
-    node = cast(dict[str, Any], OmegaConf.to_container(config.hydra))
-    if not node["sweeper"]["_target_"].endswith(".BasicSweeper"):
-        raise ConfigError(
-            "hydra/sweeper: mlbench runs every case of the matrix, so it takes no other sweeper"
+def _merged(first: Override, second: Override) -> Override:
+    """Each value of one with each of the other, as Hydra's sweeper would pair them."""
+    if (count := len(first.values) * len(second.values)) > MOST_COMPOSITIONS:
+        problem = (
+            f"its sweeps make {count:,} combinations, over the limit of {MOST_COMPOSITIONS}; use the matrix"
         )
-    written: dict[str, Place] = {}
-    for layer in layers:
-        for key, _ in leaves({"hydra": layer.document.data.get("hydra")}):
-            written[key] = layer.document.place(key)
-    written |= {each.key: COMMAND_LINE for each in hydras}
-    for key, value in leaves(node["sweeper"].get("params") or {}):
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        yield words.parse(f"{key}={text}", written.get(f"hydra.sweeper.params.{key}", COMMAND_LINE))
-    for key in HYDRAS_FOLDERS:
-        if key in written:
-            yield Override("out", (node[key.split(".")[1]]["dir"],), place=written[key])
-            break
+        raise second.place.error(second.key, problem)
+
+    def paired(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Any, ...]:
+        found = itertools.starmap(merged, itertools.product(ours, theirs))
+        return tuple({repr(value): value for value in found}.values())
+
+    return replace(
+        second, values=paired(first.values, second.values), as_text=paired(first.as_text, second.as_text)
+    )

@@ -4,17 +4,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlbench.config.hydra_loader import Layer
-from mlbench.config.language import versions
+from mlbench.config.language import claims, hints, versions
+from mlbench.config.language.hydra_values import HydraValues
 from mlbench.config.language.inputs import with_references
 from mlbench.config.language.names import mentions
 from mlbench.config.overrides import Override
 from mlbench.config.reading.nested import leaves, listed, merged, root, under, without
 from mlbench.config.reading.places import COMMAND_LINE, Place
 from mlbench.core import catalog
-from mlbench.errors import ConfigError, Invalid, unknown
+from mlbench.errors import ConfigError, Invalid
+from mlbench.kinds import registry
 from mlbench.settings import RESERVED
 
 SECTIONS = ("description", "params", "matrix", "benchmarks")
+RESERVED_NAMES = {
+    "benchmark": "mlbench uses this name itself. To pick benchmarks, write only=NAME",
+    "exclude": "mlbench uses this name itself. To leave cases out, use matrix.exclude",
+    "hydra": "set Hydra's keys one by one, as in hydra.run.dir=results, or at the top of an experiment",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Axis:
 @dataclass
 class Experiment:
     name: str
+    hydra: HydraValues
     # Where errors point when they concern no particular key.
     file: Place = COMMAND_LINE
     description: str = ""
@@ -68,9 +76,14 @@ class Experiment:
             return
         prefix = f"{layer.package}." if layer.package else ""
         self.places |= {prefix + key: Place(document.path, line) for key, line in document.lines.items()}
-        data = {key: value for key, value in document.data.items() if key not in ("defaults", "hydra")}
-        if data:
-            self._merge(under(layer.package, data), Place(document.path))
+        data = {key: value for key, value in document.data.items() if key != "defaults"}
+        data = {key: value for key, value in under(layer.package, data).items() if data and key != "hydra"}
+        for key in data if group == "hydra" else ():
+            # Hydra merges these files first, so the defaults would silently win.
+            raise document.place(key).error(
+                key, "a file in conf/hydra can set only Hydra's keys; move this to an experiment"
+            )
+        self._merge(data, Place(document.path))
 
     def apply(self, override: Override) -> None:
         """Let an override replace what the files say of its key."""
@@ -138,8 +151,7 @@ class Experiment:
                 values = [value] if key.startswith("args.") else versions.swept(key, value)
                 self._give(key, values, place(key))
             elif key not in SECTIONS:
-                problem = unknown("key", key, [*SECTIONS, "defaults", "args", *catalog.NAMES])
-                raise place(key).error(key, f"{problem} A name of your own goes under `params`.")
+                raise place(key).error(key, _not_a_key(key))
         self.description = str(data.get("description") or self.description)
         self.benchmarks = merged(self.benchmarks, section("benchmarks"))
         for entry in section("benchmarks").values():
@@ -165,12 +177,21 @@ class Experiment:
                 self._give(f"{key}.{name}", [value] if key == "args" else listed(value), place)
             return
         if root(key) in (*SECTIONS, "exclude", "benchmark", "experiment", "hydra"):
-            raise place.error(key, "this name has a meaning of its own; choose another")
+            raise place.error(key, RESERVED_NAMES.get(key, "mlbench uses this name itself; choose another"))
         self.mentioned |= mentions(values)
         if key != "args":
             # Setting `a` drops any earlier `a.b`.
             self.axes = {name: axis for name, axis in self.axes.items() if not name.startswith(f"{key}.")}
         self.axes[key] = Axis(tuple(values), place, "" if root(key) in RESERVED else section)
+
+
+def _not_a_key(key: str) -> str:
+    if key in ("name", "title"):
+        return "an experiment takes its name from its file. To describe it, write `description:`"
+    if key in (*registry.by_key(), "inputs", "variants", *claims.KEYS):
+        return "this key belongs to a benchmark. Put it under `benchmarks:` and the benchmark's name"
+    problem = hints.unknown_key("key", key, [*SECTIONS, "defaults", "args", *catalog.NAMES])
+    return f"{problem} A name of your own goes under `params`."
 
 
 def _is_bundle(key: str, value: Any, section: str) -> bool:

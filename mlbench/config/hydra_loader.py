@@ -31,12 +31,14 @@ from omegaconf.errors import OmegaConfBaseException
 
 from mlbench.config.library import PRIMARY, SHIPPED, SUFFIXES, Library, find, stem
 from mlbench.config.reading.documents import Document
-from mlbench.config.reading.nested import merged, root
+from mlbench.config.reading.nested import listed, merged, root
 from mlbench.core import catalog
 from mlbench.errors import ConfigError
 
 # A file of these groups sets top-level keys, whether or not it has the `@package` line.
 GLOBAL_GROUPS = ("experiment/", "backend/")
+# Hydra's own files that ask for nothing but what mlbench does anyway.
+STOCK = re.compile(r"hydra/(config|\w+/(default|basic)|\w+_logging/(none|disabled))")
 HYDRA_KEYS = ("defaults", "hydra")
 # Under any primary config. Hydra cannot add a key to the sweeper's params while they are null.
 HYDRA_NODE = {"hydra": {"job": {"name": PRIMARY}, "sweeper": {"params": {}}}}
@@ -68,7 +70,7 @@ class Source(ConfigSource):
         assert path, "Hydra asks is_config first"
         document = _read(self.library or Library(), path)
         data = document.data
-        if not config_path.startswith("hydra/"):
+        if not (config_path.startswith("hydra/") or root(document.package or "") == "hydra"):
             data = {key: data[key] for key in HYDRA_KEYS if key in data}
         if config_path == PRIMARY:
             data = merged(HYDRA_NODE, data)
@@ -129,7 +131,9 @@ class Launcher:
             config = self.loader.load_sweep_config(self.config, overrides)
             context = HydraContext(config_loader=self.loader, callbacks=Callbacks(config))
             stock = Plugins.instance().instantiate_launcher(context, task, config)
+            context.callbacks.on_multirun_start(config=config, config_name=PRIMARY)
             returns = stock.launch([list(self.choices)] * jobs, initial_job_idx=0)
+            context.callbacks.on_multirun_end(config=config, config_name=PRIMARY)
         # A failed job's public `return_value` prints to stderr and raises.
         return [done._return_value for done in returns if done.status != JobStatus.COMPLETED]
 
@@ -172,13 +176,18 @@ class HydraLoader:
             layers = [
                 Layer(entry.config_path, entry.package or "", self._document(entry.config_path))
                 for entry in defaults.defaults
-                if entry.config_path and not entry.config_path.startswith("hydra/")
+                if entry.config_path and not STOCK.fullmatch(entry.config_path)
             ]
         return layers, dict(defaults.overrides.known_choices)
 
     def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
         with self._errors():
-            return self.loader.load_configuration(PRIMARY, list(overrides), RunMode.RUN)
+            try:
+                return self.loader.load_configuration(PRIMARY, list(overrides), RunMode.RUN)
+            except KeyError as error:
+                # Hydra looks each of these names up in os.environ.
+                problem = f"the variable {error} is not set; export it, or take it off the list"
+                raise ConfigError(f"{self._suspects()}hydra.job.env_copy: {problem}") from error
 
     def _document(self, name: str) -> Document:
         if path := self.library.find(name):
@@ -186,7 +195,9 @@ class HydraLoader:
         # It comes from a search path plugin or from Hydra's config store.
         found = ConfigRepository(self.loader.get_search_path()).load_config(name)
         if found is None:
-            raise ConfigError(f"{name} is found only through hydra.searchpath; use --config-dir instead")
+            raise ConfigError(
+                f"{name} is in no folder that mlbench can read; name its folder with --config-dir"
+            )
         return Document(Path(found.path, name), cast(Any, OmegaConf.to_container(found.config)), {})
 
     @contextlib.contextmanager
@@ -196,12 +207,35 @@ class HydraLoader:
                 yield
         except RecursionError as error:
             raise ConfigError(
-                f"{self._suspects()}the defaults lists include each other in a cycle"
+                f"{self._suspects()}the defaults lists include each other in a cycle; remove one entry"
             ) from error
         # Hydra reports a malformed defaults list with a ValueError.
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             message = (str(error) or str(error.__cause__)).partition("Config search path:")[0].strip()
+            self._check_groups(message)
             raise ConfigError(f"{self._suspects()}{message.expandtabs(2)}") from error
+
+    def _check_groups(self, message: str) -> None:
+        """Say what to write, if Hydra's message is about a group that a defaults list names wrongly."""
+        for document in map(self.library.read, self.library.users_files()):
+            entries = listed(document.data.get("defaults")) if document.path.stem != PRIMARY else []
+            for written, option in (
+                item for each in entries if isinstance(each, dict) for item in each.items()
+            ):
+                group = written.rpartition(" ")[2].lstrip("/")
+                if group not in message or written.startswith("override /"):
+                    continue
+                if group in catalog.PRESETS:
+                    advice = f"Remove it, and write `{group}: {catalog.typed(option)}` at the top of the file"
+                elif group.startswith("hydra/"):
+                    advice = f"Write `override /{group}: {option}`"
+                elif "/" not in written and self.library.find(f"{group}/{option}"):
+                    advice = f"Write `/{group}: {option}`, since that folder is not beside this file"
+                else:
+                    continue
+                raise document.place("defaults").error(
+                    "defaults", f"`{written}` does not work here. {advice}"
+                )
 
     def _suspects(self) -> str:
         """Where the user's files have a `defaults` or `hydra` key. Hydra's messages name no file or line."""

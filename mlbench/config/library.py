@@ -1,6 +1,7 @@
 """The config folders, in the order in which they are searched. Nothing here needs Hydra."""
 
 import functools
+import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +43,15 @@ def is_shipped(path: Path) -> bool:
     return any(map(path.resolve().is_relative_to, shipped_folders()))
 
 
+def _folders(entry: str) -> list[Path]:
+    """Those of a `file://` or `pkg://` entry. A package is found without importing it."""
+    if not entry.startswith("pkg://"):
+        return [Path(entry.removeprefix("file://"))]
+    top, *parts = entry.removeprefix("pkg://").replace("/", ".").split(".")
+    spec = importlib.util.find_spec(top) if top.isidentifier() else None
+    return [Path(folder, *parts) for folder in (spec and spec.submodule_search_locations) or ()]
+
+
 class Library:
     """The configs that one command can see. Each file is read once."""
 
@@ -54,6 +64,11 @@ class Library:
         self.folders = [folder for folder in folders if folder.is_dir()]
         self.documents: dict[Path, Document] = {}
         self.inline = inline
+
+    def search_also(self, entries: Sequence[str]) -> None:
+        """Add the folders of `hydra.searchpath`, last. Hydra itself warns of one that is not there."""
+        found = (folder.absolute() for entry in entries for folder in _folders(entry) if folder.is_dir())
+        self.folders = list(dict.fromkeys([*self.folders, *found]))
 
     def __deepcopy__(self, memo: object) -> "Library":
         """Hydra deep-copies its sources for each composition. They must share one cache of files."""

@@ -117,7 +117,11 @@ def _framework(subjects: list[Subject]) -> str:
             if targets.is_file(source := targets.split(each.target)[0]) and not Path(source).is_file():
                 raise COMMAND_LINE.error(each.word, f"there is no file {source}")
         example = found[0] if found else NUMPY
-        raise COMMAND_LINE.error("backend", f"say whose tensors the code takes, as in backend={example}")
+        raise COMMAND_LINE.error(
+            "backend",
+            f"say whose tensors the code takes, as in backend={example}. "
+            "Its imports do not show one framework",
+        )
     return found[0]
 
 

@@ -61,18 +61,28 @@ def _plan(overrides: Sequence[str], library: Library) -> Sweep:
     comparisons = tuple(each for draft in drafts.values() for each in draft.finished())
     left_out = sum(len(draft.left_out) for draft in drafts.values())
     if not comparisons and left_out:
-        raise expansions[0].experiment.place("max_flops").error("max_flops", "every workload is above it")
+        raise (
+            expansions[0]
+            .experiment.place("max_flops")
+            .error("max_flops", "every workload is above it, so nothing would run; raise it")
+        )
     unused.check_effects(expansions)
     if not comparisons:
-        raise expansions[0].experiment.place("matrix.exclude").error("matrix.exclude", "it leaves no case")
+        raise (
+            expansions[0]
+            .experiment.place("matrix.exclude")
+            .error("matrix.exclude", "it leaves no case to run; remove an entry")
+        )
     inline = library.inline
+    warnings = [text for each in compositions for text in each.warnings]
+    warnings += [*(text for each in expansions for text in each.warnings), *origins.warnings]
     return Sweep(
         plan=Plan(overrides=tuple(overrides), comparisons=pinning.pinned(comparisons)),
         out=_out(expansions),
         sources=library.users_files(),
         launcher=_launcher(compositions),
         left_out=left_out,
-        warnings=(*dict.fromkeys(text for each in expansions for text in each.warnings), *origins.warnings),
+        warnings=tuple(dict.fromkeys(warnings)),
         configs={inline.config: display.equivalent_file(compositions, configs)} if inline else {},
         given={key for each in expansions for key in each.contenders.given()},
     )

@@ -33,7 +33,10 @@ def backend(name: str) -> "Backend":
     try:
         return point.load()
     except Exception as error:
-        raise ConfigError(f"the plugin of backend {name!r} ({point.value}) does not load: {error}") from error
+        raise ConfigError(
+            f"the plugin of backend {name!r} ({point.value}) does not load: {error}. "
+            "Reinstall or remove its package"
+        ) from error
 
 
 def loadable() -> list["Backend"]:

@@ -50,7 +50,9 @@ def read(path: str, key: str | None, name: str, alone: bool = True) -> np.ndarra
     except UNREADABLE as error:
         # NumPy's own message would advise to allow pickles.
         cause = "mlbench never unpickles" if "pickle" in str(error) else error
-        raise Unusable(f"{path} is corrupt, or holds other things than NumPy's numbers ({cause})") from error
+        raise Unusable(
+            f"{path} is corrupt, or holds something other than arrays of numbers ({cause})"
+        ) from error
     if array.dtype.name == "bfloat16":
         return array.astype(np.float32)
     if array.dtype.kind not in "biuf":

@@ -62,5 +62,8 @@ def _mixed_precisions(settings: Settings) -> str | None:
         f"{key}={value}" for key in PRECISIONS if (value := getattr(settings, key)) != getattr(Settings, key)
     ]
     if len(asked) > 1:
-        return f"{' and '.join(asked)} exclude each other: quantize and autocast both start from float32"
+        return (
+            f"{' and '.join(asked)} exclude each other: quantize and autocast both start from float32. "
+            "Give only one"
+        )
     return None

@@ -136,7 +136,7 @@ def test_files_of_one_name_in_two_folders_do_not_become_one_case(project):
         matrix: {v: [a, b]}
         benchmarks: {mine: {function: {numpy: "${v}/k.py:f"}, inputs: {x: [4]}}}
     """)
-    assert "differ only in what a case's id leaves out, such as a file's folder" in project.error()
+    assert "the same case id, since they differ only in a file's folder" in project.error()
     assert project.ids("v=a") == project.ids("v=b")
 
 
@@ -232,3 +232,20 @@ def test_an_operators_argument_must_reach_every_variant(project):
 def test_quotes_around_one_tag_leave_the_others_as_typed(relu):
     cases = relu.cases("backend=numpy", "tag='a b',1.10,1.1")
     assert [case.settings.tag for case in cases] == ["a b", "1.10", "1.1"]
+
+
+def test_a_function_beside_an_op_has_its_baseline_on_its_own_backend(project):
+    variants = "{builtin: {op: relu}, mine: {function: {torch: 'torch:relu'}}}"
+    project.write(f"benchmarks: {{it: {{inputs: {{x: [4]}}, variants: {variants}}}}}")
+
+    def baseline(*words):
+        (comparison,) = project.comparisons(*words)
+        (case,) = (each for each in comparison.cases if each.id == comparison.baseline)
+        return case.settings.backend, case.settings.variant
+
+    assert baseline() == baseline("baseline=builtin") == ("torch", "builtin")
+    assert baseline("baseline=jax") == baseline("backend=jax,torch") == ("jax", "builtin")
+    assert set(project.ids()) == {*project.ids("variant=builtin"), *project.ids("variant=mine")}
+    (warning,) = project.sweep().warnings
+    assert warning.endswith("add backend=torch")
+    assert not project.sweep("backend=torch").warnings and not project.sweep("variant=builtin").warnings

@@ -135,7 +135,7 @@ BROKEN = {
     ),
     "unset batch_size": (CLEAN.replace("  batch_size: [1, 1000]\n", ""), "line 10", "batch_size is not set"),
     "unused batch_size": (CLEAN.replace("[batch_size,", "[1,"), "line 6", "no benchmark uses it"),
-    "contender in a shape": (CLEAN.replace("[8, 64]", "[threads]"), "line 15", "tells contenders apart"),
+    "contender in a shape": (CLEAN.replace("[8, 64]", "[threads]"), "line 15", "between contenders"),
     "setting in a benchmark": (CLEAN.replace("tolerance: 0.001", "mode: grad"), "line 14", "is a setting"),
     "exclusion": (CLEAN.replace("matrix:", "matrix:\n  exclude: [{backend: jaxx}]"), "line 4", "'jax'"),
     "all excluded": (CLEAN.replace("matrix:", "matrix:\n  exclude: [{dtype: fp16}]"), "line 4", "no case"),

@@ -130,3 +130,29 @@ def test_cfg_prints_every_setting_at_its_default(project):
 def test_a_bad_override_is_named(project, override, expected):
     project.write(SIZED)
     assert expected in project.error(override)
+
+
+def test_mappings_given_twice_merge_as_in_hydra(project):
+    def one(name):
+        return f"{{{name}:{{op:{name},inputs:{{x:[4]}}}}}}"
+
+    project.write(SIZED)
+    words = [f"+benchmarks={one('tanh')},{one('abs')}", f"+benchmarks={one('gelu')},{one('sigmoid')}"]
+    assert {each.benchmark for each in project.comparisons(*words)} == {
+        "relu",
+        "tanh",
+        "abs",
+        "gelu",
+        "sigmoid",
+    }
+    cases = project.cases("backend=numpy", "env={A:1},{A:2}", "env={B:1.10}")
+    assert [case.settings.env for case in cases] == [{"A": "1", "B": "1.10"}, {"A": "2", "B": "1.10"}]
+    (case,) = project.cases("backend=numpy", "+hydra.job.env_set={A:1}", "+hydra.job.env_set={B:2}")
+    assert case.settings.env_set == {"A": "1", "B": "2"}
+    assert project.shapes("size=1,2", "size=3") == [(3,)]
+
+
+def test_a_deleted_benchmark_can_be_given_anew(project):
+    project.write("benchmarks: {it: {op: softmax, args: {axis: 0}, inputs: {x: [4]}}}")
+    (case,) = project.cases("backend=numpy", "~benchmarks.it", "+benchmarks.it={op:relu,inputs:{x:[2]}}")
+    assert (case.definition.target, case.definition.args) == ("relu", {})

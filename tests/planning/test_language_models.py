@@ -32,7 +32,7 @@ def test_a_users_own_phase_still_works_and_cannot_be_mixed_up_with_the_setting(p
     project.write(own)
     assert project.shapes(ONE) == [(2,), (3,)]
     project.write(own + "  chat: {llm: some/model}")
-    assert "rename yours" in project.error(ONE)
+    assert "another name" in project.error(ONE)
 
 
 @pytest.mark.parametrize("prefix", ["", "args."])

@@ -21,7 +21,7 @@ TOO_LARGE = {
     "shuffled range": (BATCHED, ["batch_size=shuffle(range(1,1000000000))"], "100,000 values"),
     "fine range": (BATCHED, ["batch_size=range(0,1,1e-12)"], "100,000 values"),
     "product": (BATCHED, ["batch_size=range(1,9000)", "seed=range(9000)"], "max_cases"),
-    "compositions": (BATCHED, ["benchmarks.relu.tolerance=range(9000)"], "compositions"),
+    "compositions": (BATCHED, ["benchmarks.relu.tolerance=range(9000)"], "versions of"),
     "4 TB": (BATCHED.replace("batch_size", "1000000, 1000000"), [], "max_bytes"),
     "large output": (
         "benchmarks: {it: {op: matmul, inputs: {x: [1000000, 1], y: [1, 1000000]}}}",

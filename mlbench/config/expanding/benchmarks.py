@@ -148,4 +148,6 @@ def _only_known(entry: dict[str, Any], allowed: Collection[str], key: str) -> No
             raise Invalid(
                 f"{key}.{name}", "this is a setting; put it at the top of the file or in the matrix"
             )
+        if name == "name":
+            raise Invalid(f"{key}.name", "a benchmark or a variant is named by the key above it; delete this")
         raise Invalid(f"{key}.{name}", unknown("key", name, allowed))

@@ -126,7 +126,7 @@ class Contenders:
 
     def _contender(self, asked: dict[str, Any], member: str) -> Contender:
         if asked["backend"] == catalog.ALL:
-            raise Invalid("backend", f"the preset {member} must name one backend")
+            raise Invalid("backend", f"the preset {member} must name one backend, as in `backend: torch`")
         origin = self.origins.of(asked)
         if asked.get("python") is None:
             return Contender(asked, None, self.env_set, origin)

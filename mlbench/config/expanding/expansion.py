@@ -1,6 +1,7 @@
 """Expanding one composition of an experiment: benchmarks x points of the matrix x contenders."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -62,7 +63,7 @@ class Expansion:
             try:
                 yield name, self.matrix.constants().fill(written, key)
             except Invalid as invalid:
-                self.warnings.append(f"{key} is left out: {invalid.problem}")
+                self.warnings.append(f"{key} is left out, so that variable is not set: {invalid.problem}")
 
     def count(self) -> int:
         """How many cases there are, at most."""
@@ -129,7 +130,8 @@ class Expansion:
         draft = self.draft.comparisons[workload.id]
         if draft.workload is not workload and draft.workload.variants != workload.variants:
             problem = (
-                "two points of the matrix differ only in what a case's id leaves out, such as a file's "
+                "two combinations of the matrix would get the same case id, "
+                "since they differ only in a file's "
                 "folder, `tolerance`, `quality` or `calibration`. "
                 "Give the files different names, or write each as a benchmark or a variant"
             )
@@ -145,9 +147,11 @@ class Expansion:
 
     def _expand_phases(self, workloads: Workloads, scope: Scope) -> None:
         if "phase" in scope.own:
-            raise Invalid("phase", "it is a name of your own here, and a setting of `llm`; rename yours")
+            raise Invalid(
+                "phase", "an `llm` benchmark needs this setting, so give your own `phase` another name"
+            )
         for phase in catalog.choices("phase"):
-            self._expand(workloads, Scope({**scope.written, "phase": phase}, scope.own))
+            self._expand(workloads, Scope({**scope.written, "phase": phase}, scope.own, scope.hydra))
 
     def _offered(
         self,
@@ -156,16 +160,36 @@ class Expansion:
         combinations: list[dict[Contender, int]],
         covering: list[Rule],
     ) -> Iterator[tuple[Contender, int, bool]]:
-        """Each contender in the order of the axes, with its backend's position and whether it is excluded."""
+        """Each contender, with its backend's position and whether it is excluded. Baseline first."""
         for combination in combinations:
+            found: list[list[tuple[Contender, int, bool]]] = []
             for on_variant in zip(*(contender.on(workload) for contender in combination), strict=True):
                 ranks = dict(zip(on_variant, combination.values(), strict=True))
                 with benchmark.variant(on_variant[0].variant).located():
                     able = _able(workload, on_variant)
                 excluded = [each for each in able if any(rule.picks(each) for rule in covering)]
                 # Under `backend=all` an excluded backend counts as absent, so the next one is the baseline.
-                for contender in [each for each in able if each not in excluded] or able:
-                    yield contender, ranks[contender], contender in excluded
+                kept = [each for each in able if each not in excluded] or able
+                found.append([(each, ranks[each], each in excluded) for each in kept])
+            # The backend that runs most variants comes first, so that they share the baseline's framework.
+            counts = Counter(each.asked["backend"] for row in found for each, _, out in row if not out)
+            self._suggest_backends(workload, counts, len(found))
+            for row in found:
+                yield from sorted(row, key=lambda item: -counts[item[0].asked["backend"]])
+
+    def _suggest_backends(self, workload: Workload, counts: Counter[str], variants: int) -> None:
+        """For the user's code beside an `op` or a model. `counts` has each backend's number of variants."""
+        kinds = [kind_of(each) for each in workload.variants.values()]
+        if {kind.runs_users_code and not kind.times_overhead for kind in kinds} != {True, False}:
+            return
+        shared = [name for name, count in counts.items() if count == variants]
+        others = [name for name in counts if name not in shared]
+        warning = (
+            f"Some variants also run on {', '.join(others)}, which makes the sweep longer. "
+            f"To time them only beside your own code, add backend={','.join(shared)}"
+        )
+        if shared and others and warning not in self.warnings:
+            self.warnings.append(warning)
 
     def _axes(self, workload: Workload, scope: Scope, names: set[str]) -> dict[str, Any]:
         axes = {name: scope.value(name) for name in self.matrix.own if name in names}

@@ -20,6 +20,7 @@ RUN_NAMES = frozenset(map(root, catalog.RUN))
 class Matrix:
     def __init__(self, experiment: Experiment, mentioned: set[str]) -> None:
         """`mentioned` holds the names that any of the benchmarks refers to."""
+        self.hydra = experiment.hydra
         self.axes = dict(sorted(experiment.axes.items(), key=lambda item: item[0].count(".")))
         self._mentions: dict[str, set[str]] = {}
         for key, axis in self.axes.items():
@@ -100,7 +101,7 @@ class Matrix:
         """The names that have one value."""
         names = [name for name in (*self.own, *self.workload_keys) if self.count([name]) == 1]
         swept = [name for name in self.workload_keys if name not in names]
-        return Scope(next(self.points(names)).written, [*self.own, *swept])
+        return Scope(next(self.points(names)).written, [*self.own, *swept], self.hydra)
 
     def _scope(self, values: Iterable[tuple[str, Any]]) -> Scope:
         written: dict[str, Any] = {}
@@ -111,4 +112,4 @@ class Matrix:
                 if not isinstance(whole, dict) or root(field) not in whole:
                     raise Invalid(key, unknown("field", field, whole if isinstance(whole, dict) else ()))
             written[name] = merged(written.get(name), under(field, value))
-        return Scope(written, self.own)
+        return Scope(written, self.own, self.hydra)

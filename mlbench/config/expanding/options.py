@@ -20,9 +20,7 @@ def read(matrix: Matrix, configs: Configs) -> Options:
             patterns = [pattern for value in written for pattern in listed(value) if pattern is not None]
             values[key] = settings.checked(key, patterns or None)
         elif len(written) > 1:
-            raise Invalid(
-                key, "this says how to run and not what, so it takes one value. Run a sweep for each"
-            )
+            raise Invalid(key, "this setting takes only one value. Run mlbench once for each")
         elif key == "measure":
             values |= configs.preset(key, "default" if written[0] is None else str(written[0]))
         else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mlbench.config.expanding.expansion import Expansion, matches
 from mlbench.config.experiment import Axis
+from mlbench.config.language import hints
 from mlbench.config.library import Library
 from mlbench.config.reading.nested import leaves, root
 from mlbench.core import catalog
@@ -30,7 +31,7 @@ def check_names(expansions: Sequence[Expansion], library: Library) -> None:
                 each.name for other in _affected(expansion, axis, expansions) for each in other.benchmarks
             ]
             if not any(matches(name, pattern) for name in names):
-                raise axis.place.error("only", f"nothing matches: {unknown('benchmark', pattern, names)}")
+                raise axis.place.error("only", _unmatched(pattern, names))
 
 
 def check_effects(expansions: Sequence[Expansion]) -> None:
@@ -53,6 +54,15 @@ def _affected(expansion: Expansion, axis: Axis, expansions: Sequence[Expansion])
     return [each for each in expansions if each.experiment.name == expansion.experiment.name]
 
 
+def _unmatched(pattern: str, names: list[str]) -> str:
+    problem = f"nothing matches: {unknown('benchmark', pattern, names)}"
+    return (
+        f"{problem} `mlbench plan` without `only` lists them."
+        if problem.endswith(f"{pattern!r}.")
+        else problem
+    )
+
+
 def _unmentioned(key: str, axis: Axis, affected: list[Expansion], library: Library) -> str:
     if library.has_group(key) and not axis.section:
         options = library.options(key)
@@ -61,12 +71,15 @@ def _unmentioned(key: str, axis: Axis, affected: list[Expansion], library: Libra
         return f"no defaults list has this group. To add it, write +{key}={axis.values[0]}"
     variants = [variant for each in affected for benchmark in each.selected for variant in benchmark.variants]
     if axis.place.file is None and any(variant.has_argument(key) for variant in variants):
-        return f"this is an argument of a benchmark, and no setting. Write args.{key}=..."
-    known = sorted(set().union(*(each.mentioned for each in affected)) - {"args"})
-    problem = unknown("setting or name", key, [*catalog.TYPES, *catalog.PRESETS, "experiment", *known])
-    if axis.place.file is None:
-        return problem
+        return f"this is not a setting but an argument of a benchmark. Write args.{key}=..."
+    known = sorted(set().union(*(each.mentioned for each in affected)) - {"args", "hydra"})
+    names = [*catalog.TYPES, *catalog.PRESETS, "experiment", *known]
+    problem = hints.unknown_key("setting or name", key, names)
     nearest = problem.removeprefix(f"unknown setting or name {key!r}.")
+    if axis.place.file is None:
+        return (
+            problem if nearest else f"{problem} Add --cfg to print the settings and this experiment's names."
+        )
     return f'nothing uses this name; put it in a shape, write "${{{key}}}" or delete it.{nearest}'
 
 
@@ -77,7 +90,7 @@ def _without_effect(
     if key in SIZES and values and key not in used:
         return f"no benchmark uses it. Put {key} in a shape, as in [{key}, 64], or leave it out"
     if root(key) in expansion.matrix.own and axis.place.file is None and root(key) not in used:
-        return "none of the selected benchmarks uses it"
+        return "none of the selected benchmarks uses it; leave it out, or change `only`"
     if root(key) == "args":
         names = [key] if key != "args" else [name for value in values for name, _ in leaves({key: value})]
         for name in (name.split(".")[1] for name in names if "." in name):
@@ -91,7 +104,9 @@ def _without_effect(
     if key == "baseline" and values and not any(other.baseline_found for other in affected):
         if not any(other.draft.comparisons for other in affected):
             return None
-        return f"no contender is {values[0]}. Name one that runs, as in jax or {{backend:jax,threads:1}}"
+        return (
+            f"no contender is {values[0]}. Name one that runs, as in baseline=jax or 'baseline={{threads:1}}'"
+        )
     return None
 
 

@@ -63,7 +63,10 @@ def _budget(value: Any) -> Budget | None:
     written = mapping(value, "quality", "{cosine: 0.99}")
     only_known(written, Budget.model_fields, "quality")
     if (written.get("metric") is None) != (written.get("at_least") is None):
-        raise Invalid("quality", 'give both or neither, as in {metric: "m.py:accuracy", at_least: 0.9}')
+        raise Invalid(
+            "quality",
+            'give both or neither of `metric` and `at_least`, as in {metric: "m.py:accuracy", at_least: 0.9}',
+        )
     limits = {key: _number(written.get(key), f"quality.{key}", *LIMITS[key]) for key in LIMITS}
     metric = None if written.get("metric") is None else targets.checked(written["metric"], "quality.metric")
     return Budget(metric=metric, **limits)

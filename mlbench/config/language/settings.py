@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from mlbench.config.language import variables, versions
+from mlbench.config.language import hints, variables, versions
 from mlbench.config.reading.nested import leaves, listed
 from mlbench.config.reading.parsing import scalar
 from mlbench.core import backends
@@ -50,7 +50,7 @@ def checked(key: str, value: Any) -> Any:
         if value is None and DEFAULTS[key] is None:
             return None
         if value not in choices(key):
-            raise Invalid(key, unknown(key, value, choices(key)))
+            raise Invalid(key, hints.unknown_value(key, value, choices(key)))
         return value
     return _number_or_switch(key, value)
 
@@ -68,7 +68,7 @@ def _text(key: str, value: Any) -> str:
 def _device(value: str) -> str:
     kind, colon, index = re.sub("^gpu", "cuda", value.strip().lower()).partition(":")
     if kind not in DEVICES:
-        raise Invalid("device", unknown("device", value, DEVICES))
+        raise Invalid("device", hints.unknown_value("device", value, DEVICES))
     if colon and (kind == "cpu" or not re.fullmatch("0|[1-9][0-9]*", index)):
         raise Invalid("device", f"cannot read {value!r}; write cpu, cuda or cuda:N")
     return kind + colon + index

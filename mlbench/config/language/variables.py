@@ -31,7 +31,7 @@ def value(group: str, name: object, written: Any) -> str | None:
         raise Invalid(key, f"a variable holds one text. To sweep it, write {ENV}.{name}=1,2")
     # Their spelling is lost by now: `on` has become true, and 1.10 is 1.1.
     if isinstance(written, bool | float):
-        kind = "a switch" if isinstance(written, bool) else f"the number {written}"
+        kind = "true or false" if isinstance(written, bool) else f"the number {written}"
         raise Invalid(key, f"this was read as {kind}, but a variable holds text; put it in quotes")
     if "\0" in str(written):
         raise Invalid(key, "a variable cannot hold a NUL character")
