@@ -34,6 +34,9 @@ class Row:
 
     @cached_property
     def fastest(self) -> Record | None:
+        # `tune` times its search too briefly to name a fastest. Its confirmation does that.
+        if any("search" in record.notes for record in self.records.values()):
+            return None
         return ranking.fastest([*self.records.values(), *self.left_out])
 
     def uncompared(self, record: Record) -> bool:

@@ -170,7 +170,7 @@ def holding_a_lock():
         ([abs], {}, "several by name"),
         (abs, {"inputs": X}, "inputs: expected a mapping"),
         (abs, {"inputs": None}, "inputs: abs takes"),
-        (abs, {"inputs": {"x": X, "k": 2}}, "and then k by name"),
+        (abs, {"inputs": {"x": X, "k": 2}}, "and then with k by name"),
         (abs, {"inputs": {"x": X.astype(np.uint32)}}, "inputs.x: it holds uint32"),
         (abs, {"inputs": {"x": np.ma.array(X)}}, "not a MaskedArray"),
         (abs, {"python": "python"}, "only in this interpreter"),

@@ -80,6 +80,7 @@ def test_errors_become_plain_messages_and_statuses(project, running, error, stat
         ("plan --config-dir nowhere", "no folder"),
         ("plan --config-dir", "expected one argument"),
         ("--cfg everything", "job, hydra or all"),
+        ("resume out hydra.run.dir=elsewhere", "plan is fixed"),
         ("new ../up", "cannot name"),
     ],
 )

@@ -18,6 +18,7 @@ from mlbench.results import times
 from mlbench.results.ranking import fastest
 from mlbench.results.records import Check
 from mlbench.results.times import Time
+from mlbench.sweeps.tuning.races import SEARCHED
 from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, save
 from tests.user import command
 
@@ -266,3 +267,9 @@ def test_progress_gives_only_the_start_of_a_reason(capsys):
     Display(SimpleNamespace(comparisons=[])).finished([failed(record(), "mismatch", reason)])
     line = capsys.readouterr().err.splitlines()[0]
     assert line == "mismatch conv on tf: it disagrees with its peers: one value is off, ..."
+
+
+@pytest.mark.parametrize(("notes", "is_marked"), [(SEARCHED, False), ({}, True)])
+def test_the_search_of_tune_marks_nothing_fastest(rng, notes, is_marked):
+    (section,) = arrange(comparison(rng, "conv", {"tf": 2e-3, "jax": 1e-3}, notes=notes))
+    assert (section.rows[0].fastest is not None) == is_marked

@@ -7,6 +7,8 @@ from mlbench.errors import ConfigError
 from mlbench.planning import support
 from mlbench.results.tuning import Goal
 from mlbench.sweeps.tuning import space
+from mlbench.sweeps.tuning.snippets import snippet
+from tests.reporting.simulate import record
 
 RELU = "+benchmarks.r={op:relu,inputs:{x:[batch_size,8]}}"
 
@@ -122,3 +124,14 @@ def test_amounts_have_units(flag, text, amount, capsys):
         with pytest.raises(SystemExit):
             parser.parse_args([f"--{flag}={text}"])
         assert "Write it as" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("args", "has_lines"), [("in_features:8,out_features:2", True), ("_args_:[8,2]", False)]
+)
+def test_a_factory_whose_arguments_hydra_builds_gets_no_lines_to_run_it(tmp_path, args, has_lines):
+    entry = f"+benchmarks.r={{factory:{{torch:{{_target_:torch.nn.Linear,{args}}}}},inputs:{{x:[1,8]}}}}"
+    (case,) = plan([entry, "backend=torch"]).plan.cases
+    inputs = {"x": {"shape": [1, 8], "dtype": "float32"}}
+    ran = record(contender="torch", inputs=inputs, details={"returns": "module"})
+    assert (snippet(case, ran, tmp_path) is not None) == has_lines

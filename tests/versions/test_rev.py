@@ -83,7 +83,7 @@ def test_a_commit_that_lacks_the_kernel_does_not_run_todays(repo):
     old, new = repo.sweeps(*MINE, "rev=HEAD^,HEAD", status=1)
     assert (old["status"], old["reason"], new["status"]) == (
         "unavailable",
-        "the commit has no kernel.py",
+        "the commit has no kernel.py; choose a `rev` that has that file",
         "ok",
     )
 
