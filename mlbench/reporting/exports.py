@@ -27,14 +27,20 @@ from mlbench.results.records import Record
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA = re.compile(r"\s*[=+\-@]")
 LEGEND = (
-    "Times are per batch, with 95% intervals: the median, or the mean where a note says that a case stalls. "
-    "A ratio is the time over the baseline's, where the two were shown to compute the same. Bold marks the "
-    "fastest, where its ratio to every rival excludes 1. The check gives what outputs were held against, "
-    "and their error."
+    "Times are medians per batch, or means where a note says that a case stalls. A ratio is the time divided "
+    "by the baseline's, where the two were shown to compute the same. The check is what the outputs were "
+    "compared with, and their error."
+)
+INTERVALS_LEGEND = (
+    "± and brackets give 95% intervals. Bold marks the fastest, where its ratio to every other contender "
+    "has an interval wholly below 1."
+)
+NO_INTERVALS_LEGEND = (
+    "Each case was timed in one process, so there are no intervals and none is marked fastest."
 )
 QUALITY_LEGEND = "A lossy case is held only to a quality budget; cos is the cosine to the exact outputs."
 BANDWIDTH_LEGEND = (
-    "Where memory is the bound, B/s is the least that a case must read and write, over its time. "
+    "Where memory limits a case, B/s is the least that it must read and write, divided by its time. "
     "Data that stays in cache can make that exceed the memory's bandwidth."
 )
 
@@ -93,14 +99,18 @@ def _blocks(archive: Archive) -> Iterator[str]:
     remarks = [*findings.failures(cases), *findings.notes(cases)]
     yield "\n".join(_item(each.heading, each.where, " ".join(each.lines)) for each in remarks)
     yield from (f"> Incomplete: {escape(problem)}" for problem in findings.problems(archive))
-    yield f"{LEGEND} {QUALITY_LEGEND}" if any(section.has_quality for section in sections) else LEGEND
+    has_intervals = any(record.seconds and record.seconds.low is not None for record in archive.records)
+    legend = f"{LEGEND} {INTERVALS_LEGEND if has_intervals else NO_INTERVALS_LEGEND}"
+    yield f"{legend} {QUALITY_LEGEND}" if any(section.has_quality for section in sections) else legend
+    if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in archive.records):
+        yield "A decode time is per step."
     tables = [section.ends for section in sections if section.has_rivals]
     if any(overview.overall(table)[0] for table in tables):
         yield overview.OVERALL_LEGEND
     if any(findings.bandwidth(record) for table in tables for _, _, record in table.cases()):
         yield BANDWIDTH_LEGEND
     if any(section.lines for section in sections):
-        yield f"In a history, a ratio is the time over the anchor's. {'; '.join(histories.LEGEND)}."
+        yield f"In a history, a ratio is the time divided by the anchor's. {'; '.join(histories.LEGEND)}."
     yield histories.BISECT if histories.has_steps(sections) else ""
     yield escape(" · ".join([findings.tally(archive.records), *names.about(archive)]))
 

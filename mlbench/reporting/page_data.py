@@ -5,7 +5,7 @@ from typing import Any
 
 from mlbench.reporting import figures, findings, histories, names, overview, qualities
 from mlbench.reporting.findings import Finding
-from mlbench.reporting.sections import Row, Section, named_cases
+from mlbench.reporting.sections import CONTEXT, Row, Section, named_cases
 from mlbench.reporting.text import counted, plain
 from mlbench.results import history, quality, times
 from mlbench.results.latency import SHARES
@@ -94,7 +94,8 @@ def _line(title: str, line: history.Line, positions: dict[str, int]) -> dict[str
 
 
 def _case(row: Row, record: Record) -> dict[str, Any]:
-    settings = flat(record.axes) | names.contender(record)
+    usual = {key: record.settings[key] for key in CONTEXT if key in record.settings}
+    settings = usual | flat(record.axes) | names.contender(record)
     case: dict[str, Any] = {
         "status": "unranked" if record.status == "ok" and record.unranked else record.status,
         "ranked": record.ranked,

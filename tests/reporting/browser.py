@@ -43,7 +43,7 @@ def picture(archive, target):
         report.write_text(page.render(load(archive)), encoding="utf-8")
         tab = browser.new_page(viewport={"width": 1240, "height": 800})
         tab.goto(report.as_uri())
-        tab.wait_for_selector("#ratios .main-svg")
+        tab.wait_for_selector("#ratios .point")
         box = tab.locator("#ratios").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1240, "height": box["y"] + box["height"] + 14}
         tab.screenshot(path=target, full_page=True, clip=clip)

@@ -201,3 +201,21 @@ def decoding():
         rounded = lossy(rounded, 0.97, {"kl": 0.6}, kl=0.23, top1=0.75)
         records += [changed(each, items_per_second=1 / each.seconds.median) for each in (exact, rounded)]
     return records
+
+
+def crowded():
+    """Long names and nine contenders, with latency. The baseline fails once, and so does a rival."""
+    rng, records = np.random.default_rng(0), []
+    lineup = [
+        {"backend": backend, "compile": "jit", "compile_options": {"mode": mode}}
+        for backend in ("torch", "onnxruntime", "openvino")
+        for mode in ("default", "reduce-overhead", "max-autotune-no-cudagraphs")
+    ]
+    for size in 16, 160, 1000:
+        true = [(each, size * 1e-5 * rng.lognormal(0, 0.7)) for each in lineup]
+        axes = {"size": size, "sequence_length_of_the_prompt": 4096, "batch_size": 8}
+        row = comparison(rng, "grouped_query_attention_with_rotary_embeddings", true, noise=0.08, axes=axes)
+        records += [with_latency(r, r.seconds.median * rng.lognormal(0, 0.3, (5, 300))) for r in row]
+    records[10] = failed(changed(records[10], latency=None), "oom", "It ran out of memory.")
+    records[18] = failed(changed(records[18], latency=None), "crash", "It exited with status 139.")
+    return [*records[:19], *(changed(each, ratio=None) for each in records[19:])]

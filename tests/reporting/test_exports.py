@@ -10,9 +10,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.reporting import exports
+from mlbench.reporting import exports, files
 from mlbench.results.tidy import frame
-from tests.reporting.simulate import archive, changed, comparison, eventful, quantised, record, save
+from tests.reporting.simulate import archive, changed, comparison, decoding, eventful, quantised, record, save
 from tests.user import command
 
 HOSTILE = ["[bold]x", "<script>", "=1+1", "a|b", "*a* _b_ `c`", "[a](b)", "&lt;", "a\\|b", "~~a~~"]
@@ -131,13 +131,43 @@ def test_only_parquet_and_the_report_need_the_extra(folder, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("name", ["export", "report"])
 def test_a_file_is_replaced_only_on_request(folder, tmp_path, name):
-    target = tmp_path / "mine.csv"
+    target = tmp_path / f"mine.{'csv' if name == 'export' else 'html'}"
     target.write_text("precious")
     with pytest.raises(ConfigError, match="--force"):
         command(name, str(folder), "-o", str(target))
     assert target.read_text() == "precious"
     command(name, str(folder), "-o", str(target), "--force")
     assert "conv3x3" in target.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "instead"),
+    [("plot.png", "plot"), ("a.SVG", "plot"), ("a.pdf", "plot"), ("a.csv", "export"), ("a.md", "export")],
+)
+def test_a_report_is_not_written_under_another_formats_name(folder, tmp_path, name, instead):
+    with pytest.raises(ConfigError, match=f"`mlbench {instead}`"):
+        command("report", str(folder), "-o", str(tmp_path / name), "--force")
+    assert not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("name", ["report", "torch-2.4", "a.htm", "plot.png.html"])
+def test_any_other_name_may_hold_a_report(name):
+    assert files.check_page(Path(name)) is None
+
+
+def test_markdown_promises_intervals_only_where_there_are_some():
+    def text(processes):
+        records = comparison(np.random.default_rng(0), "a", {"tf": 1, "jax": 2}, processes=processes)
+        return exports.as_markdown(archive(records)).decode()
+
+    assert "95%" in text(5) and "no intervals" not in text(5)
+    assert "95%" not in text(1) and "no intervals" in text(1)
+
+
+def test_markdown_gives_what_a_decode_step_reads_a_second():
+    case = decoding()[0]
+    case = changed(case, metrics={"bytes_per_step": 12e9 * case.seconds.median, "bandwidth": 30e9})
+    assert "tokens/s, 12.0 GB/s |" in exports.as_markdown(archive([case])).decode()
 
 
 def test_not_even_force_writes_over_the_archive(folder, tmp_path):

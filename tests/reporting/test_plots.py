@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 from mlbench.core.plan import Comparison
 from mlbench.errors import ConfigError, MlbenchError
-from mlbench.reporting.plots import fonts, picture
+from mlbench.reporting.plots import fonts, picture, sheet
 from mlbench.reporting.plots.choosing import Choice
 from mlbench.results import times
 from mlbench.results.archive import load
@@ -22,6 +22,7 @@ from tests.reporting.simulate import (
     archive,
     changed,
     comparison,
+    crowded,
     decoding,
     eventful,
     failed,
@@ -81,7 +82,7 @@ def test_ratios_are_the_records_own_with_their_intervals_and_mean(draw, rng):
     assert drawn.rows("solid") == pytest.approx([1, a.value, 1, b.value, mean[0]])
     assert drawn.rows("intervals") == pytest.approx([a.low, a.high, b.low, b.high, *mean[1:]])
     assert drawn.axes[0].get_xscale() == "log"
-    for words in "time over that of tf", "overall (2 workloads)", "95% intervals", "Simulated CPU, 2 CPUs":
+    for words in "time relative to tf", "overall (2 workloads)", "95% intervals", "Simulated CPU, 2 CPUs":
         assert words in drawn.text
 
 
@@ -99,6 +100,19 @@ def test_a_point_is_level_with_its_name_and_figure(draw, rng):
             == pytest.approx(drawn.axes[0].transData.transform(point)[1], abs=6)
         )
     assert not drawn.points("intervals") and "has no interval" in drawn.text and "95%" not in drawn.text
+
+
+def test_rules_part_the_rows_only_where_names_wrap(draw, rng):
+    def rules(records):
+        return sum(line.get_color() == sheet.FAINT for line in draw(records, kind="times").axes[0].lines)
+
+    assert (rules(crowded()[:9]), rules(comparison(rng, "a", {"tf": 1, "jax": 2}))) == (8, 0)
+
+
+def test_a_note_on_latency_casts_no_doubt_on_a_time(draw, rng):
+    notes = dict.fromkeys(("latency", "latency_load", "latency_clock"), "About single calls.")
+    drawn = draw(comparison(rng, "a", {"tf": 1, "jax": 2}, notes=notes))
+    assert len(drawn.points("solid")) == 2 and "single calls" not in drawn.text
 
 
 def test_what_failed_or_is_unranked_is_named_and_has_no_number(draw):
@@ -171,8 +185,8 @@ def test_tokens_are_drawn_as_throughput_with_the_interval_turned_over(draw):
 def test_a_case_that_is_on_no_curve_is_never_dropped_in_silence(draw, rng):
     lineup = {"tf": 1, "jax": 2, "torch": 3}
     records = eventful()[:6] + comparison(rng, "alone", lineup)
-    assert "time over that of tf" in draw(records).text
-    assert "Not drawn, having no place on these axes (3): alone on tf;" in draw(records, x="batch_size").text
+    assert "time relative to tf" in draw(records).text
+    assert "on none of these charts' axes (3): alone on tf;" in draw(records, x="batch_size").text
 
 
 def test_a_history_has_each_point_against_its_anchor_and_its_steps(draw, rng):
@@ -185,7 +199,7 @@ def test_a_history_has_each_point_against_its_anchor_and_its_steps(draw, rng):
     assert [(step.get_text()[0], step.xy[0]) for step in drawn.axes[0].texts] == [("▲", 4.5)]
     ticks = {label.get_position()[0]: label.get_text() for label in drawn.axes[0].get_xticklabels()}
     assert ticks == {x: f"2.{x}.0" for x in range(8)}
-    assert "time over that of 2.0.0" in drawn.text and "× unavailable: 2.2.0" in drawn.lines
+    assert "time relative to 2.0.0" in drawn.text and "× unavailable: 2.2.0" in drawn.lines
 
 
 def test_a_bisection_is_drawn_with_its_own_intervals_and_verdicts(figures, rng):

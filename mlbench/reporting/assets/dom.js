@@ -32,7 +32,7 @@ const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${numbe
 
 // Why a case's time must not be read as that of a plain rival. Its point is then hollow.
 const caveats = (each) =>
-  [each.lossy, each.uncompared ? "not compared" : each.ranked && each.unchecked && "unchecked"].filter(Boolean);
+  [each.lossy, each.uncompared ? "not compared" : each.ranked && each.unchecked && "unchecked", each.lacksInterval && "no interval"].filter(Boolean);
 
 function grouped(items, key) {
   const groups = new Map();

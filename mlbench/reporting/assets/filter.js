@@ -4,10 +4,11 @@
 const filter = (() => {
   const LETTER = "[\\p{L}\\p{N}_]";
 
-  // A whole term: `size=16` is not in `batch_size=16`, `size=160` or `size=16.5`. A `*` stands for the rest of a word.
+  // A whole term: `size=16` is not in `batch_size=16`, `size=160`, `size=16.5` or `size=16-bit`.
+  // A `*` stands for the rest of a word.
   function pattern(term) {
     const body = term.split(/\*+/).map((part) => part.replace(/[\\^$.+?()[\]{}|/]/g, "\\$&")).join("\\S*");
-    return new RegExp(`(?<!${LETTER}|\\d\\.)${body}(?!${LETTER}|\\.\\d)`, "iu");
+    return new RegExp(`(?<!${LETTER}-?|\\d\\.)${body}(?![-.]?${LETTER})`, "iu");
   }
 
   // A term that names some case is not looked for in messages, or `jax` would also pick "differs from jax".

@@ -57,9 +57,9 @@ const panels = (() => {
       const entries = points.map(({ label, subject, ratio, interval, time, spread, mark, drawn, beside, each }) => ({
         name: `${label} ${subject}`,
         index: Number(beside),
-        caveats: [each.lossy, mark].filter(Boolean),
+        caveats: each.lossy ? [each.lossy] : [],
         marks: [drawn],
-        texts: [{ text: ratio, spread: interval }, time && { text: time, spread, soft: true }],
+        texts: [{ text: ratio, spread: interval }, time && { text: time, spread, soft: true }, mark && { text: mark }],
       }));
       const ontoggle = () => rows.draw(table, [{ name: "", entries }], "time", "time per batch");
       const details = element("details", { ontoggle }, element("summary", {}, `The figures of all ${points.length} points`), table);

@@ -36,7 +36,7 @@ class Pairs:
         if groups := [
             rows.Group(name, list(map(self._entry, pairs))) for name, pairs in self.groups.items() if pairs
         ]:
-            rows.draw(sheet, groups, "the later one's time over the earlier one's, on a log scale", True)
+            rows.draw(sheet, groups, "later time divided by earlier time, on a log scale", True)
         for limit in bisection.limits(self.line, self.search):
             sheet.paragraph(fonts.shortened(limit, LONGEST_LIMIT))
 
@@ -48,7 +48,7 @@ class Pairs:
         mark = Mark(caveats=tuple(caveats)).at(pair.ratio, *((pair.low, pair.high) if pair.low else ()))
         if not ranking.compared(pair.old, pair.new):
             mark = mark.noting(figures.NOT_COMPARED)
-        verdict, ratio = bisection.change(pair).replace(" the time", "").split(", ")
+        verdict, _, ratio = bisection.change(pair).replace(" the time", "").partition(", ")
         if pair.is_unsure:
             mark, verdict = mark.noting(verdict), ""
         return rows.Entry(name, mark, int(bool(pair.verdict)), ratio, verdict)

@@ -61,7 +61,7 @@ class History:
         if not (anchor and self.as_ratios):
             return "time per batch, on a log scale"
         time = " ".join(figures.time(times.shown(anchor), anchor.kind)).rstrip()
-        return f"time over that of {histories.label(anchor, self.line.key)}, on a log scale. 1× is {time}"
+        return f"time relative to {histories.label(anchor, self.line.key)}, on a log scale. 1× is {time}"
 
     def _mark(self, point: history.Point) -> Mark:
         mark = marks.unplaced(point.record) if self.as_ratios else marks.of_time(point.record)

@@ -15,7 +15,7 @@ from mlbench.results import quality, times
 from mlbench.results.records import Record
 
 # These notes are about figures that no picture shows.
-OTHER_NOTES = ("latency", "latency_load", "profile", "not_kept")
+OTHER_NOTES = ("latency", "latency_load", "latency_clock", "profile", "not_kept")
 UNCHECKED = figures.AGAINST["none"]
 # An axis reaches this factor beyond its middle. One that only spanned the noise would make it look eventful.
 LEAST_SPAN = 1.1

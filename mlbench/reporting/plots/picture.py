@@ -40,7 +40,9 @@ def of_sweep(archive: Archive, choice: Choice, form: str) -> bytes:
         sheet.paragraph(" ".join(dict.fromkeys(sentence for chart in charts for sentence in chart.legend)))
         if left_out := [name for name, record in cases if id(record) not in drawn]:
             which = fonts.shortened(listed(left_out, "; "), LONGEST_REMARK)
-            sheet.paragraph(f"Not drawn, having no place on these axes ({len(left_out):,}): {which}.")
+            sheet.paragraph(
+                f"Not drawn, as they are on none of these charts' axes ({len(left_out):,}): {which}."
+            )
         if len(records) < len(archive.records):
             whole = counted(len(archive.records), "case")
             sheet.paragraph(
@@ -53,7 +55,7 @@ def of_sweep(archive: Archive, choice: Choice, form: str) -> bytes:
 def of_bisection(archive: Archive, found: Bisection, choice: Choice, form: str) -> bytes:
     if choice.kind not in (None, "history", "ratios") or choice.x or choice.y:
         raise ConfigError(
-            "A bisection is drawn as the ratios of its pairs, so it has no times or scaling curve."
+            "A bisection is always drawn as the ratios of its pairs. Leave out --kind, --x and --y."
         )
     # Each pair is an experiment of its own, so the flags go by benchmark and axes alone.
     picked = {r.workload for r in choosing.selected(archive.records, choice)}
@@ -73,7 +75,7 @@ def of_bisection(archive: Archive, found: Bisection, choice: Choice, form: str) 
             sheet.y += MARGIN
         if len(searches) < len(found.searches):
             sheet.paragraph(f"Only a part of the bisection, picked with {plain(choice.narrowing)}.")
-        sheet.paragraph("Each pair was timed by itself. Its interval allows for stopping once it was clear.")
+        sheet.paragraph("Each pair was timed by itself until the answer was clear. Intervals allow for that.")
         cases = [(plain(record.experiment), record) for record in records]
         _caption(sheet, replace(archive, records=tuple(records)), cases, findings.problems(archive))
         return sheet.content()
@@ -84,7 +86,7 @@ def _caption(sheet: Sheet, shown: Archive, cases: findings.NamedCases, problems:
     failures = [f"{each.heading} ({each.where}): {each.lines[0]}" for each in findings.failures(cases)]
     kinds = {note for record in shown.records if record.status == "ok" for note in marks.notes(record)}
     first = {each.heading: each for each in reversed(findings.notes(cases)) if each.heading in kinds}
-    notes = [f"{kind}, as for {each.cases[0][0]}: {each.lines[0]}" for kind, each in sorted(first.items())]
+    notes = [f"{kind} (such as {each.cases[0][0]}): {each.lines[0]}" for kind, each in sorted(first.items())]
     for remarks in failures, notes:
         for remark in remarks[:MOST_REMARKS]:
             sheet.paragraph(fonts.shortened(remark, LONGEST_REMARK))
@@ -104,12 +106,12 @@ def _legend(records: Sequence[Record]) -> Iterator[str]:
         yield "Bars are 95% intervals."
     if not all(bounded):
         yield "A case that was timed in one process has no interval."
-    yield "A hollow point has a caveat."
+    yield "A hollow point has a caveat, which is named beside it or below its chart."
     if times.by_mean(*timed):
         yield "Times are medians, or means where a case stalls."
     if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in timed):
         yield "A decode time is per step."
     if any(map(quality.lossy, timed)):
-        yield f"A {qualities.LOSSY} case is held only to a quality budget."
+        yield f"A {qualities.LOSSY} case gives up some accuracy, and is held only to a quality budget."
     if any(r.check.against == "none" or (r.ratio and r.ratio.checked is False) for r in timed):
         yield f"A case that is {marks.UNCHECKED} or {figures.NOT_COMPARED} may do other work than the rest."

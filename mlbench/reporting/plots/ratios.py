@@ -42,7 +42,7 @@ class Ratios:
         label = "time per batch, on a log scale"
         if self.as_ratios:
             baseline = fonts.shortened(section.baseline or "", rows.LONGEST_NAME)
-            label = f"time over that of {baseline}, on a log scale: below 1× is faster"
+            label = f"time relative to {baseline}, on a log scale: below 1× is faster"
             title, rivals = overview.overall(section)
             if rivals:
                 groups.append(rows.Group(title, list(map(self._overall, rivals))))

@@ -8,6 +8,7 @@ from mlbench.reporting.plots import fonts, marks
 from mlbench.reporting.plots.marks import Mark
 from mlbench.reporting.plots.sheet import (
     FAILURE,
+    FAINT,
     INK,
     LEADING,
     MARGIN,
@@ -66,12 +67,13 @@ def draw(sheet: Sheet, groups: Sequence[Group], label: str, as_ratios: bool) -> 
 
     top, rows = sheet.y, iter(cells)
     placed: dict[int, list[tuple[float, Mark]]] = {}
-    bands = []
+    bands, starts = [], []
     for group, detail in zip(groups, shapes, strict=True):
         start = sheet.y
         y = start + PADDING
         for entry in group.entries:
             name, *others = next(rows)
+            starts += [y] if entry is not group.entries[0] else []
             colours = INK, INK, SOFT, FAILURE if entry.mark.failed else WARNING
             placed.setdefault(entry.index, []).append((y + NORMAL * 0.65, entry.mark))
             columns = zip(others, xs, colours, strict=True)
@@ -84,6 +86,9 @@ def draw(sheet: Sheet, groups: Sequence[Group], label: str, as_ratios: bool) -> 
     for start, end in bands[::2]:
         beyond = (MARGIN / 2 - left) / width, (ROOM + MARGIN * 1.5 - left) / width
         axes.axhspan(start, end, *beyond, color=BAND, linewidth=0, zorder=0, clip_on=False)
+    # Where names wrap, a rule shows which lines belong to one point.
+    for y in starts if any(len(row[1]) > 1 for row in cells) else ():
+        axes.axhline(y, (xs[0] - left) / width, 1, color=FAINT, linewidth=0.6, zorder=1, clip_on=False)
     every = [entry.mark for _, entry in entries]
     if as_ratios:
         marks.scale(axes, "x", [Mark(1.0), *every], marks.ratio_tick, width)

@@ -57,7 +57,8 @@ class Scaling:
             return None
         if None in units or len(units) > 1:
             raise ConfigError(
-                f"--y throughput: the cases of {self.curve.title} do not all count the same items."
+                f"--y throughput: the cases of {self.curve.title} do not all count the same items. "
+                "Use --y time."
             )
         return units.pop()
 
