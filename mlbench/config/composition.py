@@ -208,6 +208,10 @@ class Configs:
                 raise override.place.error(
                     override.key, "Hydra's own settings take one value; run mlbench once for each"
                 )
+            group = override.key.partition("@")[0]
+            # Hydra would take `+hydra/NAME=x` for a new key of the job's config.
+            if group.startswith("hydra/") and not self.hydra.loader.get_group_options(group):
+                raise override.place.error(override.text, f"there are no configs in conf/{group}")
         groups = [each for each in overrides if self._is_group(each)]
         hydras = [each for each in overrides if is_hydras(each)]
         added = [each for each in groups if each.prefix == "+"]

@@ -212,6 +212,8 @@ class HydraLoader:
         # Hydra reports a malformed defaults list with a ValueError.
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             message = (str(error) or str(error.__cause__)).partition("Config search path:")[0].strip()
+            if message.startswith("Error merging") and error.__cause__:
+                message += f": {str(error.__cause__).splitlines()[0]}"
             self._check_groups(message)
             raise ConfigError(f"{self._suspects()}{message.expandtabs(2)}") from error
 

@@ -125,6 +125,7 @@ def test_cfg_prints_every_setting_at_its_default(project):
         ("hydra/launcher=nothing", "joblib"),
         ("hydra/launcher=basic,joblib", "one value"),
         ("hydra.launcher.n_jobs=2", "n_jobs"),
+        ("hydra.mode=multirun", "MULTIRUN"),
     ],
 )
 def test_a_bad_override_is_named(project, override, expected):

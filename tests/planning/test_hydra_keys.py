@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import yaml
 from hydra.conf import HydraConf
 from omegaconf import OmegaConf
 
-from mlbench.config import display
+from mlbench.config import display, hydra_keys
 from mlbench.config.composition import Configs
 from mlbench.config.library import Library
 from mlbench.config.reading.nested import leaves, merged, under
@@ -90,6 +91,13 @@ def test_the_table_has_every_key_of_hydras(project):
     assert [key for key, _ in leaves(composed) if not any(f"{key}.".startswith(f"{k}.") for k in known)] == []
 
 
+def test_the_manual_has_every_key():
+    page = (Path(__file__).parents[2] / "docs/reference/experiments.md").read_text()
+    named = [f"hydra.{key}" for key in re.findall(r"`([\w.]+)`", page.partition("## Hydra's own keys")[2])]
+    known = [*hydra_keys.APPLIED, *hydra_keys.WITHOUT_LAUNCHER, *hydra_keys.UNAPPLIED]
+    assert [key for key in known if not hydra_keys.section(key, named)] == []
+
+
 @pytest.mark.parametrize("where", ["the command line", "a file", "a defaults list"])
 @pytest.mark.parametrize("key", KEYS)
 def test_a_key_is_applied_or_refused(project, key, where):
@@ -136,6 +144,7 @@ def test_deleting_a_part_of_hydras_config_gives_a_plan_or_a_message(project, key
 def test_hydras_groups_count_like_its_keys(project):
     project.write(json.dumps(RELU))
     assert "hydra.job_logging has no effect" in project.sweep("hydra/job_logging=stdout").warnings[0]
+    assert "no configs in conf/hydra/callbacks" in project.error("+hydra/callbacks=mine")
     project.write("# @package hydra\nrun: {dir: there}\nsweep: {subdir: .}", "hydra/output/mine.yaml")
     assert project.sweep("hydra/output=mine").out == Path("there")
     project.write("# @package hydra.job\nchdir: true", "site/moves.yaml")

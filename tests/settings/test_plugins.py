@@ -90,4 +90,7 @@ def test_a_part_that_lacks_a_member_is_named(user):
     user.write("plugin/mlbench_mine/training.py", "trainer = None")
     user.write("conf/experiment/one.yaml", "benchmarks: {abs: {op: abs, inputs: {x: [4]}}}")
     (record,) = user.sweeps("+experiment=one", "backend=mine", "mode=train", status=1)
-    assert record["reason"] == "mlbench_mine.training is no TrainingPart: it lacks mean_squared_error"
+    assert (
+        record["reason"]
+        == "mlbench_mine.training does not implement TrainingPart: it lacks mean_squared_error"
+    )

@@ -121,7 +121,7 @@ class Scope:
         if isinstance(value, float) and not math.isfinite(value):
             raise Invalid(key, f"{value} is not allowed; use a finite number")
         if value == REQUIRED:
-            raise Invalid(key, f"it has no value yet ({REQUIRED}); give one, as in {key}=8")
+            raise Invalid(key, f"it has no value yet ({REQUIRED}); give one, as in {key}=VALUE")
         if isinstance(value, str) and "${" in value:
             value = self._interpolated(value, key)
         if isinstance(value, str):

@@ -110,10 +110,13 @@ class Code:
             )
         program.imports = importer().brought_in()
         if not self.working_tree and (hidden := importer().shadowed()):
-            program.caveats["shadowed"] = "; ".join(
-                f"{name} was imported from {program.imports[name]['path']}, "
-                f"which hides a different copy that is installed at {place}"
-                for name, place in hidden.items()
+            program.caveats["shadowed"] = (
+                "; ".join(
+                    f"{name} was imported from {program.imports[name]['path']}, "
+                    f"which hides a different copy that is installed at {place}"
+                    for name, place in hidden.items()
+                )
+                + ". To time the installed copy, run mlbench from another folder"
             )
 
     def unarchived(self) -> list[str]:
