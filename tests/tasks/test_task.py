@@ -73,9 +73,9 @@ def judged():
         ("scores.test", lambda score: score + 1 / 300, "test split: it claims an accuracy"),
         ("scores.validation", lambda scores: scores * 1.01, "validation split: it claims an accuracy"),
         ("scores.validation", lambda scores: np.append(scores, scores[-1]), "it trained on after epoch"),
-        ("logits.test", lambda logits: logits * 1.01, "test split: out.0"),
+        ("logits.test", lambda logits: logits * 1.01, "test split: output 0"),
         ("logits.test", lambda logits: logits[:-1], "has the shape"),
-        ("checkpoint.layer0/weight", lambda weight: weight * 0.99, "validation split: out.0"),
+        ("checkpoint.layer0/weight", lambda weight: weight * 0.99, "validation split: output 0"),
         ("grad.head/weight", lambda gradient: gradient * 2, "the first steps"),
     ],
 )
