@@ -30,7 +30,7 @@ settings.load_profile("seeded")
 SLOW = (
     *("keras/test_layers", "models/test_loops", "models/test_recurrent", "models/test_shards"),
     *("models/test_training", "tasks/test_task", "usercode/", "profiles/test_frameworks", "test_docs"),
-    "test_guide",
+    *("test_guide", "planning/test_hydra_keys.py::test_a_key_is_applied"),
     *(f"backends/test_{name}." for name in harness.SHARED),
     *("running/test_doctor", "running/test_launchers", "running/test_surviving", "archives/"),
     *("popart/test_commands", "popart/test_python38", "popart/test_backend", "reporting/test_report"),

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -81,7 +82,10 @@ def _plain(value: Any, key: str) -> Any:
 
 def planned(words: Sequence[str], inline: Inline | None) -> Sweep:
     with _planning:
-        return plan(words, inline=inline)
+        sweep = plan(words, inline=inline)
+    for text in sweep.warnings:
+        warnings.warn(text, stacklevel=3)
+    return sweep
 
 
 def carry_out(assignment: Assignment, launcher: Launcher | None, progress: bool) -> Archive:

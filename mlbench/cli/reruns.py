@@ -11,6 +11,7 @@ from mlbench.config.composition import Configs
 from mlbench.config.hydra_loader import Launcher
 from mlbench.config.library import Library
 from mlbench.errors import ConfigError
+from mlbench.reporting.text import printable
 from mlbench.results.archive import load
 from mlbench.sweeps import reruns
 from mlbench.sweeps.bisection.running import NO_LAUNCHER, is_bisection
@@ -60,4 +61,7 @@ def _where(overrides: list[str]) -> tuple[Path | None, Launcher | None]:
                 f"{override}: an archive's plan is fixed. Only out=DIR and hydra/launcher=NAME can be given. "
                 "To change a setting, run a new sweep."
             )
-    return out, Configs(Library()).launcher(rest) if rest else None
+    launcher, warnings = Configs(Library()).rerun(rest) if rest else (None, [])
+    for warning in warnings:
+        console(stderr=True).print(printable(warning))
+    return out, launcher

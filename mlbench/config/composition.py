@@ -70,16 +70,15 @@ class Configs:
             overrides.insert(0, Override("experiment", (inline.name,), "+"))
         return list(self._compose(self._last_of_each(overrides)))
 
-    def launcher(self, texts: Sequence[str]) -> Launcher | None:
-        """For running a plan that exists, where Hydra's overrides can choose nothing else."""
+    def rerun(self, texts: Sequence[str]) -> tuple[Launcher | None, list[str]]:
+        """The launcher for a plan that exists, and a warning for each override that asks for more."""
         (composition,) = self.compose(texts)
+        warnings = list(composition.warnings)
         for override in map(words.parse, texts):
             if hydra_keys.section(override.key, hydra_keys.OF_THE_PLAN):
-                problem = "an archive's plan is fixed. Only out=DIR and a launcher can be given"
-                raise override.place.error(override.key, problem)
-        for warning in composition.warnings:
-            raise ConfigError(f"{warning} Leave it out.")
-        return composition.launcher
+                problem = "an archive's plan is fixed, and only out=DIR names its folder"
+                warnings.append(f"{override.place}: {override.key} is not applied: {problem}.")
+        return composition.launcher, warnings
 
     def preset(self, group: str, name: str) -> dict[str, Any]:
         """The checked settings, by dotted key, that `group=name` stands for."""

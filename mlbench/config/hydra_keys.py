@@ -16,11 +16,11 @@ from mlbench.errors import unknown
 
 
 class Unapplied(NamedTuple):
+    """A key that is refused with a warning. The sweep goes on, so that files with such keys keep working."""
+
     advice: str
     # The values that ask for what mlbench does anyway.
     harmless: tuple[Any, ...] = ()
-    # Whether a run without it would mislead. If not, it gets a warning, and shared boilerplate still runs.
-    stops: bool = True
 
 
 FOLDERS = ("hydra.sweep.dir", "hydra.run.dir")
@@ -46,7 +46,7 @@ WITHOUT_LAUNCHER = {
     ),
 }
 _LOGS = "mlbench does not use Python's logging. What each case prints is in the archive's logs folder"
-_HELP = Unapplied("mlbench has its own --help. To describe an experiment, use `description`", stops=False)
+_HELP = Unapplied("mlbench has its own --help. To describe an experiment, use `description`")
 _FILLED = Unapplied("Hydra fills this in itself, so it can only be read. Remove it")
 UNAPPLIED = {
     "hydra.job.chdir": Unapplied(
@@ -54,17 +54,16 @@ UNAPPLIED = {
         "and give your code full paths for the files that it writes",
         (None, False),
     ),
-    "hydra.mode": Unapplied("every run of mlbench is a sweep", (None, "MULTIRUN"), stops=False),
+    "hydra.mode": Unapplied("every run of mlbench is a sweep", (None, "MULTIRUN")),
     "hydra.sweep.subdir": Unapplied(
         "a sweep writes one archive, with no folder per job. Name its folder with out=FOLDER",
         ("${hydra.job.num}", "${hydra:job.num}", ".", ""),
-        stops=False,
     ),
     "hydra.output_subdir": Unapplied(
-        "the archive keeps the config in plan.json. To print it, use --cfg job", (None, ".hydra"), stops=False
+        "the archive keeps the config in plan.json. To print it, use --cfg job", (None, ".hydra")
     ),
-    "hydra.verbose": Unapplied(_LOGS, (False, None, []), stops=False),
-    **dict.fromkeys(("hydra.job_logging", "hydra.hydra_logging"), Unapplied(_LOGS, stops=False)),
+    "hydra.verbose": Unapplied(_LOGS, (False, None, [])),
+    **dict.fromkeys(("hydra.job_logging", "hydra.hydra_logging"), Unapplied(_LOGS)),
     **dict.fromkeys(("hydra.help", "hydra.hydra_help"), _HELP),
     **dict.fromkeys(("hydra.job.id", "hydra.job.num", "hydra.job.override_dirname"), _FILLED),
     **dict.fromkeys(("hydra.job.config_name", "hydra.runtime", "hydra.overrides"), _FILLED),
@@ -116,7 +115,7 @@ class Node:
         return not str(self.get("hydra.launcher._target_") or ".BasicLauncher").endswith(".BasicLauncher")
 
     def check(self) -> Iterator[str]:
-        """Raises ConfigError for a key that stops the sweep, and yields a warning for one that does not."""
+        """A warning for each key that is not applied. An unknown key or sweeper raises ConfigError."""
         if not str(self.get("hydra.sweeper._target_")).endswith(".BasicSweeper"):
             raise self.places.get("hydra.sweeper._target_", COMMAND_LINE).error(
                 "hydra/sweeper",
@@ -135,16 +134,14 @@ class Node:
                 raise place.error(key, unknown("Hydra key", key, [*APPLIED, *rules]))
             if self.get(found) in rules[found].harmless:
                 continue
-            if rules[found].stops:
-                raise place.error(found if rules[found].harmless else key, rules[found].advice)
-            yield f"{found} has no effect: {rules[found].advice}."
+            yield f"{place}: {found} is not applied: {rules[found].advice}."
 
     def lost(self, layers: Sequence[Layer]) -> Iterator[str]:
         """Warnings. Hydra merges the files of its own groups first, and its defaults over them."""
         for layer in (each for each in layers if each.name.startswith("hydra/")):
             for key, value, place in _of_layer(layer):
                 if self.places.get(key) == place and section(key, HAVE_DEFAULTS) and self.get(key) != value:
-                    yield f"{key} has no effect in {place}: Hydra's default wins. Set it in an experiment."
+                    yield f"{place}: {key} is not applied: Hydra's default wins. Set it in an experiment."
 
     def implied(self) -> Iterator[Override]:
         """The overrides that it stands for: its sweeper's params, and its folder as `out`."""

@@ -12,6 +12,7 @@ import yaml
 from hydra.conf import HydraConf
 from omegaconf import OmegaConf
 
+import mlbench
 from mlbench.config import display, hydra_keys
 from mlbench.config.composition import Configs
 from mlbench.config.library import Library
@@ -51,16 +52,15 @@ KEYS = {
     ),
     "sweeper._target_": ("their.Sweeper", STOPS),
     "sweeper.n_trials": (3, STOPS),
-    "launcher.n_jobs": (2, STOPS),
-    "callbacks": ({"mine": {"_target_": "their.Callback"}}, STOPS),
-    "job.chdir": (True, STOPS),
-    "job.num": (3, STOPS),
+    "callbacks": ({"mine": {"_target_": "their.Callback"}}, WARNS),
+    "job.chdir": (True, WARNS),
+    "job.num": (3, WARNS),
     "no_such_key": (1, STOPS),
-    **dict.fromkeys(("job.id", "job.override_dirname", "job.config_name"), ("x", STOPS)),
-    **{f"runtime.{key}": ("x", STOPS) for key in ("version", "version_base", "cwd", "output_dir")},
-    "runtime.config_sources": ([], STOPS),
-    "runtime.choices": ({"measure": "quick"}, STOPS),
-    **dict.fromkeys(("overrides.hydra", "overrides.task"), (["seed"], STOPS)),
+    **dict.fromkeys(("job.id", "job.override_dirname", "job.config_name"), ("x", WARNS)),
+    **{f"runtime.{key}": ("x", WARNS) for key in ("version", "version_base", "cwd", "output_dir")},
+    "runtime.config_sources": ([], WARNS),
+    "runtime.choices": ({"measure": "quick"}, WARNS),
+    **dict.fromkeys(("overrides.hydra", "overrides.task"), (["seed"], WARNS)),
     "mode": ("RUN", WARNS),
     "verbose": (True, WARNS),
     **dict.fromkeys(("sweep.subdir", "output_subdir"), ("x", WARNS)),
@@ -103,16 +103,23 @@ def test_the_manual_has_every_key():
 def test_a_key_is_applied_or_refused(project, key, where):
     value, outcome, *more = KEYS[key]
     words = [*set_in(project, where, key, value), *more]
+    place = {"the command line": "command line", "a file": "mine.yaml"}.get(where, "site.yaml")
     if outcome == STOPS:
         message = project.error(*words).replace("hydra/sweeper", "hydra.sweeper._target_")
         assert f"hydra.{key}" in message
-        assert {"the command line": "command line", "a file": "mine.yaml"}.get(where, "site.yaml") in message
+        assert place in message
     elif outcome == WARNS:
         (warning,) = project.sweep(*words).warnings
-        assert warning.startswith(f"hydra.{key.partition('.')[0]}") and "has no effect" in warning
+        assert re.search(rf"{place}.*: hydra\.{key.partition('.')[0]}\S* is not applied: ", warning)
     else:
         sweep = project.sweep(*words)
         assert outcome(sweep) and not sweep.warnings
+
+
+def test_the_basic_launcher_has_no_settings(project):
+    assert "hydra.launcher.n_jobs" in project.error(*set_in(project, "a file", "launcher.n_jobs", 2))
+    forced = set_in(project, "the command line", "launcher.n_jobs", 2)
+    assert "hydra.launcher is not applied" in project.sweep(*forced).warnings[0]
 
 
 def test_what_mlbench_does_anyway_is_accepted_in_silence(project):
@@ -143,17 +150,17 @@ def test_deleting_a_part_of_hydras_config_gives_a_plan_or_a_message(project, key
 
 def test_hydras_groups_count_like_its_keys(project):
     project.write(json.dumps(RELU))
-    assert "hydra.job_logging has no effect" in project.sweep("hydra/job_logging=stdout").warnings[0]
+    assert "hydra.job_logging is not applied" in project.sweep("hydra/job_logging=stdout").warnings[0]
     assert "no configs in conf/hydra/callbacks" in project.error("+hydra/callbacks=mine")
     project.write("# @package hydra\nrun: {dir: there}\nsweep: {subdir: .}", "hydra/output/mine.yaml")
     assert project.sweep("hydra/output=mine").out == Path("there")
     project.write("# @package hydra.job\nchdir: true", "site/moves.yaml")
-    assert "moves.yaml, line 2: hydra.job.chdir" in project.error("+site=moves")
+    assert "moves.yaml, line 2: hydra.job.chdir" in project.sweep("+site=moves").warnings[0]
     project.write("# @package _global_\nthreads: 1", "hydra/env/site.yaml")
     assert "site.yaml, line 2: threads" in project.error("hydra/env=site")
     project.write("# @package hydra.job\nchdir: true", "hydra/env/site.yaml")
     assert (
-        "hydra.job.chdir has no effect in conf/hydra/env/site.yaml"
+        "conf/hydra/env/site.yaml, line 2: hydra.job.chdir is not applied"
         in project.sweep("hydra/env=site").warnings[0]
     )
 
@@ -200,9 +207,14 @@ def test_a_launcher_calls_the_callbacks(project, monkeypatch):
 
 @pytest.mark.parametrize("word", ["hydra.run.dir=x", "+hydra.job.env_set.A=1", "hydra.verbose=true"])
 def test_a_rerun_takes_a_launcher_and_no_other_key(project, word):
-    assert Configs(Library()).launcher([JOBLIB, "hydra.job.chdir=false"])
-    with pytest.raises(ConfigError, match=word.lstrip("+").partition("=")[0]):
-        Configs(Library()).launcher([JOBLIB, word])
+    launcher, (warning,) = Configs(Library()).rerun([JOBLIB, "hydra.job.chdir=false", word])
+    assert launcher and f"{word.lstrip('+').partition('=')[0]} is not applied" in warning
+
+
+def test_python_gets_the_warnings(project):
+    with pytest.warns(UserWarning, match="hydra.job.chdir is not applied") as caught:
+        mlbench.run(RELU, ["hydra.job.chdir=true", "measure=quick"])
+    assert caught[0].filename == __file__
 
 
 def test_references_resolve_as_in_a_hydra_app(project):
