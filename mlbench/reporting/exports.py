@@ -28,8 +28,8 @@ from mlbench.results.records import Record
 FORMULA = re.compile(r"\s*[=+\-@]")
 LEGEND = (
     "Times are medians per batch, or means where a note says that a case stalls. A ratio is the time divided "
-    "by the baseline's, where the two were shown to compute the same. The check is what the outputs were "
-    "compared with, and their error."
+    "by the baseline's, from samples taken side by side, where the two were shown to compute the same. The "
+    "check is what the outputs were compared with, and their error."
 )
 INTERVALS_LEGEND = (
     "± and brackets give 95% intervals. Bold marks the fastest, where its ratio to every other contender "

@@ -129,9 +129,12 @@ def filtered(tab, terms):
 
 
 def places(tab, selector):
-    """Where points lie on a chart of rows, by the first and last ticks' labels."""
+    """Where points lie on a chart of rows, by the labels of its outer ticks, and to a pixel or so."""
     section = selector.split()[0]
-    left = "all => all.map(each => parseFloat(each.style.left))"
+    left = """all => all.map((each) => {
+        const { left, width } = each.getBoundingClientRect();
+        return each.matches('.interval') ? left : left + width / 2;
+    })"""
     ticks = tab.locator(f"{section} .axis:last-child .tick")
     (low, *_, high), (start, *_, end) = ticks.all_text_contents(), ticks.evaluate_all(left)
     low, high = (float(label.split()[0].rstrip("×")) for label in (low, high))
@@ -147,8 +150,8 @@ def test_the_page_draws_sorts_and_filters(opened):
         assert tab.locator(f"#{chart} .point").count() > 0
     assert not tab.is_visible("#quality")
     ratios = [r.ratio for r in records if r.ratio and r.ranked]
-    assert places(tab, "#ratios .point") == pytest.approx([each.value for each in ratios], rel=1e-4)
-    assert places(tab, "#ratios .interval") == pytest.approx([each.low for each in ratios], rel=1e-4)
+    assert places(tab, "#ratios .point") == pytest.approx([each.value for each in ratios], rel=2e-3)
+    assert places(tab, "#ratios .interval") == pytest.approx([each.low for each in ratios], rel=2e-3)
     assert "It took over 600 s." in tab.inner_text("#failures")
     assert "Simulated CPU" in tab.inner_text("#environment")
 
@@ -173,7 +176,7 @@ def test_the_page_has_the_percentiles_that_are_known(opened):
         "p50 2.000 ms (2.000–2.000) p99 20.00 ms (20.00–20.00)",
         "p50 1.000 ms (1.000–1.000) no p99",
     ]
-    assert places(tab, "#latency .point") == pytest.approx([2, 20, 1], rel=1e-4)
+    assert places(tab, "#latency .point") == pytest.approx([2, 20, 1], rel=2e-3)
     assert "Latency" in texts(tab, "nav a")
 
 
@@ -240,8 +243,8 @@ def test_a_language_model_is_drawn_in_tokens_a_second_and_by_its_divergence(open
     ]
     tab = opened(records)
     rates = [each.items_per_second for each in records]
-    assert places(tab, "#tokens .point") == pytest.approx(rates, rel=1e-4)
-    assert places(tab, "#tokens .interval") == pytest.approx([1 / r.seconds.high for r in records], rel=1e-4)
+    assert places(tab, "#tokens .point") == pytest.approx(rates, rel=2e-3)
+    assert places(tab, "#tokens .interval") == pytest.approx([1 / r.seconds.high for r in records], rel=2e-3)
     assert texts(tab, "#tokens h3")[0] == "chat prompt_tokens=64 (decode)"
     assert texts(tab, "#tokens .figures")[0] == "48.4 tokens/s (48.1–48.7) 20.65 ms a step 12.0 GB/s"
     assert "KL 0.23" in tab.inner_text("[data-contender=int4]")
@@ -322,7 +325,7 @@ def test_a_bisection_opens_with_its_own_verdicts_and_intervals(opened):
     tab = opened([*earlier, old, new], bisection=Bisection([(line, search)], 0.05))
     assert (tab.inner_text("h1"), texts(tab, "nav a")[0]) == ("Bisection of conv", "Bisection")
     assert texts(tab, "#conclusion .name") == ["a to b", f"b to {HOSTILE}"]
-    assert places(tab, "#conclusion .interval") == pytest.approx([0.9, 1.5], rel=1e-4)
+    assert places(tab, "#conclusion .interval") == pytest.approx([0.9, 1.5], rel=2e-3)
     assert "Change number 1" in tab.inner_text("#conclusion")
     assert tab.input_value("#section").startswith("confirmation") and not tab.is_visible("#history")
 

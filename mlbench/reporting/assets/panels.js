@@ -91,7 +91,7 @@ const panels = (() => {
       }),
     }));
     find("#ratios-title").textContent = key === "ratio" ? "Ratios" : "Times";
-    find("#ratios-what").textContent = key === "ratio" ? `Each contender's time divided by that of the baseline, ${baseline} (the dashed line).` : "Time per batch.";
+    find("#ratios-what").textContent = key === "ratio" ? `Each contender's time divided by that of the baseline, ${baseline} (the dashed line). It comes from samples taken side by side, so it can differ from the quotient of the two times shown.` : "Time per batch.";
     find("#ratios-missing").textContent = baseline && without ? `The baseline has no usable time in ${counted(without, "workload")}, so there are no ratios there.` : "";
     drawRows(view, "ratios", groups, key, key === "ratio" ? "below 1× is faster" : "time per batch", ratios);
   }
@@ -186,8 +186,8 @@ const panels = (() => {
     const timed = cases.filter((each) => each.samples?.length);
     frames("samples", timed.length ? [""] : []).forEach((plot) => charts.samples(plot, timed, data.sampleScale, section.lines.length > 0));
     find("#samples dl").replaceChildren(...cases.filter((each) => each === chosen || section.ends.includes(each.contender)).flatMap((each) => {
-      const lines = [each.messages, ...each.facts.map((fact) => fact.join(": "))].filter(Boolean);
-      return lines.length ? [element("dt", {}, each.contender), element("dd", {}, element("pre", {}, lines.join("\n")))] : [];
+      const lines = [...each.messages.split("\n"), ...each.facts.map((fact) => fact.join(": "))].filter(Boolean);
+      return lines.length ? [element("dt", {}, each.contender), element("dd", {}, ...lines.map((line) => element("pre", {}, line)))] : [];
     }));
   }
 
