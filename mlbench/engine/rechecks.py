@@ -173,7 +173,7 @@ class Rechecks:
         if later.difference(new.evidence, checks.results(run)):
             return None
         return (
-            "it remembers its result: when the values in its inputs changed, it returned the old result. "
+            "it remembers its result: when the values in its inputs changed, it returned the same result. "
             "Compute the result in every call, before the call returns"
         )
 

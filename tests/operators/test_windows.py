@@ -102,5 +102,5 @@ def test_a_backend_that_knows_neither_argument_gets_the_windows_as_padding():
 
 
 def test_same_takes_no_output_padding():
-    with pytest.raises(Invalid, match="give the padding as numbers"):
+    with pytest.raises(Invalid, match="give padding as numbers"):
         Local(definition("conv2d_transpose", FILTERED, stride=2, padding="same", output_padding=1))

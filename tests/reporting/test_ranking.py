@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from mlbench.reporting import exports, findings, overview, page
+from mlbench.reporting import exports, findings, overview, page_data
 from mlbench.reporting.sections import arrange
 from mlbench.results import tidy
 from mlbench.results.ranking import fastest
@@ -42,7 +42,7 @@ def test_every_view_shows_the_mean_of_a_case_that_stalls():
     stalls = stalling(steady, 4)
     for text in shown([stalls]), exports.as_markdown(archive([stalls])).decode():
         assert re.search(r"4\.00\d* s ±0\.\d%", text)
-    drawn = page._case(arrange([stalls])[0].rows[0], stalls)["time"]
+    drawn = page_data._case(arrange([stalls])[0].rows[0], stalls)["time"]
     assert 3.9 < drawn["low"] < drawn["value"] < drawn["high"] < 4.1
     assert findings.bound(stalls).share == pytest.approx(0.25, rel=0.01)
     assert re.search(r"1\.00\d* s ±", shown([changed(stalls, notes={})]))

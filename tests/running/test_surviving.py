@@ -16,8 +16,8 @@ FATES = {
     "killed": ("oom", "memory"),
     "greedy": ("oom", "out of memory"),
     "garbled": ("error", "caf"),
-    "wrong": ("mismatch", "out.0"),
-    "stale": ("mismatch", "out.0"),
+    "wrong": ("mismatch", "output 0"),
+    "stale": ("mismatch", "output 0"),
 }
 
 
