@@ -26,9 +26,8 @@ lint: .venv/test.installed
 	$(BIN)/lint-imports --no-logo
 
 docs: .venv/test.installed
-	$(BIN)/python docs/tables.py
-	$(BIN)/python docs/operators.py
-	$(BIN)/python docs/commands.py
+	$(BIN)/python -m docs.tables
+	$(BIN)/python -m docs.commands
 
 bench: .venv/test.installed
 	$(INSTALL) pyperf

@@ -1,14 +1,7 @@
-"""Rewrites the manual's tables of operators and models from their records. `make docs` runs it."""
-
-import re
-from pathlib import Path
+"""The rows of the manual's tables of operators and models, from their records."""
 
 from mlbench.graphs.models import MODELS
 from mlbench.graphs.operators import OPERATORS
-
-REFERENCE = Path(__file__).with_name("reference")
-PAGES = [REFERENCE / "operators.md", REFERENCE / "models.md"]
-TABLE = re.compile(r"(<!-- records: (\w+) -->\n)(?:\|.*\n)*")
 
 
 def inputs(operator):
@@ -48,19 +41,3 @@ def models():
 
 
 TABLES = {"operators": operators, "weights": weights, "models": models}
-
-
-def table(name):
-    heading, *rows = TABLES[name]()
-    lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
-    lines.insert(1, "|---" * len(heading) + "|")
-    return "\n".join(lines) + "\n"
-
-
-def updated(page):
-    return TABLE.sub(lambda found: found[1] + table(found[2]), page.read_text(encoding="utf-8"))
-
-
-if __name__ == "__main__":
-    for page in PAGES:
-        page.write_text(updated(page), encoding="utf-8")

@@ -1,14 +1,15 @@
-"""Rewrites the manual's tables of settings from the table in the code. `make docs` runs it."""
+"""Rewrites the manual's generated tables from the code. `make docs` runs it."""
 
 import re
 from pathlib import Path
 from typing import get_args
 
+from docs import operators
 from mlbench.core import catalog
 
 REFERENCE = Path(__file__).with_name("reference")
-PAGES = [REFERENCE / "settings.md", REFERENCE / "backends" / "popart.md"]
-TABLE = re.compile(r"(<!-- settings: (\w+) -->\n)(?:\|.*\n)*")
+PAGES = [REFERENCE / f"{name}.md" for name in ("settings", "backends/popart", "operators", "models")]
+TABLE = re.compile(r"(<!-- (settings|records): (\w+) -->\n)(?:\|.*\n)*")
 BOUNDS = {"gt": "over", "ge": "at least", "lt": "under", "le": "at most"}
 
 
@@ -36,16 +37,22 @@ def values(key):
     return f"{words[0]}, {number} {limits}".strip()
 
 
-def table(section):
-    rows = ["| key | values | |", "|---|---|---|"]
+def settings(section):
+    yield "key", "values", "meaning"
     for key in keys(section):
         row = catalog.ROWS[key]
-        rows.append(f"| `{key}`{' †' * row.if_used} | {values(key)} | {row.help} |")
-    return "\n".join(rows) + "\n"
+        yield f"`{key}`{' †' * row.if_used}", values(key), row.help
+
+
+def table(source, name):
+    heading, *rows = settings(name) if source == "settings" else operators.TABLES[name]()
+    lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
+    lines.insert(1, "|---" * len(heading) + "|")
+    return "\n".join(lines) + "\n"
 
 
 def updated(page):
-    return TABLE.sub(lambda found: found[1] + table(found[2]), page.read_text(encoding="utf-8"))
+    return TABLE.sub(lambda found: found[1] + table(found[2], found[3]), page.read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 @pytest.mark.parametrize("page", tables.PAGES, ids=lambda page: page.stem)
-def test_the_tables_of_settings_are_current(page):
+def test_the_generated_tables_are_current(page):
     assert tables.updated(page) == page.read_text(encoding="utf-8"), "run `make docs`"
 
 

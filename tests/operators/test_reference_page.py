@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from docs import operators as manual
+from docs import operators, tables
 from mlbench.graphs.models import MODELS
 from mlbench.graphs.operators import OPERATORS
 
@@ -13,20 +13,16 @@ RECORDS = [*OPERATORS.values(), *MODELS.values()]
 
 def row(record):
     """The cells of its row in the first generated table of its page."""
-    page = manual.REFERENCE / ("operators.md" if record.name in OPERATORS else "models.md")
-    table = manual.TABLE.search(page.read_text(encoding="utf-8"))[0]
+    page = tables.REFERENCE / ("operators.md" if record.name in OPERATORS else "models.md")
+    table = tables.TABLE.search(page.read_text(encoding="utf-8"))[0]
     (line,) = [line for line in table.splitlines() if line.startswith(f"| `{record.name}` |")]
     return [cell.strip() for cell in line.split("|")[1:-1]]
 
 
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.stem)
-def test_the_tables_are_current(page):
-    assert manual.updated(page) == page.read_text(encoding="utf-8"), "run `make docs`"
-
-
 def test_each_table_is_on_a_page():
-    text = "".join(page.read_text(encoding="utf-8") for page in manual.PAGES)
-    assert sorted(name for _, name in manual.TABLE.findall(text)) == sorted(manual.TABLES)
+    text = "".join(page.read_text(encoding="utf-8") for page in tables.PAGES)
+    found = [name for _, source, name in tables.TABLE.findall(text) if source == "records"]
+    assert sorted(found) == sorted(operators.TABLES)
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
