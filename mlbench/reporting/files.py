@@ -15,6 +15,8 @@ WRITERS = {
 # Formats that no command writes.
 PICTURES = (".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".eps")
 TABLES = (".tsv", ".xls", ".xlsx", ".markdown", ".jsonl", ".tex")
+PACKED = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z")
+OTHERS = (".txt", ".log", ".rst", ".xml", ".yaml", ".yml", ".toml", ".py", ".ipynb", ".doc", ".docx", ".pptx")
 
 
 def check_page(target: Path) -> None:
@@ -26,6 +28,10 @@ def check_page(target: Path) -> None:
         advice = "For a picture, `mlbench plot` writes .png and .svg files."
     elif suffix in TABLES:
         advice = "For a table, `mlbench export` writes .csv, .md and .parquet files."
+    elif suffix in PACKED:
+        advice = "To put the whole archive in one zip file, run `mlbench pack`."
+    elif suffix in OTHERS:
+        advice = "For text, `mlbench export` writes .md and .csv files."
     else:
         return
     raise ConfigError(f"{target}: `mlbench report` writes a web page, so end the name in .html. {advice}")

@@ -22,6 +22,8 @@ LABELS = ("seed", "tag", "variant", "python", "rev", "install")
 class Standing:
     contender: str
     ok: int
+    # How many of those were compared with nothing.
+    unchecked: int
     cases: int
     fastest: int
     # In how many workloads it was not shown to compute what the baseline does.
@@ -86,7 +88,8 @@ def summarise(section: Section) -> Summary:
         uncompared = sum(row.uncompared(row.records[contender]) for row in rows)
         own = [row[contender] for row in shared if contender in row]
         spread = _overall(own) if own else ()
-        standings.append(Standing(contender, len(ok), len(rows), fastest, uncompared, *loss, *spread))
+        counts = len(ok), sum(record.check.against == "none" for record in ok), len(rows)
+        standings.append(Standing(contender, *counts, fastest, uncompared, *loss, *spread))
     return Summary(len(shared), sorted(standings, key=lambda standing: standing.mean or math.inf))
 
 

@@ -50,6 +50,7 @@ def render(archive: Archive, bisection: Bisection | None = None) -> str:
     templates = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
+    templates.tests["approximate"] = page_data.is_approximate
     packages = archive.environment.get("packages") or {}
     return templates.from_string(asset("report.html")).render(
         mark=_mark(archive),
@@ -68,6 +69,7 @@ def render(archive: Archive, bisection: Bisection | None = None) -> str:
         packages=[(plain(name), plain(version)) for name, version in packages.items()],
         ratio=figures.ratio,
         extreme=lambda value: f"{value:.{figures.decimals(value, fewest=3 if value >= 1 else 2)}f}×",
+        can_have_fastest=_can_have_fastest,
         worst_quality=_worst_quality,
         data=page_data.of(sections, conclusion),
         style=asset("report.css"),
@@ -93,6 +95,12 @@ def _title(sections: list[Section], conclusion: dict[str, Any] | None) -> str:
     if conclusion:
         return f"{conclusion['title']} of {listed(list(dict.fromkeys(conclusion['subjects'])))}"
     return ", ".join(dict.fromkeys(section.experiment for section in sections)) or "No records"
+
+
+def _can_have_fastest(section: Section) -> bool:
+    """Being clearly the fastest takes an interval against every other contender."""
+    timed = ([r.seconds for r in row.records.values() if r.ranked and r.seconds] for row in section.rows)
+    return any(row and all(each.low is not None for each in row) for row in timed)
 
 
 def _worst_quality(section: Section, standing: overview.Standing) -> str:

@@ -54,7 +54,8 @@ def _search(line: Line, search: Search) -> dict[str, Any]:
 
 
 def _pair(line: Line, pair: Pair) -> dict[str, Any]:
-    caveats = [qualities.LOSSY] if quality.lossy(pair.old) or quality.lossy(pair.new) else []
+    lossy = quality.lossy(pair.old) or quality.lossy(pair.new)
+    caveats = [qualities.LOSSY] if lossy else []
     if pair.ratio and not ranking.compared(pair.old, pair.new):
         caveats.append(figures.NOT_COMPARED)
     interval = {"low": pair.low, "high": pair.high} if pair.low else {}
@@ -63,6 +64,7 @@ def _pair(line: Line, pair: Pair) -> dict[str, Any]:
         "text": bisection.change(pair),
         "step": bool(pair.verdict),
         "caveats": caveats,
+        "lossy": lossy,
         "ratio": pair.ratio and {"value": pair.ratio, **interval},
     }
 
@@ -121,7 +123,8 @@ def _name(settings: dict[str, Any]) -> str:
 
 def _standing(settings: dict[str, Any], record: Record, answer: dict[str, Any]) -> str:
     time = " ".join(figures.time(times.shown(record))).rstrip()
-    text = f"{_name(settings)}, at {time} a batch"
+    unit = "step" if record.kind == "llm" and record.settings.get("phase") == "decode" else "batch"
+    text = f"{_name(settings)}, at {time} a {unit}"
     if record.items_per_second:
         text += f" ({figures.items(record)})"
     if record.is_baseline:

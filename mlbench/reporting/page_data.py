@@ -1,6 +1,7 @@
 """An archive as the JSON that the report's scripts draw. Each figure comes with the console's text for it."""
 
 import math
+import re
 from typing import Any
 
 from mlbench.reporting import figures, findings, histories, names, overview, qualities
@@ -11,6 +12,7 @@ from mlbench.results import history, quality, times
 from mlbench.results.latency import SHARES
 from mlbench.results.records import Record
 from mlbench.results.tidy import flat
+from mlbench.results.tuning import is_full_precision
 
 # Samples are stored as whole ten-thousandths of their case's time, which takes a quarter of the bytes.
 SAMPLE_SCALE = 10_000
@@ -29,6 +31,11 @@ def of(sections: list[Section], conclusion: dict[str, Any] | None) -> Any:
             "notes": [_finding(each, places) for each in findings.notes(cases)],
         }
     )
+
+
+def is_approximate(record: Record) -> bool:
+    """Whether its quality is worth a chart. A language model has one in full precision too."""
+    return bool(record.quality) and not is_full_precision(record)
 
 
 def _finding(finding: Finding, places: dict[int, int]) -> dict[str, Any]:
@@ -107,8 +114,9 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "uncompared": row.uncompared(record),
         # The words that mark it wherever its time is shown.
         "lossy": _lossy(record),
+        "approximate": is_approximate(record),
         "reason": "\n".join(map(plain, (record.reason or "").splitlines())),
-        "notes": [plain(f"{key}: {text}") for key, text in findings.caveats(record).items()],
+        "notes": [_note(key, text) for key, text in findings.caveats(record).items()],
         "facts": [(plain(key), names.value(value)) for key, value in _facts(record).items()],
         "metrics": {
             plain(key): {"value": value, "text": figures.metric(record, key)}
@@ -122,7 +130,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
 
     if record.status in ("ok", "mismatch"):
         budget = quality.budget(record)
-        figure("check", record.check.error or 0, "budget" if budget else figures.check(record.check))
+        figure("check", record.check.error or 0, qualities.LOSSY if budget else figures.check(record.check))
     for name, text in qualities.texts(record).items():
         figure(name, getattr(record.quality, name), text)
     if record.quality:
@@ -176,6 +184,12 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
             "scopes": _shares(profile.scopes),
         }
     return case
+
+
+def _note(key: str, text: str) -> str:
+    """Without the number that a record appends to a repeated kind of note."""
+    kind = re.sub(r"_\d+$", "", key)
+    return plain(f"{kind}: {text}")
 
 
 def _lossy(record: Record) -> str:

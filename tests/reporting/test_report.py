@@ -241,6 +241,7 @@ def test_a_language_model_is_drawn_in_tokens_a_second_and_by_its_divergence(open
         changed(r, settings={"phase": "decode"}, metrics={"bytes_per_step": 12e9 * r.seconds.median})
         for r in decoding()
     ]
+    records[0] = changed(records[0], notes={"backend_1": "It pads."})
     tab = opened(records)
     rates = [each.items_per_second for each in records]
     assert places(tab, "#tokens .point") == pytest.approx(rates, rel=2e-3)
@@ -258,6 +259,34 @@ def test_a_language_model_is_drawn_in_tokens_a_second_and_by_its_divergence(open
     assert tab.evaluate(f"{plot}.data.map(t => t.y[0])") == [1e-12, 0.23]
     bottom, top = tab.evaluate(f"{plot}.layout.yaxis.range")
     assert top < 0 and tab.evaluate(f"{plot}.layout.shapes[0].y0") == 0.6 < bottom
+    assert "per batch" not in " ".join(texts(tab, "#quality, #scaling, #samples")).lower()
+    assert tab.text_content("#samples .ytitle") == tab.text_content("#quality .xtitle") == "time per step"
+    assert texts(tab, "#samples pre")[0] == "backend: It pads."
+    assert texts(tab, "#cases [data-label=Check]")[1] == "lossy"
+    assert "lossy = " in tab.inner_text("#cases .footnote")
+
+
+def test_a_budget_says_whose_it_is_and_full_precision_alone_has_no_quality_to_show(opened):
+    def chat(experiment, contenders):
+        fields = {"kind": "llm", "quality": {"kl": 1e-11}, "experiment": experiment}
+        lineup = [({"backend": "torch", **each}, 1) for each in contenders]
+        return comparison(np.random.default_rng(0), experiment, lineup, **fields)
+
+    exact, int8, int4 = chat("a", [{"quantize": each} for each in ("none", "int8", "int4")])
+    records = [exact, lossy(int8, 1, {"kl": 0.25}, kl=0.005), lossy(int4, 1, {"kl": 1}, kl=0.24)]
+    records += chat("b", [{"threads": 1}, {"threads": 2}])
+    records += chat("c", [{"dtype": "float32"}, {"dtype": "bfloat16"}])
+    tab = opened(records)
+    plot = "document.querySelector('#quality .js-plotly-plot')"
+    _, *colours = tab.evaluate(f"{plot}.data.map(t => t.marker.color)")
+    assert tab.evaluate(f"{plot}.layout.shapes.map(s => [s.y0, s.label.text, s.line.color])") == [
+        [1, "budget 1 for int4", colours[1]],
+        [0.25, "budget 0.25 for int8", colours[0]],
+    ]
+    assert "int4 lossy KL 0.24 budget 1 " in texts(tab, "#quality .legend li")[2]
+    for group, shown in (2, False), (3, True):
+        tab.select_option("#section", index=group - 1)
+        assert tab.is_visible("#quality") == ("Worst quality" in tab.inner_text(f"#summary-{group}")) == shown
 
 
 def test_the_quality_chart_keeps_text_as_text_and_takes_nothing_unchecked_for_exact(opened):
@@ -462,7 +491,36 @@ def test_with_one_process_no_caption_promises_an_interval(opened):
 def test_a_point_without_an_interval_does_not_pass_for_a_precise_one(opened):
     rng = np.random.default_rng(0)
     rows = [comparison(rng, f"by{n}", {"tf": 1, "jax": 2}, processes=n) for n in (5, 1)]
-    assert texts(opened([*rows[0], *rows[1]]), "#ratios .name") == ["jax", "jax no interval"]
+    # As in the search of `tune`, the contender's time has an interval and its ratio has none.
+    rows.append([changed(r, benchmark="search", workload="search") for r in (rows[1][0], rows[0][1])])
+    rows[2][1] = changed(rows[2][1], id="rival", ratio={"baseline": "base", "value": 2})
+    rows[2][0] = changed(rows[2][0], id="base")
+    tab = opened([each for row in rows for each in row])
+    assert texts(tab, "#ratios .name") == ["jax", "jax no interval", "jax no interval"]
+    assert tab.locator(".hollow").count() == 0 and "95%" in tab.inner_text("#ratios")
+    filtered(tab, "search")
+    assert "95%" not in tab.inner_text("#ratios") and "no intervals" in tab.inner_text("#ratios")
+
+
+def test_one_unchecked_point_is_named_and_long_names_keep_their_numbers_whole(opened):
+    axis = "number_of_rows_in_the_very_long_intermediate_activation_matrix_before_projection"
+    records = [record("a", "tf", [[1e-3]], axes={axis: n}) for n in (16, 64, 10**15)]
+    records[1] = changed(records[1], check={})
+    tab = opened(records, PHONE)
+    assert texts(tab, "[data-label='Ran correctly']") == ["2 of 3 1 unchecked"]
+    assert texts(tab, "#scaling .legend li") == ["● tf unchecked at 64"]
+    title = tab.locator("#scaling .xtitle")
+    assert title.inner_text() == axis and title.evaluate("each => each.scrollWidth") < PHONE
+    # At some width, a line would end inside the number.
+    lines = """each => Array.from({ length: 40 }, (_, i) => {
+        each.style.width = `${200 + 4 * i}px`;
+        const range = new Range();
+        const last = [...each.childNodes].findLast((node) => node.data?.includes('=1000'));
+        range.setStart(last, last.data.indexOf('='));
+        range.setEnd(last, last.length);
+        return range.getClientRects().length;
+    })"""
+    assert set(tab.locator("#ratios h3").last.evaluate(lines)) == {1}
 
 
 def test_profiles_have_shares_and_a_total_and_follow_the_chosen_case(opened):

@@ -110,6 +110,7 @@ const caseTable = (() => {
       return element("th", { className: column.key ? "" : "number" }, button);
     });
     reveal("cases", true);
+    captionIntervals("cases", view.section.cases.map((each) => each.time));
     find("#cases thead").replaceChildren(element("tr", {}, ...headings));
     drawBody(view);
   }

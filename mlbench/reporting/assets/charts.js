@@ -10,6 +10,8 @@ const charts = (() => {
   const BELOW_PIXELS = 70;
   // The share of a chart's height at the bottom in which the cases without a figure are marked.
   const GAP_SHARE = 0.14;
+  // A quality axis spans at least this, so that rounding errors do not look like a loss.
+  const LEAST_LOSS = 1e-4;
   // Dragging zooms only where it cannot be meant to scroll the page.
   const isTouch = () => isNarrow() || matchMedia("(any-pointer: coarse)").matches;
 
@@ -24,8 +26,8 @@ const charts = (() => {
   const marker = (index, cases, size) => ({
     size,
     color: colour(index),
-    line: { width: cases.map((each) => (caveats(each).length ? 2 : 0)) },
-    symbol: cases.map((each) => symbol(index)[0] + (caveats(each).length ? "-open" : "")),
+    line: { width: cases.map((each) => (each.lossy ? 2 : 0)) },
+    symbol: cases.map((each) => symbol(index)[0] + (each.lossy ? "-open" : "")),
   });
   const hover = (each, figure) =>
     lines(each.name, each.contender, `${figure.text} ${figure.spread ?? figure.interval ?? ""}`, ...new Set([...caveats(each), each.quality?.text ?? ""]));
@@ -37,20 +39,30 @@ const charts = (() => {
     width: 3,
   });
 
-  // Plotly's own legend cannot wrap a name, and covers the chart where there are many. `entries` are {name, index, cases, more}.
-  function legend(plot, entries) {
-    plot.before(element("ul", { className: "legend" }, ...entries.map(({ name, index, cases, more = "" }) => {
-      const own = [...new Set(cases.flatMap(caveats))];
+  // Plotly's own legend cannot wrap a name, and covers the chart where there are many.
+  // `entries` are {name, index, points: [{each, figure, x}], more}. A caveat that only some points have says which.
+  function legend(plot, entries, hasBars = false) {
+    plot.before(element("ul", { className: "legend" }, ...entries.map(({ name, index, points, more = "" }) => {
       // Along a curve the quality differs from point to point.
-      const shown = own.filter((words) => words.startsWith("lossy")).length > 1 ? new Set(own.map((words) => words.replace(/^lossy.*/, "lossy"))) : own;
-      const sample = coloured(element("b", {}, symbol(index)[own.length ? 2 : 1]), index);
-      return element("li", {}, sample, ` ${name}`, ...[...shown].flatMap((words) => [" ", badge(words)]), more && element("small", {}, ` ${more}`));
+      const varies = new Set(points.map(({ each }) => each.lossy)).size > 1;
+      const found = points.flatMap(({ each, figure, x }) =>
+        caveats(each, hasBars && figure).map((words) => ({ x, words: varies && words === each.lossy ? "lossy" : words })));
+      const badges = grouped(found, ({ words }) => words).map((own) => {
+        const where = own[0].x == null ? `in ${own.length} of ${points.length}` : `at ${own.map(({ x }) => x).join(", ")}`;
+        return badge(own.length < points.length ? `${own[0].words} ${where}` : own[0].words);
+      });
+      const isHollow = points.length > 0 && points.every(({ each }) => each.lossy);
+      const sample = coloured(element("b", {}, symbol(index)[isHollow ? 2 : 1]), index);
+      return element("li", {}, sample, ` ${name}`, ...badges.flatMap((each) => [" ", each]), more && element("small", {}, ` ${more}`));
     })));
   }
 
+  // Nor can an axis's title wrap, so one that the user named stands under the chart.
+  const titleBelow = (plot, title) => plot.after(element("div", { className: "xtitle" }, title));
+
   function axis(title, more = {}) {
     const line = ink("--line");
-    return { title: { text: text(title), standoff: 8 }, gridcolor: line, linecolor: line, zeroline: false, automargin: true, fixedrange: isTouch(), ...more };
+    return { title: title ? { text: text(title), standoff: 8 } : {}, gridcolor: line, linecolor: line, zeroline: false, automargin: true, fixedrange: isTouch(), ...more };
   }
 
   function logAxis(title, scale, hasGaps = false) {
@@ -117,6 +129,7 @@ const charts = (() => {
     const stepInk = ({ mark }) => ink(STEP_COLOURS[mark[0]]);
     const anchor = points.find(({ ratio }) => ratio === "anchor")?.drawn;
     const scale = upright(height, points.flatMap(({ drawn }) => drawn ?? []), "time");
+    titleBelow(plot, title);
     draw(plot, [
       timed(points.filter(({ beside }) => !beside), 0, "lines+markers"),
       timed(points.filter(({ beside }) => beside), 1, "markers"),
@@ -124,7 +137,7 @@ const charts = (() => {
     ], {
       height,
       hovermode: "x",
-      margin: { t: 40, r: 28, b: 40, l: 16 },
+      margin: { t: 40, r: 28, b: 24, l: 16 },
       shapes: [
         ...steps.map((point) => ({ type: "line", yref: "paper", x0: point.x - 0.5, x1: point.x - 0.5, y0: 0, y1: 1, layer: "below", line: { color: stepInk(point), width: 1, dash: "dot" } })),
         ...(anchor ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: anchor.value, y1: anchor.value, layer: "below", line: { color: ink("--soft"), width: 1, dash: "dash" } }] : []),
@@ -133,7 +146,7 @@ const charts = (() => {
         x: point.x - 0.5, yref: "paper", y: 1, yanchor: "bottom", yshift: 16 * (i % 2), showarrow: false, text: text(point.mark), font: { color: stepInk(point) },
       })),
       // Steps are labelled first, then the ends, and then whatever has room.
-      xaxis: axis(title, {
+      xaxis: axis("", {
         ...labelled(plot, [...steps, points[0], points.at(-1), ...points], (x) => x / (points.length + 0.6)),
         range: [-0.8, points.length - 0.2],
         showgrid: false,
@@ -144,7 +157,7 @@ const charts = (() => {
   }
 
   // `series` are {name, index, points: [{x, each, figure, isGap}]}. A line breaks at a point without a figure.
-  function curve(plot, title, series, unit) {
+  function curve(plot, title, series, unit, hasBars) {
     const height = 270;
     const traces = series.map(({ name, index, points }) => ({
       name: text(name),
@@ -164,17 +177,35 @@ const charts = (() => {
     const padding = (along(sizes.at(-1)) - along(sizes[0])) * 0.06;
     const [from, to] = [along(sizes[0]) - padding, along(sizes.at(-1)) + padding];
     const ticks = [sizes[0], sizes.at(-1), ...sizes].map((x) => ({ x, label: String(x) }));
-    legend(plot, series.map((each) => ({ ...each, cases: each.points.filter(({ figure }) => figure).map((point) => point.each) })));
+    legend(plot, series.map((each) => ({ ...each, points: each.points.filter(({ figure }) => figure) })), hasBars);
+    titleBelow(plot, title);
     draw(plot, [...traces, gapTrace(gaps, gaps.map(({ index }) => colour(index)), gaps.map(({ each }) => lines(each.name, each.contender, each.status)))], {
       height,
-      xaxis: axis(title, { type: isLog ? "log" : "linear", range: [from, to], ...labelled(plot, ticks, (x) => (along(x) - from) / (to - from)) }),
+      margin: { t: 12, r: 28, b: 24, l: 16 },
+      xaxis: axis("", { type: isLog ? "log" : "linear", range: [from, to], ...labelled(plot, ticks, (x) => (along(x) - from) / (to - from)) }),
       yaxis: logAxis(unit ?? "", upright(height, all.flatMap(({ figure }) => figure ?? []), unit ? "rate" : "time"), gaps.length > 0),
       yaxis2: GAP_AXIS,
     });
   }
 
-  // One workload's cases, and the limits of their budgets.
-  function quality(plot, cases, by, limits) {
+  // The line of a limit that the `owners` share. Neighbours have their labels at opposite ends.
+  function budgetLine(plot, owners, place) {
+    const { limit } = owners[0].quality;
+    const named = `budget ${limit} for ${owners.map((each) => each.contender).join(", ")}`;
+    const fits = scales.textRoom(named) <= plot.clientWidth - BESIDE_PIXELS;
+    return {
+      type: "line", xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit, layer: "below",
+      line: { color: owners.length > 1 ? ink("--soft") : colour(owners[0].index), width: 1.5, dash: "dash" },
+      label: {
+        text: text(fits ? named : `budget ${limit} for ${counted(owners.length, "contender")}`),
+        textposition: place % 2 ? "start" : "end", yanchor: "top", font: { color: ink("--soft") },
+      },
+    };
+  }
+
+  // One workload's cases. `budgeted` are those with a limit on `by`, whether drawn or not.
+  function quality(plot, cases, by, budgeted, hasBars) {
+    const limits = grouped(budgeted, (each) => each.quality.limit).sort((a, b) => b[0].quality.limit - a[0].quality.limit);
     const [title, exact] = by === "kl" ? ["KL divergence", 0] : ["cosine", 1];
     const traces = cases.map((each) => ({
       mode: "markers",
@@ -184,18 +215,15 @@ const charts = (() => {
       error_x: errors([each.time], each.index),
       hovertext: [hover(each, each.time)],
     }));
-    const worst = Math[exact ? "min" : "max"](...limits, ...traces.map((trace) => trace.y[0]));
-    const margin = (exact ? 1 : -1) * Math.max(Math.abs(exact - worst), 1e-5) / 10;
-    legend(plot, cases.map((each) => ({ name: each.contender, index: each.index, cases: [each], more: `${each.time.text} ${each.time.spread}` })));
+    const worst = Math[exact ? "min" : "max"](exact ? 1 - LEAST_LOSS : LEAST_LOSS, ...budgeted.map((each) => each.quality.limit), ...traces.map((trace) => trace.y[0]));
+    const margin = (exact - worst) / 8;
+    const more = (each) => `${budgeted.includes(each) ? `budget ${each.quality.limit} · ` : ""}${each.time.text} ${each.time.spread}`;
+    legend(plot, cases.map((each) => ({ name: each.contender, index: each.index, points: [{ each, figure: each.time }], more: more(each) })), hasBars);
     draw(plot, traces, {
       height: 300,
-      shapes: limits.map((y) => ({
-        type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y,
-        line: { color: ink("--soft"), width: 1.5, dash: "dash" },
-        label: { text: `budget ${y}`, textposition: "end", yanchor: "bottom", font: { color: ink("--soft") } },
-      })),
-      xaxis: logAxis("time per batch", across(plot, cases.map((each) => each.time), "time")),
-      yaxis: axis(title, { range: [worst - margin, exact + margin] }),
+      shapes: limits.map((owners, place) => budgetLine(plot, owners, place)),
+      xaxis: logAxis(timeTitle(cases), across(plot, cases.map((each) => each.time), "time")),
+      yaxis: axis(title, { range: [worst - margin, exact + margin], exponentformat: "none" }),
     });
   }
 
@@ -217,13 +245,13 @@ const charts = (() => {
       line: { width: 1 },
       hoverinfo: isRange ? "y+name" : "y",
     }));
-    if (!fit) legend(plot, cases.map((each, place) => ({ name: `${place + 1}: ${each.contender}`, index: each.index % COLOUR_COUNT, cases: [each] })));
+    if (!fit) legend(plot, cases.map((each, place) => ({ name: `${place + 1}: ${each.contender}`, index: each.index % COLOUR_COUNT, points: [{ each }] })));
     const ticks = cases.map((each, x) => ({ x, label: fit ? each.contender : String(x + 1) }));
     const values = traces.flatMap((trace) => trace.y.map((value) => ({ value })));
     draw(plot, traces, {
       height,
       xaxis: axis("", { ...labelled(plot, ticks, (x) => x / cases.length), range: [-0.5, cases.length - 0.5], showgrid: false }),
-      yaxis: { ...logAxis("time per batch", upright(height, values, "time")), hoverformat: ".4~s" },
+      yaxis: { ...logAxis(timeTitle(cases), upright(height, values, "time")), hoverformat: ".4~s" },
     });
   }
 
@@ -243,7 +271,7 @@ const charts = (() => {
     const corners = [scales.least(xs) / 2, ridge, scales.most(xs) * 2];
     traces.unshift({ mode: "lines", line: { color: ink("--soft"), width: 2 }, x: corners, y: corners.map((x) => Math.min(peak, x * bandwidth)), hoverinfo: "skip" });
     const figures = (values) => values.map((value) => ({ value }));
-    legend(plot, contenders.map((own) => ({ name: own[0].contender, index: own[0].index, cases: own })));
+    legend(plot, contenders.map((own) => ({ name: own[0].contender, index: own[0].index, points: own.map((each) => ({ each })) })));
     draw(plot, traces, {
       height,
       xaxis: logAxis("FLOP per byte", across(plot, figures(corners), "plain")),

@@ -6,9 +6,18 @@ const find = (selector) => document.querySelector(selector);
 // The style sheet's own limit for a phone's layout.
 const isNarrow = () => matchMedia("(max-width: 760px)").matches;
 
+// A word too long for its line would break anywhere, even inside a number. This offers better places: after _ and before =.
+const LONG_WORD = /(\S{24,})/;
+function breakable(words) {
+  const pieces = (word) => word.split(/(?<=_)|(?==)/).flatMap((piece, i) => (i ? [document.createElement("wbr"), piece] : piece));
+  return words.split(LONG_WORD).flatMap((part, i) => (i % 2 ? pieces(part) : part));
+}
+
+const write = (target, words) => target.replaceChildren(...breakable(words));
+
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
+  made.append(...children.flatMap((child) => (typeof child === "string" && tag !== "option" ? breakable(child) : child)));
   return made;
 }
 
@@ -30,9 +39,26 @@ function coloured(made, index) {
 const dot = (index) => coloured(element("i", { className: "dot" }), index);
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-// Why a case's time must not be read as that of a plain rival. Its point is then hollow.
-const caveats = (each) =>
-  [each.lossy, each.uncompared ? "not compared" : each.ranked && each.unchecked && "unchecked", each.lacksInterval && "no interval"].filter(Boolean);
+// Why a case's time must not be read as that of a plain rival. Among points with bars, one without would look the most precise,
+// so `figure` is what the case is drawn by, in a chart that has bars.
+const caveats = (each, figure) =>
+  [each.lossy, each.uncompared ? "not compared" : each.ranked && each.unchecked && "unchecked", figure && !hasInterval(figure) && "no interval"].filter(Boolean);
+const hasInterval = (figure) => figure?.low != null;
+
+// Makes a section's caption true of the figures that it shows, and returns whether any has an interval.
+function captionIntervals(id, figures) {
+  const any = figures.some(hasInterval);
+  find(`#${id} .with-intervals`).hidden = !any;
+  find(`#${id} .no-intervals`).hidden = any;
+  return any;
+}
+
+function timeTitle(cases) {
+  const steps = cases.filter((each) => each.phase === "decode").length;
+  return !steps ? "time per batch" : steps === cases.length ? "time per step" : "time per batch or decode step";
+}
+
+const capitalised = (words) => words[0].toUpperCase() + words.slice(1);
 
 function grouped(items, key) {
   const groups = new Map();

@@ -17,9 +17,9 @@ const panels = (() => {
     return plots;
   }
 
-  // A case as a row of `rows.draw`. One that has no ranked time keeps its row, with its status.
-  function entry(each, marks, texts) {
-    const base = { name: each.contender, index: each.index, caveats: caveats(each), notes: each.notes };
+  // A case as a row of `rows.draw`. One that has no ranked time keeps its row, with its status. `caveats` explains `figure`.
+  function entry(each, marks, texts, figure) {
+    const base = { name: each.contender, index: each.index, caveats: caveats(each, figure), lossy: each.lossy, notes: each.notes };
     return each.ranked ? { ...base, marks, texts } : { name: base.name, index: base.index, marks: [], status: each.status };
   }
 
@@ -49,6 +49,9 @@ const panels = (() => {
     // A bisection's pairs are judged by its own intervals, which those of a history could seem to contradict.
     const lines = view.data.conclusion ? [] : view.section.lines.filter(({ points }) => points.some(({ each }) => view.picked.has(each)));
     if (!reveal("history", lines.length > 0)) return;
+    const cases = lines.flatMap(({ points }) => points.map(({ each }) => each));
+    const hasBars = captionIntervals("history", lines.flatMap(({ points }) => points.map(({ drawn }) => drawn)));
+    find("#history-what").textContent = capitalised(timeTitle(cases));
     const visible = paged(view, "history", lines, PAGE.history, history);
     frames("history", visible.map((line) => line.title)).forEach((plot, i) => {
       const { axis, points, remarks } = visible[i];
@@ -57,11 +60,12 @@ const panels = (() => {
       const entries = points.map(({ label, subject, ratio, interval, time, spread, mark, drawn, beside, each }) => ({
         name: `${label} ${subject}`,
         index: Number(beside),
-        caveats: each.lossy ? [each.lossy] : [],
+        caveats: [each.lossy, hasBars && drawn && ratio !== "anchor" && !hasInterval(drawn) && "no interval"].filter(Boolean),
+        lossy: each.lossy,
         marks: [drawn],
         texts: [{ text: ratio, spread: interval }, time && { text: time, spread, soft: true }, mark && { text: mark }],
       }));
-      const ontoggle = () => rows.draw(table, [{ name: "", entries }], "time", "time per batch");
+      const ontoggle = () => rows.draw(table, [{ name: "", entries }], "time", timeTitle(points.map(({ each }) => each)));
       const details = element("details", { ontoggle }, element("summary", {}, `The figures of all ${points.length} points`), table);
       plot.parentNode.append(...remarks.map((remark) => paragraph(remark.join(" "))), details);
     });
@@ -78,8 +82,9 @@ const panels = (() => {
     const timed = new Map(cases.filter((each) => each.contender === baseline && each.ranked).map((each) => [each.row, each]));
     const detail = (each) => (key === "ratio" && each?.time ? `baseline ${timeOf(each).text} ${each.time.spread}${each.lossy && ", lossy"}` : "");
     const without = found.filter((row) => !timed.has(row[0].row)).length;
-    const asRatio = (each) => entry(each, [each.ratio], [each.ratio ?? (!each.uncompared && { text: "no ratio" }), timeOf(each, true)]);
-    const asTime = (each) => entry(each, [each.time], [timeOf(each)]);
+    const hasBars = captionIntervals("ratios", view.ends.map((each) => each.ranked && each[key]));
+    const asRatio = (each) => entry(each, [each.ratio], [each.ratio ?? (!each.uncompared && { text: "no ratio" }), timeOf(each, true)], hasBars && each.ratio);
+    const asTime = (each) => entry(each, [each.time], [timeOf(each)], hasBars && each.time);
     // The dashed line stands for the baseline, unless there is more to say about it.
     const hasRow = (each, _, row) => key === "time" || each.contender !== baseline || !each.ranked || each.lossy || row.length === 1;
     const groups = found.map((row) => ({
@@ -91,18 +96,19 @@ const panels = (() => {
       }),
     }));
     find("#ratios-title").textContent = key === "ratio" ? "Ratios" : "Times";
-    find("#ratios-what").textContent = key === "ratio" ? `Each contender's time divided by that of the baseline, ${baseline} (the dashed line). It comes from samples taken side by side, so it can differ from the quotient of the two times shown.` : "Time per batch.";
+    write(find("#ratios-what"), key === "ratio" ? `Each contender's time divided by that of the baseline, ${baseline} (the dashed line). It comes from samples taken side by side, so it can differ from the quotient of the two times shown.` : `${capitalised(timeTitle(view.ends))}.`);
     find("#ratios-missing").textContent = baseline && without ? `The baseline has no usable time in ${counted(without, "workload")}, so there are no ratios there.` : "";
-    drawRows(view, "ratios", groups, key, key === "ratio" ? "below 1× is faster" : "time per batch", ratios);
+    drawRows(view, "ratios", groups, key, key === "ratio" ? "below 1× is faster" : timeTitle(view.ends), ratios);
   }
 
   function tokens(view) {
     const found = workloads(view.ends).filter((row) => row.some((each) => each.items?.unit === "tokens/s"));
     if (!reveal("tokens", found.length > 0)) return;
+    const hasBars = captionIntervals("tokens", found.flat().map((each) => each.items));
     const time = (each) => each.time && { text: `${each.time.text}${{ prefill: " to the first token", decode: " a step" }[each.phase] ?? ""}`, soft: true };
     const groups = found.map((row) => ({
       name: row[0].name.includes(row[0].phase ?? "") ? row[0].name : `${row[0].name} (${row[0].phase})`,
-      entries: row.map((each) => entry(each, [each.items], [each.items && { text: each.items.text, spread: each.items.interval }, time(each), each.bandwidth && { ...each.bandwidth, soft: true }])),
+      entries: row.map((each) => entry(each, [each.items], [each.items && { text: each.items.text, spread: each.items.interval }, time(each), each.bandwidth && { ...each.bandwidth, soft: true }], hasBars && each.items)),
     }));
     find("#tokens-phases").hidden = !found.some((row) => row[0].phase);
     drawRows(view, "tokens", groups, "rate", "tokens/s", tokens);
@@ -111,23 +117,25 @@ const panels = (() => {
   function latency(view) {
     const found = workloads(view.ends).filter((row) => row.some((each) => each.slowest));
     if (!reveal("latency", found.length > 0)) return;
+    const hasBars = captionIntervals("latency", found.flat().flatMap((each) => [each.p50, each.p99]));
     const text = (each, name) => (each[name] ? { ...each[name], text: `${name} ${each[name].text}` } : { text: `no ${name}`, soft: true });
     const groups = found.map((row) => ({
       name: row[0].name,
-      entries: row.map((each) => entry(each, [{ ...each.p50, shape: "upper" }, { ...each.p99, shape: "lower" }], [text(each, "p50"), text(each, "p99")])),
+      entries: row.map((each) => entry(each, [{ ...each.p50, shape: "upper" }, { ...each.p99, shape: "lower" }], [text(each, "p50"), text(each, "p99")], hasBars && each.p50)),
     }));
     drawRows(view, "latency", groups, "time", "time of one call: ● p50, ◆ p99", latency);
   }
 
   function quality(view) {
-    const found = workloads(view.ends).filter((row) => row.some((each) => each.quality));
+    const found = workloads(view.ends).filter((row) => row.some((each) => each.approximate));
     if (!reveal("quality", found.length > 0)) return;
+    const hasBars = captionIntervals("quality", found.flat().map((each) => each.ranked && each.time));
     const visible = paged(view, "quality", found, PAGE.quality, quality);
     frames("quality", visible.map((row) => row[0].name)).forEach((plot, i) => {
       const { by } = visible[i].find((each) => each.quality).quality;
       const drawn = visible[i].filter((each) => each.ranked && each.time && (each[by] || each.exact));
-      const limits = new Set(visible[i].map((each) => each.quality?.limit).filter(Number.isFinite));
-      if (drawn.length) charts.quality(plot, drawn, by, [...limits]);
+      const budgeted = visible[i].filter((each) => Number.isFinite(each.quality?.limit));
+      if (drawn.length) charts.quality(plot, drawn, by, budgeted, hasBars);
       for (const each of visible[i].filter((each) => each.quality && !drawn.includes(each))) {
         const why = each.ranked ? `no ${by === "kl" ? "KL divergence" : by}` : each.status;
         plot.parentNode.append(paragraph(`Not drawn: ${each.contender} (${why}), ${each.quality.text}`));
@@ -153,11 +161,14 @@ const panels = (() => {
       series: curve.series.map(({ name, points }) => ({ name, index: section.cases[points[0][1]].index, points: points.map(point) })).filter(shown),
     })).filter(({ series }) => series.some((each) => shown(each) > 1 && each.points.some(({ figure }) => figure)));
     if (!reveal("scaling", curves.length > 0)) return;
+    const all = curves.flatMap(({ series }) => series.flatMap(({ points }) => points));
+    const hasBars = captionIntervals("scaling", all.map(({ figure }) => figure));
+    menu.options[0].text = capitalised(timeTitle(all.map(({ each }) => each)));
     const visible = paged(view, "scaling", curves, PAGE.scaling, scaling);
     frames("scaling", visible.map((curve) => curve.title)).forEach((plot, i) => {
       const { axis, series } = visible[i];
       const { figure } = series.flatMap(({ points }) => points).find((each) => each.figure);
-      charts.curve(plot, axis, series, { items: figure.unit, flops: "FLOP/s" }[key]);
+      charts.curve(plot, axis, series, { items: figure.unit, flops: "FLOP/s" }[key], hasBars);
       for (const { name, points } of series) {
         for (const gaps of grouped(points.filter(({ isGap }) => isGap), ({ each }) => each.status)) {
           const { failed, ranked, status } = gaps[0].each;
@@ -182,7 +193,7 @@ const panels = (() => {
     if (!reveal("samples", Boolean(chosen))) return;
     const cases = section.cases.filter((each) => each.row === chosen.row);
     const { name, inputs } = section.rows[chosen.row];
-    find("#samples-name").textContent = inputs ? `${name} · ${inputs}` : name;
+    write(find("#samples-name"), inputs ? `${name} · ${inputs}` : name);
     const timed = cases.filter((each) => each.samples?.length);
     frames("samples", timed.length ? [""] : []).forEach((plot) => charts.samples(plot, timed, data.sampleScale, section.lines.length > 0));
     find("#samples dl").replaceChildren(...cases.filter((each) => each === chosen || section.ends.includes(each.contender)).flatMap((each) => {
@@ -200,10 +211,10 @@ const panels = (() => {
     menu.replaceChildren(...offered.map((each) => element("option", { selected: each === chosen }, `${each.name} on ${each.contender}`)));
     menu.onchange = () => view.choose(offered[menu.selectedIndex], false);
     const { profile } = chosen;
-    find("#profiles-caption").textContent = profile
+    write(find("#profiles-caption"), profile
       ? `Where one step of ${chosen.name} on ${chosen.contender} spends its time, from ${counted(profile.steps, "step")}. The framework's profiler ` +
         `slows a step, so the total can exceed the time in Cases. The archive has the trace, for Perfetto: ${profile.trace}`
-      : `${chosen.name} on ${chosen.contender} has no profile. The menu lists the cases that have one.`;
+      : `${chosen.name} on ${chosen.contender} has no profile. The menu lists the cases that have one.`);
     const parts = [["Operators", profile?.operators], ["Scopes", profile?.scopes]].filter(([, own]) => own?.length);
     frames("profiles", parts.map(([title]) => title)).forEach((frame, i) => {
       frame.append(coloured(element("table", {}, element("tbody", {}, ...parts[i][1].map(([name, share, time, percent]) => {

@@ -12,10 +12,7 @@
     section.contenders = [...new Set([...section.ends, ...section.contenders])];
     section.columns = caseTable.columnsOf(section);
     section.title = menu.options[place].text;
-    section.hasIntervals = section.cases.some((each) => each.time?.low != null);
     for (const each of section.cases) {
-      // Among points with bars, one without would look the most precise.
-      each.lacksInterval = section.hasIntervals && each.time && each.time.low == null;
       each.name = section.rows[each.row].name;
       each.index = section.contenders.indexOf(each.contender);
       each.words = [section.words, each.name, each.contender, each.words, each.status, each.lossy && "lossy"].join(" ");
@@ -82,7 +79,6 @@
       pages: {},
     });
     document.querySelectorAll(".summary").forEach((summary, place) => (summary.hidden = place !== menu.selectedIndex));
-    for (const part of document.querySelectorAll(".with-intervals, .no-intervals")) part.hidden = part.matches(".no-intervals") === section.hasIntervals;
     for (const part of document.querySelectorAll(".if-lossy")) part.hidden = !section.cases.some((each) => each.lossy);
     drawMatches(counts);
     caseTable.draw(view);
@@ -108,6 +104,7 @@
 
   if (!data.sections.length) return panels.conclusion(view);
   data.sections.forEach(prepare);
+  for (const name of document.querySelectorAll("h1, .summary :is(h2 small, td:first-child strong)")) write(name, name.textContent);
   let typing, resizing;
   box.oninput = () => {
     clearTimeout(typing);

@@ -30,7 +30,7 @@ const rows = (() => {
       element("div", { className: "figures" }, status ? badge(status, status) : "", ...figures)), index);
   }
 
-  // `groups` are {name, detail, entries}. An entry is {name, index, marks, texts, caveats, notes, status}.
+  // `groups` are {name, detail, entries}. An entry is {name, index, marks, texts, caveats, lossy, notes, status}.
   function draw(container, groups, format, title) {
     const made = groups.map(({ entries }) => entries.map(row));
     const axis = (...more) => element("div", { className: "group axis" }, element("div"), element("div", { className: "row" }, element("div", { className: "track" }), ...more));
@@ -52,7 +52,7 @@ const rows = (() => {
       const own = entries[i].marks.filter((mark) => mark?.value > 0);
       const rule = (tick) => placed(format === "ratio" && tick === 1 ? "rule baseline" : "rule", scale.share(tick));
       each.classList.toggle("unplaced", !own.length);
-      if (marks.length) each.children[1].append(...scale.ticks.map(rule), ...own.flatMap((mark) => marked(mark, entries[i].caveats?.length, scale)));
+      if (marks.length) each.children[1].append(...scale.ticks.map(rule), ...own.flatMap((mark) => marked(mark, entries[i].lossy, scale)));
     });
   }
 
