@@ -37,7 +37,7 @@ class Draw:
 
     def describe(self, precision: str) -> str:
         amount = self.amounts[precision]
-        return f"inputs around {amount:.0f}" if self.shifts else f"inputs {amount:g} times as large"
+        return f"input values around {amount:.0f}" if self.shifts else f"inputs {amount:g} times as large"
 
 
 DRAWS = (

@@ -1,5 +1,6 @@
 """`mlbench cache`."""
 
+import textwrap
 from argparse import Namespace
 from datetime import datetime
 
@@ -32,7 +33,7 @@ def _list(entries: list[housekeeping.Entry]) -> int:
             entry.name,
             figures.size(housekeeping.size([entry])),
             f"{datetime.fromtimestamp(entry.folder.stat().st_mtime):%Y-%m-%d}",
-            plain(entry.description)[:LONGEST_DESCRIPTION],
+            textwrap.shorten(plain(entry.description), LONGEST_DESCRIPTION, placeholder=" ..."),
         )
         for entry in entries
     ]

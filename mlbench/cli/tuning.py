@@ -74,5 +74,7 @@ class Display(Log, running.Watcher):
         done = max(len(record.samples) for record in records)
         if done == 1 and not self._confirming:
             timed = sum(record.status == "ok" for record in records)
-            self.say(f"{self._title}: {timed} of {len(records)} have a time, and {going} stay in the search")
+            self.say(
+                f"{self._title}: {timed} of {len(records)} have a rough time, and {going} need more rounds"
+            )
         self.status(f"Round {done + 1}, with {counted(going, 'contender')} left")

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +20,7 @@ from mlbench.config.language import hints, settings
 from mlbench.config.language.hydra_values import HydraValues
 from mlbench.config.library import PRIMARY, Library, stem
 from mlbench.config.overrides import Override
-from mlbench.config.reading.nested import leaves, listed, merged, root
+from mlbench.config.reading.nested import leaves, listed, root
 from mlbench.config.reading.places import COMMAND_LINE, Place
 from mlbench.config.subjects import subject
 from mlbench.core import backends, catalog
@@ -27,6 +28,7 @@ from mlbench.errors import ConfigError, Invalid, unknown
 from mlbench.settings import RESERVED
 
 # Each composition asks Hydra for a defaults list, which takes tens of milliseconds.
+BENCHMARKS = "benchmarks"
 MOST_COMPOSITIONS = 500
 # The name of an experiment whose benchmarks are all given on the command line.
 UNNAMED = "adhoc"
@@ -68,7 +70,17 @@ class Configs:
                     other.text, "this command also names a model or a function to measure; run the two apart"
                 )
             overrides.insert(0, Override("experiment", (inline.name,), "+"))
-        return list(self._compose(self._last_of_each(overrides)))
+        warnings = [*_replaced_mappings(overrides)]
+        for override in [each for each in overrides if self._lacks_hydra_group(each)]:
+            overrides.remove(override)
+            warnings.append(f"{override.text} is not applied: that group has no configs in conf/hydra.")
+        found = self._compose(self._last_of_each(overrides))
+        return [replace(each, warnings=(*warnings, *each.warnings)) for each in found]
+
+    def _lacks_hydra_group(self, override: Override) -> bool:
+        """Hydra would take `+hydra/NAME=x` for a new key of the job's config."""
+        group = override.key.partition("@")[0]
+        return group.startswith("hydra/") and not self.hydra.loader.get_group_options(group)
 
     def rerun(self, texts: Sequence[str]) -> tuple[Launcher | None, list[str]]:
         """The launcher for a plan that exists, and a warning for each override that asks for more."""
@@ -145,14 +157,14 @@ class Configs:
         return found
 
     def _last_of_each(self, overrides: list[Override]) -> list[Override]:
-        """As in Hydra, a key's last override wins, and mappings merge. Every named experiment runs."""
+        """As in Hydra, a key's last override wins, except that all named experiments and benchmarks run."""
         last: dict[str, Override] = {}
         earlier: list[Override] = []
         for override in map(self._unglobbed, overrides):
             if (previous := last.get(override.key)) and _has_mapping(override):
                 if is_hydras(override) or (previous.deletes and root(override.key) in SECTIONS):
                     earlier.append(previous)
-                elif _has_mapping(previous):
+                elif override.key == BENCHMARKS and _has_mapping(previous):
                     override = _merged(previous, override)
             if override.key == "experiment":
                 before = last["experiment"].values if "experiment" in last else ()
@@ -207,10 +219,6 @@ class Configs:
                 raise override.place.error(
                     override.key, "Hydra's own settings take one value; run mlbench once for each"
                 )
-            group = override.key.partition("@")[0]
-            # Hydra would take `+hydra/NAME=x` for a new key of the job's config.
-            if group.startswith("hydra/") and not self.hydra.loader.get_group_options(group):
-                raise override.place.error(override.text, f"there are no configs in conf/{group}")
         groups = [each for each in overrides if self._is_group(each)]
         hydras = [each for each in overrides if is_hydras(each)]
         added = [each for each in groups if each.prefix == "+"]
@@ -268,6 +276,14 @@ def _has_mapping(override: Override) -> bool:
     return any(isinstance(value, dict) for value in override.values)
 
 
+def _replaced_mappings(overrides: Sequence[Override]) -> Iterator[str]:
+    """Warnings, since Hydra would merge them."""
+    keys = Counter(each.key for each in overrides if _has_mapping(each) and not is_hydras(each))
+    for key, count in keys.items():
+        if count > 1 and key != BENCHMARKS:
+            yield f"{key} is given {count} times, and only the last counts. To have all, write one mapping."
+
+
 def _merged(first: Override, second: Override) -> Override:
     """Each value of one with each of the other, as Hydra's sweeper would pair them."""
     if (count := len(first.values) * len(second.values)) > MOST_COMPOSITIONS:
@@ -277,7 +293,8 @@ def _merged(first: Override, second: Override) -> Override:
         raise second.place.error(second.key, problem)
 
     def paired(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Any, ...]:
-        found = itertools.starmap(merged, itertools.product(ours, theirs))
+        both = itertools.product(ours, theirs)
+        found = (a | b if isinstance(a, dict) and isinstance(b, dict) else b for a, b in both)
         return tuple({repr(value): value for value in found}.values())
 
     return replace(

@@ -115,7 +115,7 @@ class Node:
         return not str(self.get("hydra.launcher._target_") or ".BasicLauncher").endswith(".BasicLauncher")
 
     def check(self) -> Iterator[str]:
-        """A warning for each key that is not applied. An unknown key or sweeper raises ConfigError."""
+        """A warning for each key that is not applied. Another sweeper raises ConfigError."""
         if not str(self.get("hydra.sweeper._target_")).endswith(".BasicSweeper"):
             raise self.places.get("hydra.sweeper._target_", COMMAND_LINE).error(
                 "hydra/sweeper",
@@ -131,10 +131,9 @@ class Node:
             if section(key, applied) or self.get(key) == {}:
                 continue
             if not (found := section(key, rules)):
-                raise place.error(key, unknown("Hydra key", key, [*APPLIED, *rules]))
-            if self.get(found) in rules[found].harmless:
-                continue
-            yield f"{place}: {found} is not applied: {rules[found].advice}."
+                yield f"{place}: {key} is not applied: {unknown('Hydra key', key, [*APPLIED, *rules])}"
+            elif self.get(found) not in rules[found].harmless:
+                yield f"{place}: {found} is not applied: {rules[found].advice}."
 
     def lost(self, layers: Sequence[Layer]) -> Iterator[str]:
         """Warnings. Hydra merges the files of its own groups first, and its defaults over them."""

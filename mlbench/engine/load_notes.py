@@ -50,6 +50,7 @@ def moved(ratio: Estimate, disturbances: Sequence[float]) -> str | None:
     if 2 * stdtr(count - 2, -correlation * math.sqrt((count - 2) / (1 - correlation**2))) > LEVEL:
         return None
     return (
-        f"this ratio {'rose' if change > 0 else 'fell'} whenever the machine was busy. The figure shown "
-        f"favours the quiet moments, so expect a {'higher' if change > 0 else 'lower'} ratio under load"
+        f"this ratio {'rose' if change > 0 else 'fell'} whenever the machine was busy, because that slowed "
+        f"this contender {'more' if change > 0 else 'less'} than the baseline. The ratio shown favours the "
+        "quiet moments, so it may not hold where you deploy on a busy machine"
     )

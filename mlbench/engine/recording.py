@@ -157,11 +157,11 @@ def _ratio(run: Run, baseline: Run, replicates: Replicates) -> Ratio:
     wanted = measure.precision or TOO_NOISY
     if (estimate.margin() or 0) > math.log1p(wanted):
         paused = "stalls" in run.notes or "stalls" in baseline.notes
-        more = "`measure.max_processes`" if measure.precision else "`measure.processes`"
+        longer = "`measure.max_processes`" if measure.precision else "measure=thorough"
         run.notes["noisy"] = (
             f"the {'mean times' if paused else 'timings'} were too noisy to measure this ratio within "
-            f"{wanted * 100:g}%. Raise `measure.seconds` and {more}, or look for the cause with "
-            "`mlbench doctor`"
+            f"{wanted * 100:g}%. If you need that, time for longer with {longer}, or look for the cause "
+            "with `mlbench doctor`"
         )
     if moved := load_notes.moved(estimate, statistics.of_pair(run.disturbances, baseline.disturbances)):
         run.notes["load"] = moved

@@ -14,6 +14,7 @@ from mlbench.reporting.text import counted, plain
 from mlbench.results import quality, times
 from mlbench.results.archive import Archive
 from mlbench.results.records import Record
+from mlbench.results.writing import EXPORTS
 
 # Prose is hard to follow across a wider screen than this.
 WIDEST_PROSE = 120
@@ -23,6 +24,13 @@ LONGEST_DETAIL = 200
 LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
 # Details for the report and the exports only: why peak memory is unknown, and the runtime's own
 # name for the device.
+LLM_METRICS = {
+    "ttft_seconds": "time to the first token",
+    "tpot_seconds": "time per further token",
+    "bytes_per_step": "memory read for each token",
+    "bandwidth": "what this machine's memory can deliver",
+    "bandwidth_share": "how much of that was used",
+}
 UNSHOWN_DETAILS = ("peak_memory", "providers", "loader", "returns", "passed", "step")
 INDENT = Span("  ")
 INTERVALS = "± and ( ) are 95% intervals"
@@ -114,12 +122,17 @@ def _metrics(cases: NamedCases, room: int) -> Iterator[Line]:
             Column(plain(key), [Span(figures.metric(r, key)) for _, r in named], right=True) for key in keys
         ]
         yield from _per_case("Metrics", [name for name, _ in named], columns, room)
+        if meanings := [f"{key} = {LLM_METRICS[key]}" for key in keys if key in LLM_METRICS]:
+            yield from ([Span(f"  {line}", "dim")] for line in grid.fill(meanings, room - 2, " · "))
 
 
 def _details(cases: NamedCases, room: int) -> Iterator[Line]:
     groups: dict[str, Finding] = {}
     for name, record in cases:
-        for key, value in names.without(record.details, UNSHOWN_DETAILS).items():
+        details = names.without(record.details, UNSHOWN_DETAILS)
+        if record.artifact and (record.artifact.path or "").startswith(f"{EXPORTS}/"):
+            details["kept in the archive as"] = record.artifact.path
+        for key, value in details.items():
             text = names.value(value)
             if len(text) > LONGEST_DETAIL:
                 text = "too long to show; see results.jsonl in the archive"

@@ -16,6 +16,7 @@ from mlbench.results.records import Latency, Record
 # A number by itself, and not the 16 of float16. Messages that differ only in these are alike.
 FIGURE = re.compile(r"(?<![\w.])\d[\d.,]*(e[-+]?\d+)?")
 HASH = re.compile(r"[0-9a-f]{7,}")
+LINE = re.compile(r"\.py:\d+")
 MOST_CASES_NAMED = 3
 # Processors and GPUs can do several FLOP for each byte that they move, so less than this waits for memory.
 FEW_FLOPS_PER_BYTE = 1
@@ -138,5 +139,7 @@ def _alike(entries: Iterable[tuple[str, str, tuple[str, Record]]]) -> list[Findi
 
 
 def _pattern(message: str, record: Record) -> str:
-    """Along a range, the same failure names another commit or folder each time."""
-    return FIGURE.sub("#", HASH.sub("#", message) if record.position else message)
+    """Errors at two lines are two errors, but along a range one failure moves, and names other commits."""
+    if record.position:
+        return FIGURE.sub("#", HASH.sub("#", message))
+    return FIGURE.sub("#", message) + "".join(LINE.findall(message))

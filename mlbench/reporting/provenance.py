@@ -53,7 +53,7 @@ def summary(gate: Gate) -> Iterator[str]:
     if upgrades := dict.fromkeys(each for pair in pairs for each in _upgrades(*pair)):
         yield plain(f"Versions changed: {', '.join(upgrades)}.")
     if changed := changed_code(gate):
-        yield plain(f"Code changed: {', '.join(changed)}.")
+        yield plain(f"Modules that changed: {', '.join(changed)}.")
         if gate.key and (shared := sorted({name for pair in pairs for name in _shared(*pair)})):
             yield plain(f"Shared by both sides: {listed(shared)}.")
 

@@ -13,7 +13,7 @@ LONGEST_NAME = 120
 # Times that are scaled from one profile are good for no more.
 DIGITS = 2
 DOUBTS: dict[Doubt, str] = {
-    "missing": "Add profile=true to see which operators changed.",
+    "missing": "If the backend has a profiler, profile=true shows which operators changed.",
     "unlike": (
         "No operator is named: other programs may have disturbed a profile, "
         "or its total is far from the measured time."

@@ -22,6 +22,7 @@ def pack(source: archive.Archive, target: Path | None = None) -> Path:
     # Symlinks are skipped: they could point to any local file, and the zip is meant for sharing.
     files = [path for path in sorted(folder.rglob("*")) if path.is_file() and not path.is_symlink()]
     try:
+        writing.remove_partial(target.parent)
         with writing.whole(target) as partial:
             with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
                 for path in files:

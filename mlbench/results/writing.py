@@ -90,6 +90,16 @@ def whole(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial(folder: Path) -> None:
+    """What `whole` left there in processes that were killed."""
+    import psutil
+
+    for path in folder.glob(f"mlbench-*{PARTIAL}"):
+        if (pid := path.stem.removeprefix("mlbench-")).isdecimal() and not psutil.pid_exists(int(pid)):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
 def append(folder: Path, records: Sequence[Record]) -> None:
     """Add a comparison's records, all or none. Several jobs may do so at once."""
     lines = "".join(record.model_dump_json() + "\n" for record in records).encode()

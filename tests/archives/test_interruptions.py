@@ -76,6 +76,7 @@ def test_a_kill_during_pack_leaves_no_file_under_its_name(slower, how, status):
     assert len(list(slower.glob("*.partial"))) == (how == signal.SIGKILL)
     with zipfile.ZipFile(packing.pack(mlbench.load(slower), target)) as packed:
         assert packed.namelist() == ["environment.json", "manifest.json", "results.jsonl"]
+    assert not list(slower.glob("*.partial"))
 
 
 def test_a_file_that_appears_during_pack_is_kept(slower, monkeypatch):

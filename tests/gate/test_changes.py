@@ -258,7 +258,7 @@ def test_a_side_that_fell_back_on_a_checkout_of_the_other_sides_version_is_a_war
 
 def test_across_archives_changed_code_is_listed_and_shadowing_is_a_warning(across):
     old, new = (case(imports={"mine": {"path": "mine", "sha256": digest}}) for digest in "ab")
-    assert "Code changed: mine." in across.text(old, new)
+    assert "Modules that changed: mine." in across.text(old, new)
     assert across(old, old)["changed_code"] == across(case(), new)["changed_code"] == []
     shadowed = case(notes={"shadowed": "mine was imported from here"})
     assert "mine was imported from here" in across(shadowed, shadowed)["said"]

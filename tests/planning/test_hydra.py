@@ -133,7 +133,7 @@ def test_a_bad_override_is_named(project, override, expected):
     assert expected in project.error(override)
 
 
-def test_mappings_given_twice_merge_as_in_hydra(project):
+def test_benchmarks_given_twice_all_run_and_other_mappings_warn(project):
     def one(name):
         return f"{{{name}:{{op:{name},inputs:{{x:[4]}}}}}}"
 
@@ -146,8 +146,11 @@ def test_mappings_given_twice_merge_as_in_hydra(project):
         "gelu",
         "sigmoid",
     }
-    cases = project.cases("backend=numpy", "env={A:1},{A:2}", "env={B:1.10}")
-    assert [case.settings.env for case in cases] == [{"A": "1", "B": "1.10"}, {"A": "2", "B": "1.10"}]
+    again = project.cases("backend=numpy", "only=abs", words[0], "+benchmarks={abs:{op:tanh,inputs:{x:[2]}}}")
+    assert {case.definition.target for case in again} == {"tanh"}
+    sweep = project.sweep("backend=numpy", "env={A:1},{A:2}", "env={B:1.10}")
+    assert [case.settings.env for case in sweep.plan.cases] == [{"B": "1.10"}]
+    assert sweep.warnings[0].startswith("env is given 2 times")
     (case,) = project.cases("backend=numpy", "+hydra.job.env_set={A:1}", "+hydra.job.env_set={B:2}")
     assert case.settings.env_set == {"A": "1", "B": "2"}
     assert project.shapes("size=1,2", "size=3") == [(3,)]

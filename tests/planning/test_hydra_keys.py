@@ -51,11 +51,9 @@ KEYS = {
         lambda s: s.launcher.config.hydra.launcher._target_ == "their.Launcher",
     ),
     "sweeper._target_": ("their.Sweeper", STOPS),
-    "sweeper.n_trials": (3, STOPS),
     "callbacks": ({"mine": {"_target_": "their.Callback"}}, WARNS),
     "job.chdir": (True, WARNS),
     "job.num": (3, WARNS),
-    "no_such_key": (1, STOPS),
     **dict.fromkeys(("job.id", "job.override_dirname", "job.config_name"), ("x", WARNS)),
     **{f"runtime.{key}": ("x", WARNS) for key in ("version", "version_base", "cwd", "output_dir")},
     "runtime.config_sources": ([], WARNS),
@@ -116,10 +114,11 @@ def test_a_key_is_applied_or_refused(project, key, where):
         assert outcome(sweep) and not sweep.warnings
 
 
-def test_the_basic_launcher_has_no_settings(project):
-    assert "hydra.launcher.n_jobs" in project.error(*set_in(project, "a file", "launcher.n_jobs", 2))
-    forced = set_in(project, "the command line", "launcher.n_jobs", 2)
-    assert "hydra.launcher is not applied" in project.sweep(*forced).warnings[0]
+@pytest.mark.parametrize("key", ["launcher.n_jobs", "sweeper.n_trials", "no_such_key", "job.no_such_key"])
+def test_a_key_that_hydra_lacks_is_an_error_or_if_forced_a_warning(project, key):
+    assert f"hydra.{key}" in project.error(*set_in(project, "a file", key, 2))
+    (warning,) = project.sweep(*set_in(project, "the command line", key, 2)).warnings
+    assert f"hydra.{key.partition('.')[0]}" in warning and "is not applied" in warning
 
 
 def test_what_mlbench_does_anyway_is_accepted_in_silence(project):
@@ -151,7 +150,7 @@ def test_deleting_a_part_of_hydras_config_gives_a_plan_or_a_message(project, key
 def test_hydras_groups_count_like_its_keys(project):
     project.write(json.dumps(RELU))
     assert "hydra.job_logging is not applied" in project.sweep("hydra/job_logging=stdout").warnings[0]
-    assert "no configs in conf/hydra/callbacks" in project.error("+hydra/callbacks=mine")
+    assert "+hydra/callbacks=mine is not applied" in project.sweep("+hydra/callbacks=mine").warnings[0]
     project.write("# @package hydra\nrun: {dir: there}\nsweep: {subdir: .}", "hydra/output/mine.yaml")
     assert project.sweep("hydra/output=mine").out == Path("there")
     project.write("# @package hydra.job\nchdir: true", "site/moves.yaml")

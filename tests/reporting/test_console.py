@@ -16,7 +16,7 @@ from mlbench.reporting.names import label
 from mlbench.reporting.sections import arrange
 from mlbench.results import times
 from mlbench.results.ranking import fastest
-from mlbench.results.records import Check
+from mlbench.results.records import Artifact, Check
 from mlbench.results.times import Time
 from mlbench.sweeps.tuning.races import SEARCHED
 from tests.reporting.simulate import archive, changed, comparison, eventful, failed, record, save
@@ -273,3 +273,17 @@ def test_progress_gives_only_the_start_of_a_reason(capsys):
 def test_the_search_of_tune_marks_nothing_fastest(rng, notes, is_marked):
     (section,) = arrange(comparison(rng, "conv", {"tf": 2e-3, "jax": 1e-3}, notes=notes))
     assert (section.rows[0].fastest is not None) == is_marked
+
+
+def test_errors_at_different_lines_are_listed_apart(rng):
+    records = comparison(rng, "mine", [("torch", 1e-3), ("jax", 1e-3), ("tf", 1e-3)])
+    reasons = [f"ZeroDivisionError (at k.py:{line}: return x / 0)" for line in (5, 9, 9)]
+    text = shown([failed(each, "error", reason) for each, reason in zip(records, reasons, strict=True)])
+    assert (text.count("k.py:5"), text.count("k.py:9")) == (1, 1)
+
+
+def test_a_kept_export_is_named_and_a_cached_one_is_not(rng):
+    kept, cached = comparison(rng, "mine", [("onnxruntime", 1e-3), ("openvino", 1e-3)])
+    paths = (kept, "exports/a/model.onnx"), (cached, "/cache/b/model.onnx")
+    text = shown([changed(each, artifact=Artifact(bytes=8, path=path)) for each, path in paths])
+    assert "kept in the archive as: exports/a/model.onnx" in text and "/cache/" not in text

@@ -219,3 +219,12 @@ def test_a_reference_gets_only_its_own_arguments_and_a_file_that_is_not_carried_
     (record,) = user.sweeps("+experiment=mine", "measure=quick")
     assert record["check"]["against"] == "reference"
     assert "lacks src/hidden.py" in record["notes"]["backend_1"]
+
+
+def test_a_file_that_args_name_is_noted_as_missing_from_the_archive(user):
+    user.write("scaled.py", "def f(x, path, word):\n    return x * float(open(path).read())")
+    user.write("scale.txt", "2")
+    words = "scaled.py:f", "inputs.x=4", "args.path=scale.txt", "args.word=none.txt"
+    (record,) = user.sweeps(*words, "backend=numpy", "measure=quick")
+    (note,) = [note for note in record["notes"].values() if "archive lacks" in note]
+    assert "scale.txt" in note

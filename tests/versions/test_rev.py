@@ -317,7 +317,7 @@ def test_the_workflow_in_the_docs_gates_a_pull_request(repo, tmp_path_factory, f
     done = subprocess.run(["bash", "-ec", setup + script], cwd=runner, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     summary = (runner / "summary.md").read_text(encoding="utf-8")
-    assert "Code changed: kernel" in summary and ("**broken**" in summary) == bool(status)
+    assert "Modules that changed: kernel" in summary and ("**broken**" in summary) == bool(status)
 
 
 def test_bisect_names_the_commit_that_changed_a_result_with_no_reference(repo):

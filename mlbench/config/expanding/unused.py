@@ -88,7 +88,10 @@ def _without_effect(
 ) -> str | None:
     values = [value for value in axis.values if value is not None]
     if key in SIZES and values and key not in used:
-        return f"no benchmark uses it. Put {key} in a shape, as in [{key}, 64], or leave it out"
+        return (
+            f"no benchmark uses it. Put {key} in a shape, as in [{key}, 64], or leave it out. "
+            "A model file whose sizes are fixed must be exported again to change them"
+        )
     if root(key) in expansion.matrix.own and axis.place.file is None and root(key) not in used:
         return "none of the selected benchmarks uses it; leave it out, or change `only`"
     if root(key) == "args":

@@ -24,5 +24,5 @@ OPERATORS: dict[str, Operator] = {
 
 def operator(name: object) -> Operator:
     if not isinstance(name, str) or name not in OPERATORS:
-        raise Invalid("op", unknown("operator", name, OPERATORS))
+        raise Invalid("op", f"{unknown('operator', name, OPERATORS)} `mlbench list ops` shows them all.")
     return OPERATORS[name]

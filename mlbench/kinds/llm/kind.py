@@ -113,7 +113,8 @@ class Llm(Repository):
             [prompt.ids, prompt.steps, rows, workspace.settings.seed],
             [prompt.library, builds.digest(Path(source.__file__))],
         ]
-        build = builds.cached(recipe, lambda: (Path(_ask(source.continuation, request, workspace)), {}))
+        facts = {"method": "the tokens that a language model is fed"}
+        build = builds.cached(recipe, lambda: (Path(_ask(source.continuation, request, workspace)), facts))
         made = json.loads((build.folder / source.CONTINUATION).read_bytes())
         inputs = {
             "prompt": Input(shape=(rows, len(prompt.ids)), dtype="int64", value=prompt.ids),

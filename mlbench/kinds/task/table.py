@@ -135,21 +135,34 @@ class _Candidate(NamedTuple):
     """A row that names the label column. The least is the header: a comment may mention the label too."""
 
     is_narrower_than_data: bool
-    is_comment: bool
+    lists_a_later_header: bool
     number: int
     separator: str
 
 
 def _candidates(rows: list[Row], label: str, separator: str) -> Iterator[_Candidate]:
     widths = [_width(cells) for _, cells in rows]
-    for index, (number, cells) in enumerate(rows):
-        if len(cells) < 2 or not _positions(cells, label):
-            continue
+    naming = [index for index, (_, cells) in enumerate(rows) if len(cells) > 1 and _positions(cells, label)]
+    for index in naming:
+        number, cells = rows[index]
         # A class or a value may be spelt like the label. To take its row would lose the rows above it.
         continues = index and widths[index - 1] == widths[index] and not rows[index - 1][1][0].startswith("#")
-        if not (continues and any(map(NUMBER.fullmatch, cells))):
+        if not (continues and _has_data(cells)):
             fits = 1 < statistics.median_low(widths[index:]) <= widths[index]
-            yield _Candidate(not fits, cells[0].startswith("#"), number, separator)
+            lists = any(_lists(cells, rows[later][1]) for later in naming if later > index)
+            yield _Candidate(not fits, lists, number, separator)
+
+
+def _has_data(cells: list[str]) -> bool:
+    """Whether it has numbers, other than the 0, 1, 2 with which pandas names columns."""
+    numbers = list(filter(NUMBER.fullmatch, cells))
+    return bool(numbers) and (len(numbers) < 2 or numbers != list(map(str, range(len(numbers)))))
+
+
+def _lists(comment: list[str], header: list[str]) -> bool:
+    """As `Columns: a, b, label` does for `a,b,label`."""
+    (opening, *listed), (first, *names) = _names(comment), _names(header)
+    return listed == names and opening != first and re.split("[ :#]", opening)[-1] == first.rpartition(" ")[2]
 
 
 def _find_header(text: str, name: str, label: str, separators: list[str]) -> _Candidate:
@@ -175,7 +188,10 @@ def _no_header(starts: list[list[Row]], name: str, label: str) -> Invalid:
     widths = [(statistics.median_low(_width(row) for _, row in rows), rows) for rows in starts if rows]
     usual, rows = max(widths, key=lambda each: each[0])
     if usual < 2:
-        problem = "has only one column. It needs two or more, separated by commas, semicolons or tabs"
+        problem = (
+            "has only one column. It needs two or more, separated by commas, semicolons or tabs. "
+            "A quote that is never closed has the same effect"
+        )
         return Invalid("args.data", f"{name} {problem}")
     wide = [(number, cells) for number, cells in rows if _width(cells) >= usual]
     number, header = min(wide, key=lambda row: row[1][0].startswith("# "))

@@ -64,7 +64,7 @@ def ruled_out(records: Sequence[Record], goal: Goal) -> dict[str, str]:
     reasons = {
         record.id: unproven(record, records)
         or over_limit(record, goal)
-        or (twin(record, records[:index]) and "the same as another contender")
+        or (twin(record, records[:index]) and "the same as another: it ran with identical settings")
         for index, record in enumerate(records)
         if record.seconds
     }

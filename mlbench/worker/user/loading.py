@@ -108,6 +108,9 @@ class Code:
                 f"the archive lacks {lacking[0]}, which your code imported as it ran; "
                 "keep that file for a replay"
             )
+        for value in self.args.values():
+            if isinstance(value, str) and os.path.isfile(value):
+                program.notes.append(f"the archive lacks {value}, which `args` names; keep it for a replay")
         program.imports = importer().brought_in()
         if not self.working_tree and (hidden := importer().shadowed()):
             program.caveats["shadowed"] = (
