@@ -70,11 +70,14 @@ def caveats(record: Record) -> dict[str, str]:
     return found | record.notes
 
 
+def label(key: str) -> str:
+    """A note's key, without the number that a record appends where it has several of one kind."""
+    return re.sub(r"_\d+$", "", key)
+
+
 def notes(cases: NamedCases) -> list[Finding]:
-    """Notes, grouped by text. The number that a record appends to a repeated kind is dropped."""
-    return _alike(
-        (re.sub(r"_\d+$", "", kind), text, case) for case in cases for kind, text in caveats(case[1]).items()
-    )
+    """Notes, grouped by text."""
+    return _alike((label(key), text, case) for case in cases for key, text in caveats(case[1]).items())
 
 
 def problems(archive: Archive) -> list[str]:

@@ -1,7 +1,6 @@
 """An archive as the JSON that the report's scripts draw. Each figure comes with the console's text for it."""
 
 import math
-import re
 from typing import Any
 
 from mlbench.reporting import figures, findings, histories, names, overview, qualities
@@ -116,7 +115,7 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
         "lossy": _lossy(record),
         "approximate": is_approximate(record),
         "reason": "\n".join(map(plain, (record.reason or "").splitlines())),
-        "notes": [_note(key, text) for key, text in findings.caveats(record).items()],
+        "notes": [plain(f"{findings.label(key)}: {text}") for key, text in findings.caveats(record).items()],
         "facts": [(plain(key), names.value(value)) for key, value in _facts(record).items()],
         "metrics": {
             plain(key): {"value": value, "text": figures.metric(record, key)}
@@ -184,12 +183,6 @@ def _case(row: Row, record: Record) -> dict[str, Any]:
             "scopes": _shares(profile.scopes),
         }
     return case
-
-
-def _note(key: str, text: str) -> str:
-    """Without the number that a record appends to a repeated kind of note."""
-    kind = re.sub(r"_\d+$", "", key)
-    return plain(f"{kind}: {text}")
 
 
 def _lossy(record: Record) -> str:
