@@ -68,7 +68,10 @@ def reworded_errors(texts: Sequence[str]) -> Iterator[None]:
         problem = str(error)[found.end() :]
         if key := re.match(r"inputs(\.[^.:]+)?(?=[.:])", problem):
             name = key[1] or ".x"
-            problem = f"{problem.rstrip('.')}. Here, write inputs{name}=8x64 or inputs{name}=FILE.npy"
+            problem = (
+                f"{problem.rstrip('.')}. Here, write inputs{name}=SHAPE with an x between the sizes, such as "
+                f"8x64, or inputs{name}=FILE.npy"
+            )
         raise COMMAND_LINE.error("", problem) from error
 
 

@@ -133,8 +133,8 @@ def test_the_equivalent_file_has_the_same_comparisons(folder, project, line):
     ("line", "message"),
     [
         ("gone.onnx", "command line: file: cannot read 'gone.onnx'"),
-        ("open.onnx", "[batch, length]. Give the shape under `inputs`. Here, write inputs.x=8x64"),
-        ("a.py:old", "Here, write inputs.x=8x64"),
+        ("open.onnx", "[batch, length]. Give the shape under `inputs`. Here, write inputs.x=SHAPE"),
+        ("a.py:old", "Here, write inputs.x=SHAPE with an x between the sizes"),
         ("gone.py:f inputs.x=4", "there is no file gone.py"),
         ("bare.py:f inputs.x=4", "say whose tensors the code takes, as in backend=numpy"),
         ("a.py:old inputs.x=4 backend=nmpy", "Did you mean 'numpy'?"),
