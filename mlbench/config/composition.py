@@ -28,8 +28,8 @@ from mlbench.errors import ConfigError, Invalid, unknown
 from mlbench.settings import RESERVED
 
 # Each composition asks Hydra for a defaults list, which takes tens of milliseconds.
-BENCHMARKS = "benchmarks"
 MOST_COMPOSITIONS = 500
+BENCHMARKS = "benchmarks"
 # The name of an experiment whose benchmarks are all given on the command line.
 UNNAMED = "adhoc"
 SEARCH_PATH = "hydra.searchpath"

@@ -22,8 +22,6 @@ WIDEST_PROSE = 120
 MOST_OPERATORS = 5
 LONGEST_DETAIL = 200
 LETTERS, OTHER_NOTES = ascii_lowercase[:-1], ascii_lowercase[-1]
-# Details for the report and the exports only: why peak memory is unknown, and the runtime's own
-# name for the device.
 LLM_METRICS = {
     "ttft_seconds": "time to the first token",
     "tpot_seconds": "time per further token",
@@ -31,6 +29,8 @@ LLM_METRICS = {
     "bandwidth": "what this machine's memory can deliver",
     "bandwidth_share": "how much of that was used",
 }
+# Details for the report and the exports only: why peak memory is unknown, and the runtime's own
+# name for the device.
 UNSHOWN_DETAILS = ("peak_memory", "providers", "loader", "returns", "passed", "step")
 INDENT = Span("  ")
 INTERVALS = "± and ( ) are 95% intervals"
@@ -245,7 +245,7 @@ def _legend(archive: Archive, sections: list[Section]) -> Iterator[str]:
     if times.by_mean(*archive.records):
         yield "time = the mean, not the median, where a case has the note stalls"
     yield from check_legend([each for each in archive.records if sections or quality.lossy(each)])
-    if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in archive.records):
+    if any(map(times.is_per_step, archive.records)):
         yield "a decode time is per step"
 
 

@@ -102,7 +102,7 @@ def _blocks(archive: Archive) -> Iterator[str]:
     has_intervals = any(record.seconds and record.seconds.low is not None for record in archive.records)
     legend = f"{LEGEND} {INTERVALS_LEGEND if has_intervals else NO_INTERVALS_LEGEND}"
     yield f"{legend} {QUALITY_LEGEND}" if any(section.has_quality for section in sections) else legend
-    if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in archive.records):
+    if any(map(times.is_per_step, archive.records)):
         yield "A decode time is per step."
     tables = [section.ends for section in sections if section.has_rivals]
     if any(overview.overall(table)[0] for table in tables):

@@ -22,6 +22,7 @@ from mlbench.reporting import (
 from mlbench.reporting.console import check_legend
 from mlbench.reporting.sections import Section, arrange, named_cases
 from mlbench.reporting.text import listed, plain
+from mlbench.results import times
 from mlbench.results.archive import Archive
 from mlbench.results.bisection import Bisection
 from mlbench.results.tidy import flat
@@ -61,7 +62,7 @@ def render(archive: Archive, bisection: Bisection | None = None) -> str:
         problems=findings.problems(archive),
         summaries=[(section.ends, overview.summarise(section.ends)) for section in sections],
         check_legend=list(check_legend(archive.records)),
-        has_decode=any(r.kind == "llm" and r.settings.get("phase") == "decode" for r in archive.records),
+        has_decode=any(map(times.is_per_step, archive.records)),
         history_legend=histories.LEGEND,
         bisect=histories.BISECT.replace("`", "") if histories.has_steps(sections) else "",
         findings=[*findings.failures(cases), *findings.notes(cases)],

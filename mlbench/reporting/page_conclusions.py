@@ -123,7 +123,7 @@ def _name(settings: dict[str, Any]) -> str:
 
 def _standing(settings: dict[str, Any], record: Record, answer: dict[str, Any]) -> str:
     time = " ".join(figures.time(times.shown(record))).rstrip()
-    unit = "step" if record.kind == "llm" and record.settings.get("phase") == "decode" else "batch"
+    unit = "step" if times.is_per_step(record) else "batch"
     text = f"{_name(settings)}, at {time} a {unit}"
     if record.items_per_second:
         text += f" ({figures.items(record)})"

@@ -41,7 +41,7 @@ def _refuse_existing(target: Path) -> None:
 
 
 def _belongs(name: Path) -> bool:
-    is_left_over = name.match(f"mlbench-*{writing.PARTIAL}")
+    is_left_over = name.match(writing.PARTIAL)
     return not (is_left_over or {writing.LOCK, writing.BUSY, "__pycache__"} & set(name.parts))
 
 

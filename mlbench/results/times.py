@@ -21,6 +21,11 @@ def by_mean(*records: Record | None) -> bool:
     return any(record and "stalls" in record.notes for record in records)
 
 
+def is_per_step(record: Record) -> bool:
+    """A language model's decode time is that of one step. Every other time is that of a batch."""
+    return record.kind == "llm" and record.settings.get("phase") == "decode"
+
+
 def shown(record: Record, rival: Record | None = None) -> Time | None:
     """The time to show and rank by; with a rival, the one that is held against that."""
     seconds = record.seconds

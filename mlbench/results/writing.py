@@ -27,7 +27,8 @@ EXPORTS = "exports"
 CONFIGS = "conf"
 # Held while a comparison is appended, and for the whole of a sweep.
 LOCK, BUSY = ".lock", ".busy"
-PARTIAL = ".partial"
+# A file that is still being written. The * is the id of the process that writes it.
+PARTIAL = "mlbench-*.partial"
 
 
 def create(
@@ -82,7 +83,7 @@ def replace(path: Path, text: str) -> None:
 @contextlib.contextmanager
 def whole(path: Path) -> Iterator[Path]:
     """A file to write, which takes the name `path` once it is complete. A kill leaves no part of it there."""
-    partial = path.with_name(f"mlbench-{os.getpid()}{PARTIAL}")
+    partial = path.with_name(PARTIAL.replace("*", str(os.getpid())))
     try:
         yield partial
         partial.replace(path)
@@ -94,7 +95,7 @@ def remove_partial(folder: Path) -> None:
     """What `whole` left there in processes that were killed."""
     import psutil
 
-    for path in folder.glob(f"mlbench-*{PARTIAL}"):
+    for path in folder.glob(PARTIAL):
         if (pid := path.stem.removeprefix("mlbench-")).isdecimal() and not psutil.pid_exists(int(pid)):
             with contextlib.suppress(OSError):
                 path.unlink()

@@ -134,7 +134,7 @@ def test_the_equivalent_file_has_the_same_comparisons(folder, project, line):
     [
         ("gone.onnx", "command line: file: cannot read 'gone.onnx'"),
         ("open.onnx", "[batch, length]. Give the shape under `inputs`. Here, write inputs.x=SHAPE"),
-        ("a.py:old", "Here, write inputs.x=SHAPE with an x between the sizes"),
+        ("a.py:old", "Here, write inputs.x=SHAPE with an x between the sizes, such as 8x64"),
         ("gone.py:f inputs.x=4", "there is no file gone.py"),
         ("bare.py:f inputs.x=4", "say whose tensors the code takes, as in backend=numpy"),
         ("a.py:old inputs.x=4 backend=nmpy", "Did you mean 'numpy'?"),

@@ -143,14 +143,14 @@ def test_a_file_is_replaced_only_on_request(folder, tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "instead"),
     [
-        *(
-            ("plot.png", "plot"),
-            ("a.SVG", "plot"),
-            ("a.pdf", "plot"),
-            ("a.csv", "export"),
-            ("a.md", "export"),
-        ),
-        *(("a.zip", "pack"), ("a.tar.gz", "pack"), ("a.yaml", "export")),
+        ("plot.png", "plot"),
+        ("a.SVG", "plot"),
+        ("a.pdf", "plot"),
+        ("a.csv", "export"),
+        ("a.md", "export"),
+        ("a.zip", "pack"),
+        ("a.tar.gz", "pack"),
+        ("a.yaml", "export"),
     ],
 )
 def test_a_report_is_not_written_under_another_formats_name(folder, tmp_path, name, instead):

@@ -109,7 +109,7 @@ def _legend(records: Sequence[Record]) -> Iterator[str]:
     yield "A hollow point has a caveat, which is named beside it or below its chart."
     if times.by_mean(*timed):
         yield "Times are medians, or means where a case stalls."
-    if any(record.kind == "llm" and record.settings.get("phase") == "decode" for record in timed):
+    if any(map(times.is_per_step, timed)):
         yield "A decode time is per step."
     if any(map(quality.lossy, timed)):
         yield f"A {qualities.LOSSY} case gives up some accuracy, and is held only to a quality budget."
